@@ -1,0 +1,1 @@
+"""Heavy analysis libraries, one folder each. Only worker processes import them."""

@@ -1,0 +1,33 @@
+"""A loaded program: the input of the indexer."""
+
+from dataclasses import dataclass, field
+
+from binloupe.formats.memory import Memory
+from binloupe.model.image import EntryPoint, Export, Header, Import, Region, Symbol
+
+
+@dataclass
+class Image:
+    header: Header
+    memory: Memory
+    """With relocations applied at the linked base. Import slots keep what the file has in them."""
+    sections: list[Region] = field(default_factory=list)
+    symbols: list[Symbol] = field(default_factory=list)
+    imports: list[Import] = field(default_factory=list)
+    exports: list[Export] = field(default_factory=list)
+    entry_points: list[EntryPoint] = field(default_factory=list)
+    pointers: dict[int, int] = field(default_factory=dict)
+    """The place and value of each absolute address that a relocation names, Thumb bit and all."""
+    relocatable: bool = False
+    """Whether `pointers` is complete. If not, addresses in code and data have to be guessed."""
+    tables: dict[str, tuple[int, int]] = field(default_factory=dict)
+    """Address and size of tables that the headers point to: `eh_frame_hdr`, `arm_exidx`, `got` (ELF);
+    `exception`, `load_config` (PE)."""
+    declared_starts: list[int] = field(default_factory=list)
+    """Function starts that the headers list, Thumb bit and all: Mach-O's table, PE's guard and SEH tables."""
+    mapping: list[tuple[int, str]] = field(default_factory=list)
+    """Where Arm code (`a`, `x`), Thumb code (`t`) and data (`d`) begin, if the file says."""
+    warnings: list[str] = field(default_factory=list)
+
+    def section(self, name: str) -> Region | None:
+        return next((section for section in self.sections if section.name == name), None)

@@ -1,0 +1,115 @@
+"""What a file's format says about it, in the same shape for every format.
+
+Addresses are the file's own linked addresses. A Thumb address never has its low bit set: `thumb` says it.
+"""
+
+from enum import StrEnum
+from typing import Literal
+
+from msgspec import Struct
+
+Format = Literal["pe", "elf", "macho", "raw"]
+
+
+class Arch(StrEnum):
+    """A processor. `THUMB` is 32-bit ARM whose code is Thumb unless shown otherwise."""
+
+    X86 = "x86"
+    X86_64 = "x86-64"
+    ARM = "arm"
+    THUMB = "thumb"
+    ARM64 = "arm64"
+
+    @property
+    def pointer_size(self) -> int:
+        return 8 if self in (Arch.X86_64, Arch.ARM64) else 4
+
+
+class LoadOptions(Struct, frozen=True):
+    """How to read a file: `arch` picks a fat Mach-O's slice or, with `base`, describes raw code."""
+
+    arch: Arch | None = None
+    base: int | None = None
+
+
+class Region(Struct, frozen=True):
+    """A segment or a section. Bytes past `file_size` are zero in memory."""
+
+    name: str
+    start: int
+    size: int
+    offset: int
+    file_size: int
+    perms: str
+    """Three characters, such as `r-x`. `---` marks a section that is not loaded."""
+
+    @property
+    def end(self) -> int:
+        return self.start + self.size
+
+    @property
+    def executable(self) -> bool:
+        return "x" in self.perms
+
+    @property
+    def writable(self) -> bool:
+        return "w" in self.perms
+
+
+class Symbol(Struct, gc=False):
+    """A name that the file gives to one of its addresses."""
+
+    addr: int
+    name: str
+    """For display: demangled, without parameters or the platform's leading underscore."""
+    raw: str
+    kind: Literal["function", "data", "label"]
+    """`label` where the file does not say; a label in code may or may not start a function."""
+    size: int = 0
+    exported: bool = False
+    thumb: bool = False
+
+
+class Import(Struct, gc=False):
+    """A slot that the loader fills from another module. One name can have several slots."""
+
+    addr: int | None
+    name: str
+    raw: str
+    library: str = ""
+    ordinal: int | None = None
+    is_data: bool = False
+    delayed: bool = False
+
+
+class Export(Struct, gc=False):
+    addr: int | None
+    name: str
+    raw: str
+    ordinal: int | None = None
+    forward: str | None = None
+
+
+class EntryPoint(Struct):
+    """Code that the loader calls."""
+
+    addr: int
+    kind: Literal["entry", "main", "tls", "init", "fini"]
+    thumb: bool = False
+
+
+class Header(Struct, kw_only=True):
+    """The facts that identify a file."""
+
+    format: Format
+    arch: Arch
+    os: Literal["windows", "linux", "macos", "unknown"]
+    """Decides calling conventions. Every ELF system counts as `linux`."""
+    type: Literal["executable", "library", "driver", "object", "raw"]
+    base: int
+    libraries: list[str] = []
+    details: dict[str, str] = {}
+    """Fields that only this format has, ready to show."""
+    mitigations: dict[str, bool] = {}
+    slices: list[str] = []
+    """The processors in a fat Mach-O."""

@@ -1,0 +1,1 @@
+"""What binloupe keeps on disk."""

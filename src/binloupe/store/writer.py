@@ -1,0 +1,146 @@
+"""Writes an image and its index as a cache entry."""
+
+import hashlib
+import sqlite3
+import zlib
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+from operator import itemgetter
+from pathlib import Path
+
+import numpy as np
+from msgspec import msgpack
+
+from binloupe.formats.image import Image
+from binloupe.model.index import Block, Index
+from binloupe.store import layout
+
+_SYMBOL_RANK = {"function": 0, "data": 1, "label": 2}
+_ENTROPY_CHUNK = 1 << 20
+
+
+def write_entry(folder: Path, data: bytes, image: Image, index: Index) -> None:
+    """Fill an empty folder. `data` is the whole file."""
+    with (folder / layout.MEMORY_FILE).open("wb") as file:
+        file.writelines(image.memory.contents)
+    with closing(sqlite3.connect(folder / layout.INDEX_FILE)) as db:
+        # Nobody reads the folder until it is complete and renamed, so a journal would protect nothing.
+        db.executescript("PRAGMA journal_mode=OFF; PRAGMA synchronous=OFF; PRAGMA cache_size=-65536;")
+        db.executescript(layout.TABLES)
+        origin = layout.origin(image.memory.segments)
+        _write_facts(db, data, image, index)
+        names = _write_names(db, image, index, origin)
+        _write_functions(db, index, names, origin)
+        _write_references(db, index, origin)
+        db.executemany(
+            "INSERT OR IGNORE INTO strings VALUES (?, ?, ?, ?)",
+            ((s.addr - origin, s.size, s.kind, s.text) for s in index.strings),
+        )
+        db.executescript(layout.INDEXES)
+
+
+def _write_facts(db: sqlite3.Connection, data: bytes, image: Image, index: Index) -> None:
+    view = memoryview(data)
+    regions = image.sections or image.memory.segments
+    summary = layout.Summary(
+        header=image.header,
+        file=layout.FileFacts(
+            size=len(data),
+            md5=hashlib.md5(data, usedforsecurity=False).hexdigest(),
+            sha1=hashlib.sha1(data, usedforsecurity=False).hexdigest(),
+            sha256=hashlib.sha256(data).hexdigest(),
+            crc32=zlib.crc32(data),
+            entropy=_entropy(view),
+            section_entropy=[_entropy(view[r.offset : r.offset + r.file_size]) for r in regions],
+        ),
+        segments=image.memory.segments,
+        sections=image.sections,
+        entry_points=image.entry_points,
+        warnings=image.warnings + index.warnings,
+        functions=len(index.functions),
+        strings=len(index.strings),
+    )
+    facts = {"summary": summary, "imports": image.imports, "exports": image.exports, "pointers": image.pointers}
+    db.executemany("INSERT INTO facts VALUES (?, ?)", [(k, msgpack.encode(v)) for k, v in facts.items()])
+
+
+def _entropy(data: memoryview) -> float:
+    """Shannon entropy in bits for each byte."""
+    counts = np.zeros(256)
+    # bincount widens its input to eight times the size, so it gets a piece at a time.
+    for start in range(0, len(data), _ENTROPY_CHUNK):
+        counts += np.bincount(np.frombuffer(data[start : start + _ENTROPY_CHUNK], np.uint8), minlength=256)
+    shares = counts[counts > 0] / max(len(data), 1)
+    return abs(round(float((shares * np.log2(shares)).sum()), 3))
+
+
+def _write_names(db: sqlite3.Connection, image: Image, index: Index, origin: int) -> dict[int, str]:
+    """Store every name, the preferred one of each address first, and return the preferred ones."""
+    symbols = sorted(
+        image.symbols,
+        key=lambda s: (_SYMBOL_RANK[s.kind], not s.exported, len(s.name) - len(s.name.lstrip("_"))),
+    )
+    rows = [(s.addr, s.name, s.raw, s.kind, s.size) for s in symbols]
+    rows += [(f.addr, f.name, f.name, "function", f.size) for f in index.functions if f.name]
+    slot_size = image.memory.pointer_size
+    slots = [(i.addr, i.name, i.raw, "import", slot_size) for i in image.imports if i.addr is not None]
+    rows = [row for row in slots + rows if row[0] in image.memory]
+    db.executemany(
+        "INSERT INTO names VALUES (?, ?, ?, ?, ?)",
+        (
+            (addr - origin, name, None if raw == name else raw, kind, min(size, 1 << 62))
+            for addr, name, raw, kind, size in rows
+        ),
+    )
+    return {addr: name for addr, name, *_ in reversed(rows)}
+
+
+def _write_functions(db: sqlite3.Connection, index: Index, names: dict[int, str], origin: int) -> None:
+    incoming = Counter(map(itemgetter(1), index.references))
+    rows = []
+    extents = []
+    for f in index.functions:
+        blocks = index.blocks[f.addr]
+        # One more than the number of decisions: McCabe's measure, whatever the number of exits.
+        complexity = 1 + sum([len(b.successors) - 1 for b in blocks if b.successors])
+        rows.append((
+            f.addr - origin, f.size, f.kind, f.source, names.get(f.addr), f.noreturn, f.thumb,
+            None if f.parent is None else f.parent - origin,
+            None if f.target is None else f.target - origin,
+            len(blocks), sum([b.instructions for b in blocks]), complexity, incoming[f.addr],
+        ))  # fmt: skip
+        extents.append((f.addr - origin, f.addr + f.size - origin, f.addr - origin))
+        if blocks and (blocks[0].start < f.addr or blocks[-1].end > f.addr + f.size):
+            outlying = [b for b in blocks if not f.addr <= b.start < f.addr + f.size]
+            extents += [(start - origin, end - origin, f.addr - origin) for start, end in _runs(outlying)]
+    db.executemany(f"INSERT INTO functions VALUES ({', '.join('?' * 13)})", rows)
+    db.executemany("INSERT OR IGNORE INTO extents VALUES (?, ?, ?)", extents)
+    db.executemany(
+        "INSERT INTO blocks VALUES (?, ?)",
+        ((f.addr - origin, msgpack.encode(index.blocks[f.addr])) for f in index.functions),
+    )
+    db.executemany(
+        "INSERT INTO jump_tables VALUES (?, ?)",
+        ((table.function - origin, msgpack.encode(table)) for table in index.jump_tables),
+    )
+
+
+def _runs(blocks: list[Block]) -> Iterator[tuple[int, int]]:
+    """The ranges that adjacent blocks form."""
+    start = None
+    for block, following in zip(blocks, [*blocks[1:], None], strict=False):
+        start = block.start if start is None else start
+        if following is None or following.start != block.end:
+            yield start, block.end
+            start = None
+
+
+def _write_references(db: sqlite3.Connection, index: Index, origin: int) -> None:
+    references = index.references
+    if origin:
+        references = [
+            (source - origin, target - origin, kind, None if owner is None else owner - origin)
+            for source, target, kind, owner in references
+        ]
+    db.executemany("INSERT OR IGNORE INTO refs VALUES (?, ?, ?, ?)", references)
