@@ -64,12 +64,16 @@ class Memory:
 
     def file_offset(self, addr: int) -> int | None:
         segment = self.segment_at(addr)
-        if segment is None or addr - segment.start >= segment.file_size:
+        if (
+            segment is None
+            or segment.offset == Region.NOT_IN_FILE
+            or addr - segment.start >= segment.file_size
+        ):
             return None
         return segment.offset + addr - segment.start
 
     def address_of_offset(self, offset: int) -> int | None:
         for segment in self.segments:
-            if segment.offset <= offset < segment.offset + segment.file_size:
+            if Region.NOT_IN_FILE < segment.offset <= offset < segment.offset + segment.file_size:
                 return segment.start + offset - segment.offset
         return None

@@ -4,7 +4,7 @@ Addresses are the file's own linked addresses. A Thumb address never has its low
 """
 
 from enum import StrEnum
-from typing import Literal
+from typing import ClassVar, Literal
 
 from msgspec import Struct
 
@@ -34,6 +34,9 @@ class LoadOptions(Struct, frozen=True):
 
 class Region(Struct, frozen=True):
     """A segment or a section. Bytes past `file_size` are zero in memory."""
+
+    NOT_IN_FILE: ClassVar[int] = -1
+    """The `offset` of a region whose bytes the loader made up."""
 
     name: str
     start: int

@@ -61,7 +61,12 @@ def _write_facts(db: sqlite3.Connection, data: bytes, image: Image, index: Index
         functions=len(index.functions),
         strings=len(index.strings),
     )
-    facts = {"summary": summary, "imports": image.imports, "exports": image.exports, "pointers": image.pointers}
+    facts = {
+        "summary": summary,
+        "imports": image.imports,
+        "exports": image.exports,
+        "pointers": image.pointers,
+    }
     db.executemany("INSERT INTO facts VALUES (?, ?)", [(k, msgpack.encode(v)) for k, v in facts.items()])
 
 

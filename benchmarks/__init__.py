@@ -1,0 +1,1 @@
+"""Measures binloupe beside its peers. Run `python -m benchmarks`."""

@@ -1,0 +1,253 @@
+"""ELF programs, libraries and object files."""
+
+import re
+from functools import partial
+from typing import Literal
+
+from lief import ELF
+
+from binloupe.formats import elf_object, parts
+from binloupe.formats.image import Image
+from binloupe.formats.mapping import clip, map_segments, permissions
+from binloupe.formats.names import short_name, text
+from binloupe.model.image import Arch, Export, Header, Import, Region, Symbol
+
+_Tag = ELF.DynamicEntry.TAG
+_Segment = ELF.Segment.TYPE
+_ARCHES = {
+    ELF.ARCH.I386: Arch.X86,
+    ELF.ARCH.X86_64: Arch.X86_64,
+    ELF.ARCH.ARM: Arch.ARM,
+    ELF.ARCH.AARCH64: Arch.ARM64,
+}
+_SYMBOL_KINDS: dict[object, Literal["function", "data", "label"]] = {
+    ELF.Symbol.TYPE.FUNC: "function",
+    ELF.Symbol.TYPE.GNU_IFUNC: "function",
+    ELF.Symbol.TYPE.OBJECT: "data",
+    ELF.Symbol.TYPE.NOTYPE: "label",
+}
+_MAPPING_SYMBOL = re.compile(r"\$[atxd](\.|$)")
+_RESERVED_SECTIONS = 0xFF00
+_BIND_NOW, _NOW, _PIE = 0x8, 0x1, 0x8000000
+
+
+def _relocation_types(*endings: str) -> frozenset[object]:
+    prefixes = ("X86_", "X86_64_", "ARM_", "AARCH64_")
+    members = ELF.Relocation.TYPE.__members__
+    return frozenset(members[p + e] for p in prefixes for e in endings if p + e in members)
+
+
+_RELATIVE = _relocation_types("RELATIVE", "IRELATIVE")
+_SLOT = _relocation_types("JUMP_SLOT", "GLOB_DAT")
+_COPY = _relocation_types("COPY")
+_ABSOLUTE = frozenset(
+    ELF.Relocation.TYPE[name] for name in ("X86_32", "X86_64_64", "ARM_ABS32", "AARCH64_ABS64")
+)
+
+
+def load(data: bytes) -> Image:
+    binary = ELF.parse(data) or parts.damaged("ELF")
+    arch = _arch(binary)
+    warnings: list[str] = []
+    is_object = binary.header.file_type == ELF.Header.FILE_TYPE.REL
+    sections = [clip(_section(section), len(data), arch) for section in binary.sections]
+    if is_object:
+        sections = elf_object.place_sections(sections, [section.alignment for section in binary.sections])
+        claimed = [section for section in sections if section.perms != "---"]
+    else:
+        claimed = [_segment(s) for s in binary.segments if s.type == _Segment.LOAD]
+    if len(sections) < binary.header.numberof_sections:
+        warnings.append("The section table is damaged or missing; segments are used instead.")
+    memory = map_segments(data, claimed, arch, warnings)
+    header = Header(format="elf", arch=arch, os="linux", type=_type(binary), base=memory.segments[0].start)
+    image = Image(header, memory, [s for s in sections[1:] if s.size], warnings=warnings)
+    image.relocatable = binary.header.file_type != ELF.Header.FILE_TYPE.EXEC
+    # In an object file a symbol's value counts from the start of its section.
+    origins = [section.start for section in sections] if is_object else None
+    if origins is None:
+        relocate = partial(_relocate, binary, image)
+    else:
+        relocate = partial(elf_object.link, binary, image, sections)
+    parts.read_parts(
+        image,
+        {
+            "symbols": partial(_read_symbols, binary, image, origins),
+            "relocations": relocate,
+            "entry points": partial(_read_entry_points, binary, image),
+            "dynamic section": partial(_read_details, binary, image),
+        },
+    )
+    return image
+
+
+def _arch(binary: ELF.Binary) -> Arch:
+    header = binary.header
+    name = getattr(header.machine_type, "name", header.machine_type)
+    arch = _ARCHES.get(header.machine_type) or parts.unsupported(name)
+    if header.identity_data == ELF.Header.ELF_DATA.MSB:
+        parts.unsupported(f"big-endian {name}")
+    if (binary.type == ELF.Header.CLASS.ELF64) != (arch.pointer_size == 8):
+        parts.unsupported(f"{name} with {12 - arch.pointer_size}-byte pointers")
+    return Arch.THUMB if arch == Arch.ARM and header.entrypoint & 1 else arch
+
+
+def _dynamic(binary: ELF.Binary, tag: ELF.DynamicEntry.TAG) -> int:
+    entry = binary.get(tag)
+    return entry.value if entry else 0
+
+
+def _type(binary: ELF.Binary) -> Literal["executable", "library", "driver", "object"]:
+    if binary.header.file_type == ELF.Header.FILE_TYPE.REL:
+        return "driver" if binary.has_section(".modinfo") else "object"
+    if binary.header.file_type == ELF.Header.FILE_TYPE.EXEC or _dynamic(binary, _Tag.FLAGS_1) & _PIE:
+        return "executable"
+    return "executable" if binary.has(_Segment.INTERP) and not binary.has(_Tag.SONAME) else "library"
+
+
+def _segment(segment: ELF.Segment) -> Region:
+    flags = segment.raw_flags
+    perms = permissions(flags & 4, flags & 2, flags & 1)
+    return Region(
+        "LOAD",
+        segment.virtual_address,
+        segment.virtual_size,
+        segment.file_offset,
+        segment.physical_size,
+        perms,
+    )
+
+
+def _section(section: ELF.Section) -> Region:
+    flags = section.flags
+    empty = section.type == ELF.Section.TYPE.NOBITS
+    # .tbss claims the addresses of what follows it, and takes no room there.
+    loaded = flags & 2 and not (empty and flags & 0x400)
+    perms = permissions(True, flags & 1, flags & 4) if loaded else "---"
+    held = 0 if empty else section.size
+    return Region(text(section.name), section.virtual_address, section.size, section.offset, held, perms)
+
+
+def _read_symbols(binary: ELF.Binary, image: Image, origins: list[int] | None) -> None:
+    seen = set()
+    for table, dynamic in ((binary.dynamic_symbols, True), (binary.symtab_symbols, False)):
+        for symbol in table:
+            kind, section = _SYMBOL_KINDS.get(symbol.type), symbol.shndx
+            if kind is None or not 0 < section < (_RESERVED_SECTIONS if origins is None else len(origins)):
+                continue
+            raw = text(symbol.name).partition("@")[0]
+            addr = symbol.value + (origins[section] if origins else 0)
+            if not raw or raw.startswith(".L") or (addr, raw) in seen:
+                continue
+            seen.add((addr, raw))
+            if _MAPPING_SYMBOL.match(raw):
+                image.mapping.append((addr, raw[1]))
+                continue
+            addr, thumb = parts.split_thumb(image, addr) if kind == "function" else (addr, False)
+            exported = (dynamic or origins is not None) and symbol.binding != ELF.Symbol.BINDING.LOCAL
+            name = short_name(raw)
+            image.symbols.append(Symbol(addr, name, raw, kind, symbol.size, exported, thumb))
+            if exported:
+                image.exports.append(Export(addr, name, raw))
+    image.mapping.sort()
+
+
+def _relocate(binary: ELF.Binary, image: Image) -> None:
+    memory = image.memory
+    libraries = {
+        text(version.name): text(needed.name)
+        for needed in binary.symbols_version_requirement
+        for version in needed.get_auxiliary_symbols()
+    }
+
+    def imported(symbol: ELF.Symbol, slot: int | None) -> Import:
+        version = symbol.symbol_version.symbol_version_auxiliary if symbol.symbol_version else None
+        library = libraries.get(text(version.name), "") if version else ""
+        raw = text(symbol.name)
+        return Import(slot, short_name(raw), raw, library, is_data=symbol.type == ELF.Symbol.TYPE.OBJECT)
+
+    for relocation in binary.relocations:
+        kind, place = relocation.type, relocation.address
+        if kind in _RELATIVE:
+            value = relocation.addend if relocation.is_rela else _implicit_addend(image, relocation)
+        elif (kind in _SLOT or kind in _ABSOLUTE) and (symbol := relocation.symbol):
+            if symbol.shndx == 0:
+                if symbol.name:
+                    image.imports.append(imported(symbol, place))
+                continue
+            value = symbol.value
+            if kind in _ABSOLUTE:
+                value += relocation.addend if relocation.is_rela else memory.pointer(place) or 0
+        else:
+            if kind in _COPY and (symbol := relocation.symbol):
+                # The program holds the variable itself, not a pointer to it, so there is no slot.
+                image.imports.append(imported(symbol, None))
+                image.exports = [export for export in image.exports if export.addr != place]
+            continue
+        if memory.write_integer(place, value, memory.pointer_size):
+            image.pointers[place] = value % (1 << 8 * memory.pointer_size)
+    bound = {entry.raw for entry in image.imports}
+    unbound = (s for s in binary.dynamic_symbols if s.shndx == 0 and s.name and text(s.name) not in bound)
+    image.imports.extend(imported(symbol, None) for symbol in unbound)
+    if binary.has(_Tag.SYMTAB) and not len(binary.dynamic_symbols):
+        image.warnings.append("The dynamic symbol table is damaged, so imports and exports are missing.")
+
+
+def _implicit_addend(image: Image, relocation: ELF.Relocation) -> int:
+    return relocation.addend or image.memory.pointer(relocation.address) or 0
+
+
+def _read_entry_points(binary: ELF.Binary, image: Image) -> None:
+    if binary.header.entrypoint:
+        parts.add_entry_points(image, "entry", [binary.header.entrypoint])
+    tables: list[tuple[parts.EntryKind, ELF.DynamicEntry.TAG, ELF.DynamicEntry.TAG, str]] = [
+        ("init", _Tag.PREINIT_ARRAY, _Tag.PREINIT_ARRAYSZ, ".preinit_array"),
+        ("init", _Tag.INIT_ARRAY, _Tag.INIT_ARRAYSZ, ".init_array"),
+        ("fini", _Tag.FINI_ARRAY, _Tag.FINI_ARRAYSZ, ".fini_array"),
+    ]
+    if init := _dynamic(binary, _Tag.INIT):
+        parts.add_entry_points(image, "init", [init])
+    for kind, start_tag, size_tag, name in tables:
+        start, size = _dynamic(binary, start_tag), _dynamic(binary, size_tag)
+        # A static program has no dynamic section to point at them.
+        if not start and (section := image.section(name)):
+            start, size = section.start, section.size
+        parts.add_entry_points(image, kind, parts.pointer_array(image, start, size))
+    if fini := _dynamic(binary, _Tag.FINI):
+        parts.add_entry_points(image, "fini", [fini])
+
+
+def _read_details(binary: ELF.Binary, image: Image) -> None:
+    header = image.header
+    for name, kind in (("eh_frame_hdr", _Segment.GNU_EH_FRAME), ("arm_exidx", _Segment.ARM_EXIDX)):
+        if segment := binary.get(kind):
+            image.tables[name] = (segment.virtual_address, segment.virtual_size)
+    if got := _dynamic(binary, _Tag.PLTGOT):
+        image.tables["got"] = (got, 0)
+    if header.type in ("object", "driver"):
+        header.mitigations = parts.libc_mitigations(image)
+        return
+    header.libraries = [text(library) for library in binary.libraries]
+    header.details["linking"] = "dynamic" if header.libraries else "static"
+    header.details["symbol_table"] = "present" if len(binary.symtab_symbols) else "stripped"
+    if binary.has_interpreter:
+        header.details["interpreter"] = text(binary.interpreter)
+    for entry in binary.dynamic_entries:
+        if isinstance(entry, ELF.DynamicSharedObject):
+            header.details["soname"] = text(entry.name)
+        elif isinstance(entry, ELF.DynamicEntryRunPath | ELF.DynamicEntryRpath):
+            header.details["library_path"] = ":".join(entry.paths)
+    if note := binary.get(ELF.Note.TYPE.GNU_BUILD_ID):
+        header.details["build_id"] = bytes(note.description).hex()
+    stack = binary.get(_Segment.GNU_STACK)
+    binds_now = (
+        binary.has(_Tag.BIND_NOW)
+        or _dynamic(binary, _Tag.FLAGS) & _BIND_NOW
+        or _dynamic(binary, _Tag.FLAGS_1) & _NOW
+    )
+    header.mitigations = {
+        "aslr": image.relocatable,
+        "nx": stack is not None and not stack.raw_flags & 1,
+        "relro": binary.has(_Segment.GNU_RELRO),
+        "bind_now": bool(binds_now),
+        **parts.libc_mitigations(image),
+    }

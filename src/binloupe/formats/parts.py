@@ -1,0 +1,65 @@
+"""What the loaders share: reading a file part by part, so that one damaged table costs only itself."""
+
+from collections.abc import Callable, Iterable
+from typing import Literal, NoReturn
+
+from binloupe.formats.image import Image
+from binloupe.model.errors import BinloupeError, Code
+from binloupe.model.image import Arch, EntryPoint
+
+EntryKind = Literal["entry", "main", "tls", "init", "fini"]
+
+
+def read_parts(image: Image, parts: dict[str, Callable[[], None]]) -> None:
+    for name, read in parts.items():
+        try:
+            read()
+        except (ValueError, TypeError, RuntimeError, OverflowError) as error:
+            # LIEF's bindings raise these when a field holds a value that the format does not define.
+            image.warnings.append(f"The {name} could not be read in full: {error}")
+
+
+def damaged(kind: str) -> NoReturn:
+    raise BinloupeError(
+        Code.DAMAGED,
+        f"The {kind} headers are damaged or cut short.",
+        "To read the bytes as raw code, give arch and base.",
+    )
+
+
+def unsupported(processor: object) -> NoReturn:
+    raise BinloupeError(
+        Code.UNSUPPORTED,
+        f"Unsupported processor: {getattr(processor, 'name', processor)}.",
+        f"binloupe reads little-endian {', '.join(Arch)}.",
+    )
+
+
+def split_thumb(image: Image, value: int) -> tuple[int, bool]:
+    """A code pointer as an address and whether it is Thumb code."""
+    thumb = image.header.arch in (Arch.ARM, Arch.THUMB) and bool(value & 1)
+    return value - thumb, thumb
+
+
+def add_entry_points(image: Image, kind: EntryKind, values: Iterable[int]) -> None:
+    for value in values:
+        addr, thumb = split_thumb(image, value)
+        image.entry_points.append(EntryPoint(addr, kind, thumb))
+
+
+def pointer_array(image: Image, start: int, size: int) -> list[int]:
+    """The entries of a table of code pointers, without the 0 and -1 that linkers put at its ends."""
+    memory = image.memory
+    places = range(start, start + len(memory.view(start, size)), memory.pointer_size)
+    return [value for place in places if (value := memory.pointer(place)) and value in memory]
+
+
+def libc_mitigations(image: Image) -> dict[str, bool]:
+    """The defences that show as calls into the C library."""
+    names = {entry.name for entry in image.imports} | {symbol.name for symbol in image.symbols}
+    found = {
+        "stack_canary": not names.isdisjoint({"__stack_chk_fail", "__stack_chk_guard"}),
+        "fortify": any(name.startswith("__") and name.endswith("_chk") for name in names),
+    }
+    # A stripped static program names nothing, so it gives no evidence either way.
+    return found if names else {}
