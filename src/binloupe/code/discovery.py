@@ -1,0 +1,263 @@
+"""Traces every known function, callees first, and again whenever something it assumed proves wrong."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+
+from binloupe.code.body import Body, make_body
+from binloupe.code.noreturn import returns_by_name
+from binloupe.code.trace import BRANCH, CALL, JUMP
+from binloupe.code.tracer import Context, Steps, Tracer
+from binloupe.model.index import Exit, Reference
+
+_MOST_ROUNDS = 12
+_INFERRED = ("call", "jump")
+
+
+class Discovery:
+    def __init__(self, context: Context, progress: Callable[[int], None]) -> None:
+        """`progress` gets the size of each function as it is traced."""
+        self.context = context
+        self.bodies: dict[int, Body] = {}
+        self._starts = context.starts
+        self._space = context.space
+        self._progress = progress
+        self._stale: set[int] = set()
+        self._overturned: set[int] = set()
+        """Functions whose callers were told the wrong thing about whether they return."""
+        self._never_cold = {entry.addr for entry in context.space.image.entry_points}
+        self._verdicts = self._verdicts_by_name()
+        for slot in context.space.imports:
+            self._judge(slot, True)
+
+    def _verdicts_by_name(self) -> dict[int, bool]:
+        image = self._space.image
+        names = [(slot, entry.name) for slot, entry in self._space.imports.items()]
+        # A program's own `err` or `terminate` may well return, so its code is asked instead.
+        names += [(s.addr, s.name) for s in image.symbols if s.kind == "function" and not s.name.isalpha()]
+        names += self._starts.names.items()
+        return {addr: verdict for addr, name in names if (verdict := returns_by_name(name)) is not None}
+
+    def references(self) -> Iterator[Reference]:
+        for body in self.bodies.values():
+            yield from body.references
+
+    def trace_new(self) -> None:
+        """Trace the starts that were added, and all that they lead to."""
+        starts = self._starts
+        while starts.fresh:
+            batch, starts.fresh = starts.fresh, []
+            for addr in batch:
+                self._note_overlap(addr)
+            for addr in sorted(batch):
+                if addr in starts and addr not in self.bodies and not self._is_fragment(addr):
+                    self.trace(addr)
+
+    def _is_fragment(self, addr: int) -> bool:
+        return addr in self._starts.cold and self._starts.extent_around(addr) is not None
+
+    def settle(self) -> None:
+        """Trace and retrace until the functions agree with each other."""
+        for _ in range(_MOST_ROUNDS):
+            self.trace_new()
+            self._review()
+            if not self._stale and not self._starts.fresh:
+                return
+            stale, self._stale = sorted(self._stale), set()
+            for addr in stale:
+                self.forget(addr)
+            for addr in stale:
+                if addr in self._starts and addr not in self.bodies and not self._is_fragment(addr):
+                    self.trace(addr)
+        self.trace_new()
+
+    def trace_orphans(self) -> None:
+        """What looked like a cold part is a function after all if nothing has jumped to it."""
+        orphans = [a for a in self._starts.cold if a in self._starts and a not in self.context.parents]
+        self._starts.cold.difference_update(orphans)
+        self._starts.fresh += [addr for addr in orphans if addr not in self.bodies]
+
+    def trace(self, addr: int) -> None:
+        """Trace one function. Calls nest far deeper than Python's stack, so this keeps its own."""
+        stack: list[tuple[Tracer, Steps]] = []
+        active: set[int] = set()
+        assumed: set[int] = set()
+        wanted: int | None = addr
+        while wanted is not None or stack:
+            if wanted in active:
+                assumed.add(wanted)
+            elif wanted is not None and wanted not in self.bodies:
+                self._claim_as_function(wanted)
+                self._note_overlap(wanted)
+                area = self._space.area_at(wanted)
+                assert area is not None
+                tracer = Tracer(self.context, area, wanted, wanted in self._starts.thumb)
+                stack.append((tracer, tracer.run()))
+                active.add(wanted)
+            if not stack:
+                return
+            tracer, steps = stack[-1]
+            if (wanted := next(steps, None)) is None:
+                stack.pop()
+                start = tracer.trace.start
+                active.remove(start)
+                self._record(tracer)
+                if start in assumed and start in self.context.noreturn:
+                    self._overturned.add(start)
+
+    def _claim_as_function(self, addr: int) -> None:
+        if addr in self._starts.cold:
+            self._starts.cold.remove(addr)
+            self._never_cold.add(addr)
+            if (parent := self.context.parents.get(addr)) is not None:
+                self._stale.add(parent)
+
+    def _record(self, tracer: Tracer) -> None:
+        start = tracer.trace.start
+        body = self.bodies[start] = make_body(tracer, self.context.processor)
+        for first, end in body.claims:
+            if area := self._space.area_at(first):
+                area.claim(first, end, start)
+                self._progress(end - first)
+        self._judge(start, tracer.trace.returns)
+        if not tracer.extent.end and (following := self._swallowed(tracer, body)):
+            self._starts.add(following, "jump", tracer.trace.thumb)
+        # A callee that was found on the way may start in what had been traced by then.
+        if not tracer.extent.end and tracer.reach > tracer.limit:
+            self._stale.add(start)
+
+    def _judge(self, addr: int, returns: bool) -> None:
+        right, wrong = self.context.processor.returning, self.context.noreturn
+        if not self._verdicts.get(addr, returns):
+            right, wrong = wrong, right
+        if addr in wrong:
+            wrong.remove(addr)
+            self._overturned.add(addr)
+        right.add(addr)
+
+    def _swallowed(self, tracer: Tracer, body: Body) -> int | None:
+        """A function that was taken for the tail of this one, as this one ends by jumping to it.
+
+        Only plain jumps lead to such a place, and nothing after it leads back. Within one function a compiler
+        would have let one of those jumps fall through.
+        """
+        start, processor = tracer.trace.start, self.context.processor
+        blocks = [block for block in body.blocks if start <= block.start < tracer.limit]
+        lowest, returns_to = tracer.limit, []
+        for block in reversed(blocks):
+            lowest = min([lowest, *(s for s in block.successors if s > start)])
+            returns_to.append(lowest)
+        jumped = branched = start
+        for previous, block, lowest in zip(blocks, blocks[1:], returns_to[-2::-1], strict=False):
+            farthest = max([start, *(s for s in previous.successors if s < tracer.limit)])
+            if previous.exit == Exit.JUMP:
+                jumped = max(jumped, farthest)
+            else:
+                branched = max(branched, farthest)
+            if branched < block.start == jumped <= lowest:
+                apart = block.start > previous.end and block.start % 4 == 0
+                if apart or processor.has_prologue(tracer.area, block.start, tracer.trace.thumb):
+                    return block.start
+        return None
+
+    def forget(self, addr: int) -> None:
+        """Drop a function's body, so that it can be traced again or removed."""
+        if body := self.bodies.pop(addr, None):
+            for first, end in body.claims:
+                if area := self._space.area_at(first):
+                    area.release(first, end, addr)
+            for fragment in body.fragments:
+                self.context.parents.pop(fragment, None)
+
+    def remove(self, addr: int) -> None:
+        self.forget(addr)
+        self._starts.remove(addr)
+        self.context.processor.returning.discard(addr)
+        self.context.noreturn.discard(addr)
+
+    def _note_overlap(self, addr: int) -> None:
+        """A new start cuts short any function that was traced over or past it."""
+        area = self._space.area_at(addr)
+        if area is None or not self.bodies:
+            return
+        before = area.previous_start(addr)
+        if before in self.bodies and self.bodies[before].reach > addr:
+            self._stale.add(before)
+        owner = area.owner(addr)
+        if owner != addr and owner in self.bodies and not self._starts.extent_around(addr):
+            self._stale.add(owner)
+
+    def _review(self) -> None:
+        """Find the functions that what is now known would have traced differently."""
+        if overturned := self._overturned:
+            self._overturned = set()
+            self._stale.update(
+                owner
+                for _, target, kind, owner in self.references()
+                if target in overturned and kind <= JUMP and owner is not None
+            )
+        self._review_tables()
+        self._review_cold_parts()
+
+    def _review_tables(self) -> None:
+        guessed = [(span, addr) for addr, body in self.bodies.items() for span in body.unchecked]
+        if not guessed:
+            return
+        self.context.boundaries.update(reference[1] for reference in self.references())
+        boundaries = sorted(self.context.boundaries)
+        for (start, end), addr in guessed:
+            inside = boundaries[bisect_right(boundaries, start) : bisect_right(boundaries, end - 1)]
+            strides = {table.entry_size for table in self.bodies[addr].tables if table.table == start}
+            if any((boundary - start) % stride == 0 for boundary in inside for stride in strides):
+                self._stale.add(addr)
+
+    def _review_cold_parts(self) -> None:
+        """Code that only one function jumps to is that function's, if the jumps are not like tail calls."""
+        starts = self._starts
+        visitors: defaultdict[int, set[int]] = defaultdict(set)
+        telling = set()
+        for addr, body in self.bodies.items():
+            for source, target in body.departures:
+                host = target if target in starts else self._owner(target)
+                if host is None or host == addr:
+                    continue
+                visitors[host].add(addr)
+                if target != host:
+                    telling |= {(addr, host), (host, addr)}
+                elif host < addr and starts.sources[host] == "unwind" and _is_branch(body, source):
+                    telling.add((addr, host))
+        suspects = {
+            host: parent
+            for host, (parent, *others) in visitors.items()
+            if not others and (parent, host) in telling and starts.sources.get(host) in ("unwind", "jump")
+            if host not in self._never_cold and host in self.bodies
+        }
+        if not suspects:
+            return
+        used = {target for _, target, kind, _ in self.references() if target in suspects and kind != JUMP}
+        used.update(self._space.image.pointers.values())
+        for host, parent in sorted(suspects.items()):
+            if host in used or parent in starts.cold:
+                continue
+            starts.cold.add(host)
+            self._never_cold.add(host)
+            self._stale.add(parent)
+            self.remove(host)
+            if host in starts.extents:
+                starts.add(host, "unwind", parent in starts.thumb)
+
+    def _owner(self, addr: int) -> int | None:
+        area = self._space.area_at(addr)
+        return area.owner(addr) if area else None
+
+    def drop_unreferenced(self) -> None:
+        """Remove starts that only code since retraced had called or jumped to."""
+        targets = {target for _, target, kind, _ in self.references() if kind in (CALL, JUMP)}
+        for addr, source in list(self._starts.sources.items()):
+            if source in _INFERRED and addr not in targets:
+                self.remove(addr)
+
+
+def _is_branch(body: Body, jump: int) -> bool:
+    position = bisect_right(body.blocks, jump, key=lambda block: block.start) - 1
+    return body.blocks[position].exit == BRANCH

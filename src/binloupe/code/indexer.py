@@ -1,0 +1,171 @@
+"""Builds the index of an image."""
+
+import gc
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from binloupe.code.body import Body, merge
+from binloupe.code.discovery import Discovery
+from binloupe.code.pointers import find_pointers, guess_pointers
+from binloupe.code.processors import processor_for
+from binloupe.code.search import Search
+from binloupe.code.seeds import seed
+from binloupe.code.space import Space
+from binloupe.code.startup import find_main
+from binloupe.code.strings import find_strings
+from binloupe.code.trace import ADDRESS
+from binloupe.code.tracer import Context, OutOfBudget
+from binloupe.formats.image import Image
+from binloupe.model.index import Block, Function, Index, Reference
+
+# An ordinary program is read less than three times over, with every probe and every second look.
+_READINGS = 16
+_SMALL_PROGRAM = 1 << 20
+_MOST_SEARCHES = 4
+_PROGRESS_STEPS = 32
+
+
+def build_index(image: Image, progress: Callable[[float], None] = lambda _: None) -> Index:
+    """`progress` gets the share of the work that is done, a few dozen times at most."""
+    with _collector_paused():
+        index = Index([], {}, [], [], [], [])
+        space = Space(image)
+        processor = processor_for(space)
+        code_size = sum(len(area.code) for area in space.areas)
+        starts = seed(space, processor, index.warnings)
+        context = Context(space, processor, starts, budget=_READINGS * code_size + _SMALL_PROGRAM)
+        discovery = Discovery(context, _Meter(code_size, progress))
+        pointers = find_pointers(space)
+        try:
+            _find_functions(discovery, pointers)
+        except OutOfBudget:
+            index.warnings.append(
+                "The code overlaps itself so much that tracing was stopped; functions are missing."
+            )
+        _add_functions(index, discovery)
+        index.references += _data_references(space, pointers)
+        taken = {target for _, target, kind, _ in index.references if kind == ADDRESS}
+        targets = {reference[1] for reference in index.references}
+        index.strings = find_strings(space, sorted(taken), sorted(targets))
+    progress(1.0)
+    return index
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Millions of small objects that all stay alive would make the cycle collector run for nothing."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+class _Meter:
+    def __init__(self, total: int, progress: Callable[[float], None]) -> None:
+        self._step = total // _PROGRESS_STEPS + 1
+        self._progress = progress
+        self._done = 0
+
+    def __call__(self, size: int) -> None:
+        before, self._done = self._done // self._step, self._done + size
+        if before < (steps := self._done // self._step) < _PROGRESS_STEPS:
+            self._progress(0.9 * steps / _PROGRESS_STEPS)
+
+
+def _find_functions(discovery: Discovery, pointers: dict[int, int]) -> None:
+    """From the strongest evidence to the weakest, so that each guess is checked against all that is surer."""
+    space, starts = discovery.context.space, discovery.context.starts
+    search = Search(discovery)
+    search.stubs()
+    discovery.settle()
+    search.named()
+    discovery.trace_orphans()
+    for _ in range(_MOST_SEARCHES):
+        known = len(starts.sources)
+        search.pointed_to(pointers)
+        discovery.settle()
+        if not space.image.relocatable:
+            for area in space.areas:
+                for start, end in area.gaps():
+                    if end - start >= 2 * space.arch.pointer_size and space.image.header.format == "raw":
+                        pointers |= guess_pointers(space, start, end)
+        search.gaps()
+        discovery.trace_orphans()
+        discovery.settle()
+        if len(starts.sources) == known:
+            break
+    discovery.drop_unreferenced()
+    if main := find_main(discovery):
+        addr, thumb = space.split_mode(main[0])
+        if starts.add(addr, "pointer", thumb):
+            starts.names[addr] = main[1]
+            discovery.settle()
+
+
+def _add_functions(index: Index, discovery: Discovery) -> None:
+    context = discovery.context
+    starts, imports = context.starts, context.space.imports
+    named = {s.addr: s.name for s in context.space.image.symbols if s.kind == "function"}
+    for addr, body in discovery.bodies.items():
+        thumb = addr in starts.thumb
+        for part, blocks in _split_fragments(addr, body, discovery).items():
+            function = Function(
+                part, _size(part, blocks, body, discovery), "function", starts.sources[part], thumb=thumb
+            )
+            if part not in named:
+                function.name = starts.names.get(part)
+            if part != addr:
+                function.kind, function.parent = "fragment", addr
+            elif (target := body.forwards_to) is not None and function.name != "main":
+                function.kind, function.target = "thunk", target
+                if target in imports and named.get(addr, imports[target].name) == imports[target].name:
+                    function.name = imports[target].name
+                elif function.source == "stub" and addr not in named:
+                    function.name = named.get(target)
+            function.noreturn = part == addr and addr in context.noreturn
+            index.functions.append(function)
+            index.blocks[part] = blocks
+        index.references += body.references
+        index.jump_tables += body.tables
+    index.functions.sort(key=lambda function: function.addr)
+
+
+def _split_fragments(addr: int, body: Body, discovery: Discovery) -> dict[int, list[Block]]:
+    """The blocks of a function and of each fragment. References and tables move to their fragments too."""
+    fragments = {fragment for fragment in body.fragments if fragment not in discovery.bodies}
+    if not fragments:
+        return {addr: body.blocks}
+    extent_around = discovery.context.starts.extent_around
+
+    def holder(place: int) -> int:
+        extent = extent_around(place)
+        return extent.start if extent and extent.start in fragments else addr
+
+    parts: dict[int, list[Block]] = {addr: []}
+    for block in body.blocks:
+        parts.setdefault(holder(block.start), []).append(block)
+    body.references = [(source, target, kind, holder(source)) for source, target, kind, _ in body.references]
+    for table in body.tables:
+        table.function = holder(table.jump)
+    return parts
+
+
+def _size(addr: int, blocks: list[Block], body: Body, discovery: Discovery) -> int:
+    """Up to the last instruction before the next function, leaving out the padding."""
+    area = discovery.context.space.area_at(addr)
+    assert area is not None
+    position = bisect_right(blocks, area.next_start(addr) - 1, key=lambda block: block.start)
+    return max(blocks[position - 1].end - addr, 1) if position else 1
+
+
+def _data_references(space: Space, pointers: dict[int, int]) -> Iterator[Reference]:
+    """Relocations inside instructions are left out: the instructions make those references themselves."""
+    for place, value in pointers.items():
+        area = space.area_at(place)
+        if area is None or not area.is_claimed(place):
+            addr = value & ~1 if space.has_thumb and space.area_at(value) else value
+            yield place, addr, ADDRESS, None

@@ -1,0 +1,66 @@
+"""What the tracer needs from a processor."""
+
+import re
+from abc import ABC, abstractmethod
+
+from binloupe.code.effects import Effect, Place
+from binloupe.code.slicing import Slicer
+from binloupe.code.space import Area, Space
+from binloupe.code.trace import ADDRESS, CALL, READ, Registers, Stop, Trace
+
+
+class Processor(ABC):
+    arguments: tuple[Place, ...] = ()
+    """The registers that carry a call's first arguments."""
+
+    def __init__(self, space: Space) -> None:
+        self.space = space
+        self.returning: set[int] = set()
+        """The functions and slots that decoding may run past a call to."""
+
+    @abstractmethod
+    def follow(self, trace: Trace, area: Area, addr: int, previous: int, limit: int, held: Registers) -> Stop:
+        """Decode straight on from `addr`, past branches and calls that return, noting all in the trace."""
+
+    @abstractmethod
+    def effect(self, addr: int, thumb: bool) -> Effect:
+        """What an instruction that was traced does."""
+
+    @abstractmethod
+    def padding(self, thumb: bool) -> re.Pattern[bytes]:
+        """Matches any run of filler, even an empty one."""
+
+    @abstractmethod
+    def prologue(self, thumb: bool) -> re.Pattern[bytes]:
+        """Matches instructions that are common at the start of a function and rare elsewhere."""
+
+    @abstractmethod
+    def prepares_jump(self, addr: int, thumb: bool) -> bool:
+        """Whether a stub may have this instruction ahead of its jump."""
+
+    def late_references(self, trace: Trace, slicer: Slicer) -> None:  # noqa: B027
+        """Add the references that can only be worked out once the whole function is traced."""
+
+    def skip_padding(self, area: Area, addr: int, limit: int, thumb: bool) -> int:
+        addr += -addr % self.space.instruction_alignment(thumb)
+        match = self.padding(thumb).match(area.code, addr - area.start, limit - area.start)
+        return max(addr, area.start + match.end()) if match else addr
+
+    def has_prologue(self, area: Area, addr: int, thumb: bool) -> bool:
+        return self.prologue(thumb).match(area.code, addr - area.start) is not None
+
+    def refer(self, trace: Trace, source: int, target: int, kind: int) -> None:
+        """Note a reference to data. Reading one of the program's own slots takes the address in it."""
+        space = self.space
+        if space.low <= target < space.high:
+            trace.references.append((source, target, kind, trace.start))
+            if kind == READ and space.low <= (value := space.local_slots.get(target, -1)) < space.high:
+                trace.references.append((source, value, ADDRESS, trace.start))
+
+    def call_through(self, trace: Trace, source: int, slot: int) -> int:
+        """Note a call through a slot, and return the slot or the function that it is known to hold."""
+        target = self.space.local_slots.get(slot, slot)
+        addr = target if target == slot else self.space.split_mode(target)[0]
+        if self.space.low <= addr < self.space.high:
+            trace.references.append((source, addr, CALL, trace.start))
+        return target

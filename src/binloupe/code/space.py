@@ -1,0 +1,142 @@
+"""Where a program's code can be, and which function has claimed which bytes."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+
+from binloupe.formats.image import Image
+from binloupe.model.image import Arch, Region
+
+_STUB_SECTIONS = (
+    ".plt",
+    ".plt.sec",
+    ".plt.got",
+    ".plt.bnd",
+    ".iplt",
+    "__stubs",
+    "__auth_stubs",
+    "__stub_helper",
+)
+_SLOT_SECTIONS = (".got", ".got.plt", "__got", "__auth_got", "__la_symbol_ptr", "__nl_symbol_ptr")
+# A smaller number is far more often a count or an offset than an address.
+_LOWEST_GUESS = 0x400
+_FREE, _CLAIMED, _CLAIM_START = 0, 1, 2
+
+
+class Area:
+    """A run of executable bytes. Its maps have a byte for each, so that searching them runs at C speed."""
+
+    def __init__(self, start: int, code: bytes, *, stubs: bool) -> None:
+        self.start = start
+        self.end = start + len(code)
+        self.code = code
+        self.stubs = stubs
+        self._starts = bytearray(len(code))
+        self._claims = bytearray(len(code))
+        self._owners: dict[int, int] = {}
+
+    def mark_start(self, addr: int, present: bool = True) -> None:
+        self._starts[addr - self.start] = present
+
+    def next_start(self, addr: int) -> int:
+        """The first function start after an address, or the end of the area."""
+        found = self._starts.find(1, addr + 1 - self.start)
+        return self.end if found < 0 else self.start + found
+
+    def previous_start(self, addr: int) -> int | None:
+        """The last function start before an address."""
+        found = self._starts.rfind(1, 0, addr - self.start)
+        return None if found < 0 else self.start + found
+
+    def claim(self, start: int, end: int, owner: int) -> None:
+        size = min(end, self.end) - start
+        self._claims[start - self.start : start - self.start + size] = b"\2".ljust(size, b"\1")
+        self._owners[start] = owner
+
+    def release(self, start: int, end: int, owner: int) -> None:
+        if self._owners.get(start) == owner:
+            size = min(end, self.end) - start
+            self._claims[start - self.start : start - self.start + size] = bytes(size)
+
+    def is_claimed(self, addr: int) -> bool:
+        return self._claims[addr - self.start] != _FREE
+
+    def owner(self, addr: int) -> int | None:
+        if not self.is_claimed(addr):
+            return None
+        return self._owners.get(self.start + self._claims.rfind(_CLAIM_START, 0, addr + 1 - self.start))
+
+    def next_claim(self, addr: int) -> int:
+        found = self._claims.find(_CLAIM_START, addr - self.start)
+        return self.end if found < 0 else self.start + found
+
+    def next_free(self, addr: int) -> int:
+        found = self._claims.find(_FREE, addr - self.start)
+        return self.end if found < 0 else self.start + found
+
+    def gaps(self) -> Iterator[tuple[int, int]]:
+        """The ranges that no function has claimed."""
+        end = self.start
+        while (start := self.next_free(end)) < self.end:
+            end = self.next_claim(start)
+            yield start, end
+
+
+class Space:
+    """An image, arranged for the questions that tracing asks again and again."""
+
+    def __init__(self, image: Image) -> None:
+        self.image = image
+        self.memory = image.memory
+        self.arch = image.header.arch
+        self.has_thumb = self.arch in (Arch.ARM, Arch.THUMB)
+        self.low, self.high = self.memory.segments[0].start, self.memory.segments[-1].end
+        self.areas = _code_areas(image)
+        self._area_starts = [area.start for area in self.areas]
+        self.imports = {entry.addr: entry for entry in image.imports if entry.addr is not None}
+        tables = [s for s in image.sections if s.name.endswith(_SLOT_SECTIONS)][: len(_SLOT_SECTIONS)]
+        self.local_slots = {
+            place: value
+            for table in tables
+            for place, value in image.pointers.items()
+            if table.start <= place < table.end and place not in self.imports
+        }
+        """Slots through which the program reaches its own functions and variables, with their values."""
+        self._relocated = {value for place, value in image.pointers.items() if self.area_at(place)}
+        self.absolute = not image.relocatable or bool(self._relocated)
+        """Whether code can hold absolute addresses."""
+
+    def area_at(self, addr: int) -> Area | None:
+        position = bisect_right(self._area_starts, addr) - 1
+        return self.areas[position] if position >= 0 and addr < self.areas[position].end else None
+
+    def is_address(self, value: int) -> bool:
+        """Whether a number that the code holds is an address."""
+        if self.image.relocatable:
+            return value in self._relocated and value in self.memory
+        return value >= _LOWEST_GUESS and value in self.memory
+
+    def instruction_alignment(self, thumb: bool) -> int:
+        return 2 if thumb else 1 if self.arch in (Arch.X86, Arch.X86_64) else 4
+
+    def split_mode(self, pointer: int) -> tuple[int, bool]:
+        """The address that a code pointer leads to, and whether Thumb code is there."""
+        return (pointer & ~1, bool(pointer & 1)) if self.has_thumb else (pointer, False)
+
+
+def _code_areas(image: Image) -> list[Area]:
+    loaded = [section for section in image.sections if section.perms != "---"]
+    regions = [r for r in loaded if r.executable] or [r for r in image.memory.segments if r.executable]
+    # Packers and old linkers start programs in memory that is not marked as executable.
+    for entry in image.entry_points[:1]:
+        if not any(_holds(region, entry.addr) for region in regions):
+            regions += [r for r in [*loaded, *image.memory.segments] if _holds(r, entry.addr)][:1]
+    areas: list[Area] = []
+    for region in sorted(regions, key=lambda region: region.start):
+        start = max(region.start, areas[-1].end if areas else 0)
+        if code := bytes(image.memory.view(start, region.end - start)):
+            areas.append(Area(start, code, stubs=region.name.endswith(_STUB_SECTIONS)))
+    return areas
+
+
+def _holds(region: Region, addr: int) -> bool:
+    return region.start <= addr < region.end
