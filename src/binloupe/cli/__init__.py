@@ -1,0 +1,7 @@
+"""The command line."""
+
+
+def main() -> None:
+    from binloupe.cli.app import run
+
+    run()

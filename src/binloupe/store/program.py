@@ -3,6 +3,7 @@
 import mmap
 import sqlite3
 import threading
+import weakref
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -47,15 +48,13 @@ class Program:
         self.folder = folder
         uri = f"{(folder / layout.INDEX_FILE).absolute().as_uri()}?mode=ro&immutable=1"
         self._db = sqlite3.connect(uri, uri=True, check_same_thread=False)
+        # Closed with its last user, so that closing a binary cannot fail a call that is reading it.
+        weakref.finalize(self, self._db.close)
         self._lock = threading.Lock()
         self.summary = self._fact("summary", layout.Summary)
         self.header = self.summary.header
         self._origin = layout.origin(self.summary.segments)
         self.memory = self._map_memory()
-
-    def close(self) -> None:
-        with self._lock:
-            self._db.close()
 
     def _map_memory(self) -> Memory:
         segments = self.summary.segments

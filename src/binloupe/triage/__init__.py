@@ -1,0 +1,1 @@
+"""Findings about a program, each with its evidence."""

@@ -1,0 +1,1 @@
+"""Open binaries, worker processes, jobs, the path policy and limits."""

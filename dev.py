@@ -1,0 +1,76 @@
+"""Runs binloupe or its checks from a checkout, with nothing installed but Python 3.11 to 3.13.
+
+    python3 dev.py run ARGUMENT...    the binloupe command
+    python3 dev.py test [ARGUMENT...] the tests
+    python3 dev.py lint               ruff, mypy and import-linter
+    python3 dev.py bench [NAME...]    the benchmarks
+
+The first use installs what it needs into .venv, at the versions in constraints.txt.
+"""
+
+import hashlib
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+ENVIRONMENT = ROOT / ".venv"
+SCRIPTS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
+PYTHON = str(SCRIPTS / "python")
+EXTRAS = {"run": "all", "test": "all,test", "bench": "all,test", "lint": "all,test,lint"}
+
+
+def install(extras: str) -> None:
+    recipe = b"".join((ROOT / name).read_bytes() for name in ("pyproject.toml", "constraints.txt"))
+    stamp = ENVIRONMENT / f".installed-{hashlib.sha256(recipe + extras.encode()).hexdigest()[:16]}"
+    if stamp.exists():
+        return
+    print(f"Installing binloupe[{extras}] into {ENVIRONMENT}; this happens once.", file=sys.stderr)
+    if not (ENVIRONMENT / "pyvenv.cfg").exists():
+        venv.create(ENVIRONMENT, with_pip=True)
+    pip = [PYTHON, "-m", "pip", "install", "--quiet", "--constraint", "constraints.txt", "--editable"]
+    subprocess.run([*pip, f".[{extras}]"], cwd=ROOT, stdout=sys.stderr, check=True)
+    subprocess.run([PYTHON, "-m", "compileall", "-q", "src"], cwd=ROOT, check=True)
+    stamp.touch()
+
+
+def steps(task: str, arguments: list[str]) -> list[list[str]]:
+    if task == "run":
+        return [[PYTHON, "-P", "-m", "binloupe", *arguments]]
+    if task == "test":
+        return [[PYTHON, "-m", "pytest", "--numprocesses=2", "--dist=loadfile", *arguments]]
+    if task == "bench":
+        return [[PYTHON, "-m", "benchmarks", *arguments]]
+    ruff = [PYTHON, "-m", "ruff"]
+    return [
+        [*ruff, "check"],
+        [*ruff, "format", "--check"],
+        [PYTHON, "-m", "mypy"],
+        [str(SCRIPTS / "lint-imports")],
+    ]
+
+
+def main() -> int:
+    if len(sys.argv) < 2 or sys.argv[1] not in EXTRAS:
+        print(__doc__, file=sys.stderr)
+        return 2
+    if not (3, 11) <= sys.version_info[:2] <= (3, 13):
+        print(f"binloupe needs Python 3.11 to 3.13, and this is {sys.version.split()[0]}.", file=sys.stderr)
+        return 1
+    task = sys.argv[1]
+    try:
+        install(EXTRAS[task])
+        for step in steps(task, sys.argv[2:]):
+            # `run` stays where the user is, so that relative paths mean what they typed.
+            subprocess.run(step, cwd=None if task == "run" else ROOT, check=True)
+    except subprocess.CalledProcessError as error:
+        return error.returncode
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

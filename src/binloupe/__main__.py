@@ -1,0 +1,3 @@
+from binloupe.cli import main
+
+main()

@@ -1,0 +1,72 @@
+"""The `binloupe` command: its subcommands and its exit status."""
+
+import io
+import os
+import signal
+import sys
+from typing import Any
+
+import click
+
+from binloupe import __version__
+from binloupe.cli import doctor, housekeeping, serve
+from binloupe.cli.analysis import command_for
+from binloupe.cli.output import complain
+from binloupe.model.errors import BinloupeError, Code
+from binloupe.operations.catalogue import CATALOGUE
+
+_EXAMPLES = """\b
+Examples:
+  binloupe triage FILE
+  binloupe decompile FILE main
+  binloupe strings FILE --filter http
+  binloupe xrefs FILE strcmp"""
+
+
+class _Group(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BinloupeError as error:
+            complain("error", str(error))
+            ctx.exit(2 if error.code == Code.BAD_ARGUMENT else 1)
+
+
+@click.group(
+    cls=_Group,
+    epilog=_EXAMPLES,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+@click.version_option(__version__, prog_name="binloupe")
+def app() -> None:
+    """Open a PE, ELF, Mach-O or raw file, learn what it is, and read its code as C. The file is never run."""
+
+
+for _operation in CATALOGUE.values():
+    if _operation.command:
+        app.add_command(command_for(_operation))
+for _command in (
+    serve.serve,
+    housekeeping.cache,
+    housekeeping.config,
+    doctor.doctor,
+    housekeeping.completion,
+):
+    app.add_command(_command)
+
+
+def run() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    # Unwinding stops the workers and removes a half-written index.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    try:
+        app(prog_name="binloupe")
+    except SystemExit as end:
+        if end.code != 128 + signal.SIGTERM:
+            raise
+        # A server's reader thread may be blocked on its input, and would hold up a normal exit.
+        os._exit(128 + signal.SIGTERM)

@@ -1,0 +1,109 @@
+"""`binloupe doctor`: does everything load, and how does a host start the server?"""
+
+import json
+import platform
+import shlex
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import click
+
+from binloupe import __version__
+from binloupe.cli import output
+from binloupe.model.errors import BinloupeError
+from binloupe.operations.views import Source, Table, View, to_json
+from binloupe.store.folders import folders
+from binloupe.store.settings import load_settings, settings_path
+
+# The distribution, the module that shows whether it works, and what needs it.
+_PARTS = (
+    ("lief", "binloupe.formats.elf", "reading PE, ELF and Mach-O"),
+    ("numpy", "binloupe.workspace.workers.indexing", "indexing"),
+    ("iced-x86", "iced_x86", "x86 code"),
+    ("capstone", "capstone", "ARM code"),
+    ("angr", "binloupe.engines.angr.decompiler", "pseudocode"),
+    ("mcp", "binloupe.server.run", "the MCP server"),
+    ("google-re2", "re2", "regular expressions"),
+    ("rapidfuzz", "rapidfuzz", "fuzzy search"),
+    ("networkx", "networkx", "loops and dominators"),
+)
+_PROBE = """\
+import importlib, importlib.metadata, sys
+importlib.import_module(sys.argv[2])
+print(importlib.metadata.version(sys.argv[1]))"""
+
+
+class Check(NamedTuple):
+    name: str
+    ok: bool
+    detail: str
+
+
+def _check_import(distribution: str, module: str, purpose: str) -> Check:
+    """In a process of its own, since a broken native library can take the interpreter down."""
+    command = [sys.executable, "-P", "-c", _PROBE, distribution, module]
+    try:
+        probe = subprocess.run(
+            command, capture_output=True, text=True, errors="replace", timeout=120, check=False
+        )
+    except subprocess.TimeoutExpired:
+        return Check(distribution, False, f"Needed for {purpose}. Importing it does not finish.")
+    if probe.returncode == 0:
+        return Check(distribution, True, probe.stdout.split()[-1])
+    lines = probe.stderr.strip().splitlines() or [f"exit status {probe.returncode}"]
+    place = next((line.strip() for line in reversed(lines) if line.startswith('  File "')), "")
+    return Check(distribution, False, f"Needed for {purpose}. {lines[-1]} {place}".strip())
+
+
+def _check_home() -> list[Check]:
+    try:
+        load_settings()
+        checks = [Check("settings", True, str(settings_path()))]
+    except BinloupeError as error:
+        checks = [Check("settings", False, str(error))]
+    cache = folders().cache
+    try:
+        cache.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=cache).close()
+    except OSError as error:
+        return [*checks, Check("cache", False, f"Cannot write {cache}: {error.strerror}")]
+    return [*checks, Check("cache", True, str(cache))]
+
+
+def _host_settings() -> dict[str, str]:
+    # Hosts start servers with a bare environment, in which a command's name alone may not be found.
+    command, arguments = sys.executable, ["-P", "-m", "binloupe", "serve"]
+    server = {"command": command, "args": arguments}
+    return {
+        "Claude Code": shlex.join(["claude", "mcp", "add", "binloupe", "--", command, *arguments]),
+        "Claude Desktop, Cursor, Windsurf, Gemini CLI": json.dumps({"mcpServers": {"binloupe": server}}),
+        "VS Code (.vscode/mcp.json)": json.dumps({"servers": {"binloupe": {"type": "stdio", **server}}}),
+        "Codex (~/.codex/config.toml)": (
+            f"[mcp_servers.binloupe]\ncommand = {json.dumps(command)}\nargs = {json.dumps(arguments)}"
+        ),
+    }
+
+
+@click.command()
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def doctor(as_json: bool) -> None:
+    """Check the installation, and print the settings for MCP hosts."""
+    with ThreadPoolExecutor(2) as pool:
+        checks = [*pool.map(lambda part: _check_import(*part), _PARTS), *_check_home()]
+    hosts = _host_settings()
+    if as_json:
+        click.echo(
+            to_json({"version": __version__, "checks": [check._asdict() for check in checks], "hosts": hosts})
+        )
+    else:
+        views: list[View] = [
+            f"binloupe {__version__} on Python {platform.python_version()}, {platform.platform()}",
+            Table(
+                ("part", "state", "detail"), [(c.name, "ok" if c.ok else "FAILED", c.detail) for c in checks]
+            ),
+        ]
+        output.show(views + [Source(f"{host}:\n{text}", "text") for host, text in hosts.items()])
+    sys.exit(0 if all(check.ok for check in checks) else 1)

@@ -1,0 +1,122 @@
+"""What requests, results and operations have in common."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, TypeVar
+
+import msgspec
+from msgspec import UNSET, Meta, Struct, UnsetType
+
+from binloupe.model.errors import BinloupeError, Code
+from binloupe.model.text import one_line, shorten
+from binloupe.operations.views import View
+
+if TYPE_CHECKING:
+    from binloupe.operations.call import Call
+
+DEFAULT_PAGE, LARGEST_PAGE = 8000, 40_000
+
+
+def about(description: str) -> Meta:
+    return Meta(description=description)
+
+
+Target = Annotated[str, about("Name, sub_…, 0x address inside it, or file:0x offset")]
+Filter = Annotated[str, about("Substring or glob, any case")]
+
+
+class Request(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class BinaryRequest(Request, kw_only=True, frozen=True):
+    binary: Annotated[str, about("Id, path or file name; optional if one is open")] = ""
+
+
+class PagedRequest(BinaryRequest, kw_only=True, frozen=True):
+    cursor: Annotated[str, about("next_cursor of the last page")] = ""
+    max_chars: Annotated[int, Meta(ge=2000, le=LARGEST_PAGE)] = DEFAULT_PAGE
+
+
+class ListRequest(PagedRequest, kw_only=True, frozen=True):
+    limit: Annotated[int, Meta(description="At most this many rows", ge=0)] = 0
+
+
+class Result(Struct, kw_only=True):
+    status: Literal["complete", "partial", "pending", "failed"] = "complete"
+    binary: str | UnsetType = UNSET
+    warnings: list[str] = []
+    """What is missing from a partial result."""
+
+    def present(self) -> list[View]:
+        raise NotImplementedError
+
+
+class PagedResult(Result, kw_only=True):
+    total: int = 0
+    next_cursor: str | None = None
+
+
+class Row(Struct, kw_only=True, omit_defaults=True, gc=False):
+    """One item of a list in a result."""
+
+
+class Problem(Row, kw_only=True):
+    code: Code
+    message: str
+    hint: str = ""
+
+    @classmethod
+    def of(cls, error: BinloupeError) -> "Problem":
+        return cls(code=error.code, message=shorten(one_line(error.message), 2000), hint=one_line(error.hint))
+
+    def __str__(self) -> str:
+        return f"{self.message} {self.hint}".strip()
+
+
+class Failure(Result, kw_only=True):
+    status: Literal["failed"] = "failed"
+    error: Problem
+
+    def present(self) -> list[View]:
+        return [f"Error ({self.error.code}): {self.error}"]
+
+
+Q = TypeVar("Q", bound=Request)
+R = TypeVar("R", bound=Result)
+
+
+@dataclass(frozen=True)
+class Operation(Generic[Q, R]):
+    """Its name and description are those of `run`."""
+
+    run: Callable[["Call", Q], R]
+    request: type[Q]
+    result: type[R]
+    command: str | None = None
+    arguments: tuple[str, ...] = ()
+    """The fields that the command takes by position, after the file."""
+    read_only: bool = True
+    repeatable: bool = True
+    """Whether a complete result depends on nothing but the binary and the request."""
+    decompiles: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.run.__name__
+
+    @property
+    def description(self) -> str:
+        return " ".join((self.run.__doc__ or "").split())
+
+    def parse(self, arguments: Mapping[str, Any]) -> Q:
+        """Models send null for "not given", numbers for addresses and strings for numbers."""
+        given = {name: value for name, value in arguments.items() if value is not None}
+        for name in ("target", "to", "base", "function", "query"):
+            if type(given.get(name)) is int:
+                given[name] = hex(given[name])
+        try:
+            return msgspec.convert(given, self.request, strict=False)
+        except (msgspec.ValidationError, UnicodeError) as error:
+            hint = f"The arguments of {self.name} are: {', '.join(self.request.__struct_fields__)}."
+            raise BinloupeError(Code.BAD_ARGUMENT, f"{str(error).replace('$.', '')}.", hint) from None

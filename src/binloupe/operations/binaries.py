@@ -1,0 +1,200 @@
+"""Opening, listing and closing binaries."""
+
+import os
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+from binloupe.formats.sniff import executable_format
+from binloupe.model.errors import BinloupeError, Code
+from binloupe.model.image import Arch, LoadOptions
+from binloupe.model.text import one_line
+from binloupe.operations.base import BinaryRequest, ListRequest, PagedResult, Request, Result, Row, about
+from binloupe.operations.call import Call
+from binloupe.operations.targets import number
+from binloupe.operations.views import Table, View, facts
+from binloupe.store.program import Program
+from binloupe.workspace.binary import Binary
+from binloupe.workspace.paths import resolve
+from binloupe.workspace.source import open_regular
+
+_MOST_LOOKED_AT = 5000
+_ARCH_SPELLINGS = {
+    Arch.X86: "i386 i686 x86-32 x32",
+    Arch.X86_64: "x64 amd64",
+    Arch.ARM: "arm32 armv7",
+    Arch.THUMB: "thumb2 cortex-m",
+    Arch.ARM64: "aarch64",
+}
+ArchName = Annotated[str, about(f"For raw code, or to pick a fat Mach-O's slice: {', '.join(Arch)}")]
+Base = Annotated[str, about("Address of raw code's first byte, such as 0x8000000")]
+
+
+def load_options(arch: str, base: str) -> LoadOptions:
+    spelling = arch.strip().lower().replace("_", "-")
+    found = next((key for key, others in _ARCH_SPELLINGS.items() if spelling in (key, *others.split())), None)
+    if spelling and found is None:
+        raise BinloupeError(
+            Code.UNSUPPORTED, f"Unsupported processor: {arch}.", f"binloupe reads {', '.join(Arch)}."
+        )
+    address = number(base, "base address") if base else None
+    if not 0 <= (address or 0) < 1 << 64:
+        raise BinloupeError(Code.BAD_ARGUMENT, f"The base address {base} is out of range.")
+    return LoadOptions(found, address)
+
+
+def main_function(program: Program) -> int | None:
+    """Where the program's own code begins."""
+    for name in ("main.main", "main", "wmain", "WinMain", "wWinMain", "DllMain"):
+        for found in program.named(name):
+            if (function := program.function(found.addr)) and function.kind != "thunk":
+                return found.addr
+    return None
+
+
+class OpenBinary(Request, kw_only=True, frozen=True):
+    path: str
+    arch: ArchName = ""
+    base: Base = ""
+
+
+class Opened(Result, kw_only=True):
+    path: str
+    format: str
+    arch: str
+    type: str
+    base: str
+    entry: str | None
+    main: str | None
+    function_count: int
+    string_count: int
+    slices: list[str]
+
+    def present(self) -> list[View]:
+        shown = [name for name in self.__struct_fields__ if name not in ("status", "warnings")]
+        return [facts((name, getattr(self, name)) for name in shown)]
+
+
+def open_binary(call: Call, request: OpenBinary) -> Opened:
+    """Open and index a PE, ELF, Mach-O or raw file, which is never run. Returns its `binary` id."""
+    binary = call.workspace.open(request.path, load_options(request.arch, request.base), call.control)
+    program = binary.program
+    main = main_function(program)
+    entry = next(
+        (point.addr for point in program.summary.entry_points if point.kind in ("entry", "main")), None
+    )
+    call.workspace.expect(binary, [addr for addr in (main, entry) if addr is not None])
+    return Opened(
+        binary=binary.id,
+        path=one_line(str(binary.source.path)),
+        format=program.header.format,
+        arch=program.header.arch,
+        type=program.header.type,
+        base=hex(program.header.base),
+        entry=None if entry is None else hex(entry),
+        main=None if main is None else hex(main),
+        function_count=program.summary.functions,
+        string_count=program.summary.strings,
+        slices=program.header.slices,
+        warnings=list(program.summary.warnings),
+    )
+
+
+class ListBinaries(ListRequest, kw_only=True, frozen=True):
+    binary: Annotated[str, about("Only those whose path holds this")] = ""
+    folder: Annotated[str, about("Where to look; by default the server's folders")] = ""
+
+
+class FileRow(Row, kw_only=True):
+    binary: str | None = None
+    path: str
+    format: str
+    arch: str | None = None
+    size: int
+
+
+class Binaries(PagedResult, kw_only=True):
+    binaries: list[FileRow] = []
+    available: list[FileRow] = []
+
+    def present(self) -> list[View]:
+        opened = [(row.binary, row.format, row.arch, row.path) for row in self.binaries]
+        others = [(row.format, row.size, row.path) for row in self.available]
+        return [
+            Table(("binary", "format", "arch", "path"), opened, "Open"),
+            Table(("format", "size", "path"), others, "Can be opened"),
+        ]
+
+
+def list_binaries(call: Call, request: ListBinaries) -> Binaries:
+    """List the open binaries, then the programs on disk that can be opened."""
+    policy = call.workspace.policy
+    folders = [resolve(".")] if policy.folders is None else list(policy.folders)
+    if request.folder:
+        folders = [resolve(request.folder)]
+        policy.check(folders[0])
+        if not folders[0].is_dir():
+            raise BinloupeError(Code.FILE_NOT_FOUND, f"{request.folder}: No such folder.")
+    result = Binaries()
+    opened = call.workspace.binaries.all()
+    known = {path for binary in opened for path in binary.paths}
+    rows = [*map(_open_row, opened), *_programs_on_disk(call, folders, known, result.warnings)]
+    page = call.fill(result, [row for row in rows if request.binary in row.path], lambda row: row)
+    result.binaries = [row for row in page if row.binary]
+    result.available = [row for row in page if not row.binary]
+    return result
+
+
+def _open_row(binary: Binary) -> FileRow:
+    header, source = binary.program.header, binary.source
+    path = one_line(str(source.path))
+    return FileRow(binary=binary.id, path=path, format=header.format, arch=header.arch, size=source.size)
+
+
+def _programs_on_disk(
+    call: Call, folders: list[Path], known: set[Path], warnings: list[str]
+) -> Iterator[FileRow]:
+    """Breadth first, so that a deep tree cannot crowd out the files beside it. Links are not followed."""
+    waiting = deque(folders)
+    looked_at = 0
+    while waiting:
+        entries = []
+        with suppress(OSError), os.scandir(waiting.popleft()) as listing:
+            entries = sorted(
+                (entry for entry in listing if not entry.name.startswith(".")), key=lambda e: e.name
+            )
+        for entry in entries:
+            call.control.check()
+            if (looked_at := looked_at + 1) > _MOST_LOOKED_AT:
+                warnings.append(
+                    f"Only the first {_MOST_LOOKED_AT} files were looked at. Name a narrower folder."
+                )
+                return
+            path = Path(entry.path)
+            if entry.is_dir(follow_symlinks=False):
+                waiting.append(path)
+            elif path not in known and not entry.is_symlink():
+                with suppress(BinloupeError), open_regular(path) as file:
+                    if found := executable_format(file):
+                        yield FileRow(path=one_line(entry.path), format=found, size=entry.stat().st_size)
+
+
+class Closed(Result, kw_only=True):
+    def present(self) -> list[View]:
+        return [f"Closed {self.binary}."]
+
+
+def close_binary(call: Call, request: BinaryRequest) -> Closed:
+    """Close a binary. Its index stays cached, so opening it again is quick."""
+    registry = call.workspace.binaries
+    found = registry.find(request.binary)
+    closing = [found] if found else [binary for binary, _ in registry.places(request.binary)]
+    if not closing:
+        raise BinloupeError(
+            Code.UNKNOWN_BINARY, f"{request.binary!r} is not open.", "list_binaries shows what is."
+        )
+    for binary in closing:
+        call.workspace.close_binary(binary)
+    return Closed(binary=closing[0].id)

@@ -1,0 +1,138 @@
+"""One run of an operation: its binary, its progress and its page."""
+
+import sqlite3
+import zlib
+from collections.abc import Callable, Sequence, Sized
+from functools import cached_property
+from typing import Any, TypeVar
+
+from msgspec import structs
+
+from binloupe.model.errors import BinloupeError, Code
+from binloupe.operations.base import Operation, PagedRequest, PagedResult, Q, R, Request
+from binloupe.operations.names import Names
+from binloupe.operations.views import to_json
+from binloupe.store.program import Program
+from binloupe.workspace.binary import Binary
+from binloupe.workspace.control import Control
+from binloupe.workspace.workspace import Workspace
+
+T = TypeVar("T")
+Item = TypeVar("Item")
+_PAGING_FIELDS = ("binary", "cursor", "max_chars", "limit", "time_limit")
+_ENVELOPE = 300
+"""Room for the cursor, the counts and the wrapping that a job adds."""
+_LONGEST_PIECE = 1000
+
+
+def execute(
+    operation: Operation[Q, R], request: Q, workspace: Workspace, control: Control, *, paged: bool = False
+) -> R:
+    call = Call(operation, request, workspace, control, paged)
+    try:
+        result = operation.run(call, request)
+    except sqlite3.DatabaseError:
+        if not call.uses_binary:
+            raise
+        workspace.cache.remove(call.program.folder)
+        workspace.rebuild(call.binary, control)
+        result = operation.run(Call(operation, request, workspace, control, paged), request)
+    if call.uses_binary:
+        result.binary = call.binary.id
+    if result.warnings and result.status == "complete":
+        result.status = "partial"
+    return result
+
+
+class Call:
+    def __init__(
+        self,
+        operation: Operation[Any, Any],
+        request: Request,
+        workspace: Workspace,
+        control: Control,
+        paged: bool,
+    ) -> None:
+        self.operation = operation
+        self.request = request
+        self.workspace = workspace
+        self.control = control
+        self.paged = paged
+
+    @cached_property
+    def binary(self) -> Binary:
+        reference = getattr(self.request, "binary", None)
+        return self.workspace.binary(reference, self.control, to_decompile=self.operation.decompiles)
+
+    @property
+    def uses_binary(self) -> bool:
+        return "binary" in vars(self)
+
+    @property
+    def program(self) -> Program:
+        return self.binary.program
+
+    @cached_property
+    def names(self) -> Names:
+        return Names(self.program)
+
+    @cached_property
+    def _question(self) -> str:
+        """The request, less what only chooses the page."""
+        fields = {k: v for k, v in structs.asdict(self.request).items() if k not in _PAGING_FIELDS}
+        return repr((self.operation.name, self.uses_binary and self.binary.id, fields))
+
+    def remember(self, compute: Callable[[], T], *, reuse: bool = True) -> T:
+        """The whole answer, worked out once for all of its pages."""
+        key = (self.binary.id, self._question)
+        whole: T | None = self.workspace.results.get(key) if reuse else None
+        if whole is None:
+            whole = compute()
+            if self.paged:
+                self.workspace.results.put(
+                    key, whole, 10_000 + (len(whole) if isinstance(whole, Sized) else 0)
+                )
+        return whole
+
+    def cursor(self, offset: int) -> str:
+        return f"{offset}.{zlib.crc32(self._question.encode()):08x}"
+
+    @cached_property
+    def offset(self) -> int:
+        cursor: str = getattr(self.request, "cursor", "")
+        offset = cursor.partition(".")[0]
+        if cursor and not (offset.isdecimal() and len(offset) < 20 and cursor == self.cursor(int(offset))):
+            hint = "Repeat the arguments of the call that gave it, or leave it out."
+            raise BinloupeError(Code.BAD_ARGUMENT, "The cursor does not belong to this request.", hint)
+        return int(offset or 0)
+
+    def room(self, result: PagedResult) -> int:
+        """Bytes left on the page after what the result already holds."""
+        assert isinstance(self.request, PagedRequest)
+        return self.request.max_chars - _ENVELOPE - json_size(result)
+
+    def fill(self, result: PagedResult, items: Sequence[Item], row: Callable[[Item], T]) -> list[T]:
+        """The rows of this page. Sets the result's `total` and `next_cursor`."""
+        limit: int = getattr(self.request, "limit", 0)
+        room = self.room(result) if self.paged else 0
+        rows: list[T] = []
+        for position in range(self.offset, min(len(items), self.offset + (limit or len(items)))):
+            self.control.check()
+            made = row(items[position])
+            if self.paged and (room := room - json_size(made) - 1) < 0 and rows:
+                break
+            rows.append(made)
+        end = self.offset + len(rows)
+        result.total = len(items)
+        result.next_cursor = self.cursor(end) if end < len(items) else None
+        return rows
+
+
+def json_size(value: object) -> int:
+    return len(to_json(value).encode())
+
+
+def pieces(line: str) -> list[str]:
+    """A line and its line break, cut so that no piece can overflow a page."""
+    text = line + "\n"
+    return [text[start : start + _LONGEST_PIECE] for start in range(0, len(text), _LONGEST_PIECE)]

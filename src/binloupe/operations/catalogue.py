@@ -1,0 +1,44 @@
+"""The one list that MCP tools and commands are made from."""
+
+from typing import Any
+
+from binloupe.operations import (
+    binaries,
+    decompile,
+    functions,
+    graph,
+    inspect,
+    jobs,
+    listing,
+    memory,
+    search,
+    strings,
+    triage,
+    xrefs,
+)
+from binloupe.operations.base import BinaryRequest, Operation
+
+_OPERATIONS: list[Operation[Any, Any]] = [
+    Operation(binaries.open_binary, binaries.OpenBinary, binaries.Opened, repeatable=False),
+    Operation(binaries.list_binaries, binaries.ListBinaries, binaries.Binaries, repeatable=False),
+    Operation(binaries.close_binary, BinaryRequest, binaries.Closed, read_only=False, repeatable=False),
+    Operation(jobs.job, jobs.JobRequest, jobs.JobStatus, read_only=False, repeatable=False),
+    Operation(triage.triage, BinaryRequest, triage.Triage, "triage"),
+    Operation(inspect.inspect, inspect.Inspect, inspect.Inspection, "inspect", ("part",)),
+    Operation(functions.list_functions, functions.ListFunctions, functions.Functions, "functions"),
+    Operation(strings.list_strings, strings.ListStrings, strings.Strings, "strings"),
+    Operation(
+        decompile.decompile,
+        decompile.Decompile,
+        decompile.Decompilation,
+        "decompile",
+        ("targets",),
+        decompiles=True,
+    ),
+    Operation(listing.disassemble, listing.Disassemble, listing.Disassembly, "disassemble", ("target",)),
+    Operation(xrefs.xrefs, xrefs.Xrefs, xrefs.CrossReferences, "xrefs", ("target",)),
+    Operation(graph.graph, graph.GraphRequest, graph.Graph, "graph", ("target",)),
+    Operation(search.search, search.Search, search.Matches, "search", ("query",)),
+    Operation(memory.read_memory, memory.ReadMemory, memory.Bytes, "read", ("target", "size")),
+]
+CATALOGUE = {operation.name: operation for operation in _OPERATIONS}

@@ -1,0 +1,113 @@
+"""Functions as C."""
+
+from typing import Annotated, NamedTuple
+
+from msgspec import UNSET, Meta, UnsetType
+
+from binloupe.model.errors import BinloupeError, Code
+from binloupe.model.pseudocode import Pseudocode
+from binloupe.model.text import shorten
+from binloupe.operations.base import PagedRequest, PagedResult, Problem, Row, Target, about
+from binloupe.operations.call import Call, pieces
+from binloupe.operations.targets import fail, find_function
+from binloupe.operations.views import Source, View
+from binloupe.store.program import StoredFunction
+from binloupe.workspace.prefetch import callees
+
+_MOST_TARGETS = 20
+
+
+class Decompile(PagedRequest, kw_only=True, frozen=True):
+    target: Target = ""
+    targets: Annotated[tuple[str, ...], Meta(description="Several at once", max_length=_MOST_TARGETS)] = ()
+    addresses: Annotated[bool, about("Give each line's instruction addresses")] = False
+    time_limit: Annotated[float, Meta(description="Seconds for each function", ge=0, le=86400)] = 0
+
+
+class Decompiled(Row, kw_only=True):
+    addr: str | None = None
+    name: str
+    error: Problem | None = None
+
+
+class LineRow(Row, kw_only=True):
+    line: int
+    """Counted from 1, over all pages."""
+    addrs: list[str]
+
+
+class Decompilation(PagedResult, kw_only=True):
+    code: str = ""
+    functions: list[Decompiled] = []
+    lines: list[LineRow] | UnsetType = UNSET
+
+    def present(self) -> list[View]:
+        return [Source(self.code, "c")]
+
+
+class _Whole(NamedTuple):
+    functions: list[Decompiled]
+    warnings: list[str]
+    pieces: list[tuple[str, LineRow | None]]
+
+
+def decompile(call: Call, request: Decompile) -> Decompilation:
+    """Read functions as C. Unnamed functions are sub_<address> and unnamed globals g_<address>; both work as
+    targets in every tool."""
+    targets = [request.target, *request.targets] if request.target else list(request.targets)
+    if not targets:
+        raise BinloupeError(Code.BAD_ARGUMENT, "Give a target to decompile.", "Try main, or entry.")
+    # A first page is made afresh, so that a function that failed gets another try.
+    whole = call.remember(lambda: _decompile_all(call, request, targets), reuse=bool(request.cursor))
+    result = Decompilation(functions=whole.functions, warnings=list(whole.warnings))
+    page = call.fill(result, whole.pieces, lambda piece: piece if piece[1] else piece[0])
+    result.code = "".join(piece if isinstance(piece, str) else piece[0] for piece in page)
+    if request.addresses:
+        result.lines = [piece[1] for piece in page if not isinstance(piece, str) and piece[1]]
+    return result
+
+
+def pseudocode_of(call: Call, function: StoredFunction, time_limit: float = 0) -> Pseudocode:
+    try:
+        return call.workspace.pseudocode(call.binary, function.addr, call.control, limit=time_limit)
+    except BinloupeError as error:
+        if error.code == Code.CANCELLED:
+            raise
+        message = f"Cannot decompile {call.names.of_function(function)}. {error.message}"
+        hint = f"{error.hint} To read it as assembly, disassemble {function.addr:#x}.".strip()
+        raise fail(call, error.code, message, hint) from None
+
+
+def _decompile_all(call: Call, request: Decompile, targets: list[str]) -> _Whole:
+    whole = _Whole([], [], [])
+    lines: list[tuple[str, list[int]]] = []
+    errors = []
+    done: list[int] = []
+    for target in targets:
+        entry = Decompiled(name=shorten(target, 60))
+        try:
+            function = find_function(call, target)
+            if function.addr in done:
+                continue
+            entry = Decompiled(addr=hex(function.addr), name=shorten(call.names.of_function(function), 60))
+            pseudocode = pseudocode_of(call, function, request.time_limit)
+        except BinloupeError as error:
+            call.control.check()
+            errors.append(error)
+            entry.error = Problem(code=error.code, message=shorten(Problem.of(error).message, 120))
+            whole.warnings.append(f"{entry.name} is missing ({error.code}). Ask for it alone to see why.")
+        else:
+            lines += [("", [])] * bool(done) + [(line.text, line.addrs) for line in pseudocode.lines]
+            whole.warnings.extend(shorten(f"{entry.name}: {text}", 250) for text in pseudocode.warnings[:3])
+            done.append(function.addr)
+        whole.functions.append(entry)
+    if not done:
+        raise errors[0]
+    call.workspace.expect(call.binary, callees(call.program, done[0]))
+    for number, (text, addrs) in enumerate(lines, 1):
+        mapped = (
+            LineRow(line=number, addrs=list(map(hex, addrs[:64]))) if request.addresses and addrs else None
+        )
+        first, *rest = pieces(f"{text}  // {addrs[0]:#x}" if mapped else text)
+        whole.pieces.extend([(first, mapped), *((piece, None) for piece in rest)])
+    return whole

@@ -1,0 +1,132 @@
+"""Reading bytes as the program sees them."""
+
+from typing import Annotated, Literal
+
+from msgspec import UNSET, Meta, UnsetType
+
+from binloupe.model.errors import Code
+from binloupe.model.text import quoted
+from binloupe.operations.base import PagedRequest, PagedResult, Row, Target, about
+from binloupe.operations.call import Call
+from binloupe.operations.targets import fail, find_address
+from binloupe.operations.views import Source, Table, View
+
+_ROW = 16
+_DUMP_LINE = 88
+_DEFAULT_SIZE, _LARGEST = 256, 64 << 20
+_WIDTHS = {"u8": 1, "u16": 2, "u32": 4, "u64": 8}
+_PRINTABLE = bytes(byte if 32 <= byte < 127 else ord(".") for byte in range(256))
+
+
+class ReadMemory(PagedRequest, kw_only=True, frozen=True):
+    target: Target
+    size: Annotated[
+        int, Meta(description="Bytes; by default the thing's size, or 256", ge=0, le=_LARGEST)
+    ] = 0
+    view: Annotated[
+        Literal["hex", "string", "utf-16", "pointers", "u8", "u16", "u32", "u64"],
+        about("A string ends at its terminator"),
+    ] = "hex"
+
+
+class Value(Row, kw_only=True):
+    addr: str
+    value: str
+    label: str | None = None
+
+
+class Bytes(PagedResult, kw_only=True):
+    addr: str
+    """Of this page."""
+    file_offset: str | None
+    size: int = 0
+    hex: str | UnsetType = UNSET
+    text: str | UnsetType = UNSET
+    values: list[Value] | UnsetType = UNSET
+
+    def present(self) -> list[View]:
+        if self.values is not UNSET:
+            return [Table(("addr", "value", "label"), [(v.addr, v.value, v.label) for v in self.values])]
+        if self.text is not UNSET:
+            return [f"{self.addr}  {quoted(self.text)}"]
+        data, start = bytes.fromhex(self.hex or ""), int(self.addr, 16)
+        rows = ((start + at, data[at : at + _ROW]) for at in range(0, len(data), _ROW))
+        dump = (
+            f"{addr:#x}  {row.hex(' '):<47}  |{row.translate(_PRINTABLE).decode()}|\n" for addr, row in rows
+        )
+        return [Source("".join(dump), "hexdump")]
+
+
+def read_memory(call: Call, request: ReadMemory) -> Bytes:
+    """Read bytes, with relocations applied, as hex, text, integers or named pointers."""
+    program, memory = call.program, call.program.memory
+    addr = find_address(call, request.target)
+    textual = request.view in ("string", "utf-16")
+    name = program.name_at(addr)
+    wanted = (
+        request.size or (_LARGEST if textual else min(name.size, _LARGEST) if name else 0) or _DEFAULT_SIZE
+    )
+    result = Bytes(addr=hex(addr), file_offset=None)
+    if textual:
+        encoding = "utf-8" if request.view == "string" else "utf-16-le"
+        text = call.remember(lambda: _string(call, addr, wanted, encoding))
+        chunks = call.fill(result, range(0, len(text), 100), lambda start: text[start : start + 100])
+        result.text = "".join(chunks)
+        result.size = len(result.text.encode(encoding))
+        start = addr + len(text[: call.offset * 100].encode(encoding))
+    else:
+        size = _mapped(call, addr, wanted)
+        if size < request.size:
+            result.warnings.append(f"Only {size} of {request.size} bytes are mapped.")
+        if request.view == "hex":
+            start = addr + call.offset
+            _fill_hex(call, result, start, size)
+        else:
+            width = _WIDTHS.get(request.view, memory.pointer_size)
+            if size < width:
+                raise fail(call, Code.BAD_ARGUMENT, f"{size} bytes are too few for one value of {width}.")
+            places = range(addr, addr + size - width + 1, width)
+            result.values = call.fill(result, places, lambda place: _value(call, place, width, request.view))
+            start, result.size = addr + call.offset * width, len(result.values) * width
+    offset = memory.file_offset(start)
+    result.addr, result.file_offset = hex(start), None if offset is None else hex(offset)
+    return result
+
+
+def _mapped(call: Call, addr: int, size: int) -> int:
+    """How many of these bytes come before the first unmapped one."""
+    end = addr
+    while end < addr + size and (segment := call.program.memory.segment_at(end)):
+        end = segment.end
+    return min(size, end - addr)
+
+
+def _fill_hex(call: Call, result: Bytes, start: int, total: int) -> None:
+    # The dump that a reader sees is larger than the hex, so it sets the size of a page.
+    fits = max(call.room(result) // _DUMP_LINE, 1) * _ROW if call.paged else total
+    result.size = max(0, min(fits, total - call.offset))
+    result.hex = call.program.memory.read(start, result.size).hex()
+    result.total = total
+    if call.offset + result.size < total:
+        result.next_cursor = call.cursor(call.offset + result.size)
+
+
+def _string(call: Call, addr: int, most: int, encoding: str) -> str:
+    size = min(most, 4096)
+    while True:
+        data = call.program.memory.read(addr, size)
+        text, terminator, _ = data.decode(encoding, "replace").partition("\0")
+        if terminator or len(data) < size or size == most:
+            return text
+        size = min(most, size * 8)
+
+
+def _value(call: Call, place: int, width: int, view: str) -> Value:
+    value = int.from_bytes(call.program.memory.read(place, width), "little")
+    label = None
+    if view == "pointers":
+        imported = place in call.program.import_slots
+        label = (
+            f"import {call.names.at(place)}" if imported else call.names.describe(value) if value else None
+        )
+    return Value(addr=hex(place), value=hex(value), label=label)

@@ -1,0 +1,139 @@
+"""From what a user typed to an address."""
+
+import re
+
+from binloupe.model.errors import BinloupeError, Code
+from binloupe.model.text import quoted, safe_name, shorten
+from binloupe.operations.call import Call
+from binloupe.store.program import Program, StoredFunction
+
+_ADDRESS = re.compile(r"(?:0x|sub_|g_|loc_|label_)([0-9a-f]{1,16})", re.IGNORECASE)
+_FILE_OFFSET = re.compile(r"file:\s*(0x[0-9a-f]{1,16}|\d{1,20})", re.IGNORECASE)
+_BARE_NUMBER = re.compile(r"([0-9a-f]{1,20})h?", re.IGNORECASE)
+_DISPLACED = re.compile(r"(.+?)\s*([+-])\s*(0x[0-9a-f]{1,16}|\d{1,20})", re.IGNORECASE)
+_ENTRY_NAMES = ("entry", "start", "_start")
+
+
+def number(text: str, what: str) -> int:
+    """Hex with `0x`, else decimal."""
+    try:
+        return int(text, 16 if "x" in text.lower() else 10)
+    except ValueError:
+        hint = "Write it as 0x1000 or 4096."
+        raise BinloupeError(Code.BAD_ARGUMENT, f"The {what} {quoted(text)} is not a number.", hint) from None
+
+
+def fail(call: Call, code: Code, message: str, hint: str = "") -> BinloupeError:
+    return BinloupeError(code, f"{call.binary.name}: {message}", hint)
+
+
+def find_address(call: Call, target: str) -> int:
+    """A mapped address, or an error that says why there is none."""
+    text = target.strip()
+    addr = _look_up(call, text)
+    if addr is None and (displaced := _DISPLACED.fullmatch(text[:5000])):
+        start = _look_up(call, displaced[1])
+        addr = None if start is None else start + number(displaced[3], "offset") * int(displaced[2] + "1")
+    if addr is None:
+        near = ", ".join(_near_names(call.program, text))
+        hint = f"Did you mean {near}?" if near else "The lists of functions and symbols show what has a name."
+        raise fail(call, Code.UNKNOWN_TARGET, f"Nothing is named {quoted(shorten(text, 200))}.", hint)
+    if addr not in call.program.memory:
+        segments = call.program.memory.segments
+        hint = f"Its segments lie between {segments[0].start:#x} and {segments[-1].end:#x}."
+        if addr >= 0 and call.program.memory.address_of_offset(addr) is not None:
+            hint += f" For a file offset, write file:{addr:#x}."
+        raise fail(call, Code.UNMAPPED, f"The address {addr:#x} is not mapped.", hint)
+    return addr
+
+
+def find_function(call: Call, target: str) -> StoredFunction:
+    """The function that holds a target. A fragment stands for its parent."""
+    addr = find_address(call, target)
+    if function := function_holding(call.program, addr):
+        return function
+    if imported := call.program.import_slots.get(addr):
+        message = f"{safe_name(imported.name)} is imported, so its code is not in this file."
+        raise fail(call, Code.NOT_A_FUNCTION, message, "xrefs shows where it is used.")
+    hint = "disassemble and read_memory work on any address."
+    raise fail(call, Code.NOT_A_FUNCTION, f"The address {addr:#x} is not inside a function.", hint)
+
+
+def function_holding(program: Program, addr: int) -> StoredFunction | None:
+    function = program.function_at(addr)
+    if function and function.parent is not None:
+        return program.function(function.parent) or function
+    return function
+
+
+def _look_up(call: Call, text: str) -> int | None:
+    program = call.program
+    # A file can give a symbol any name, and must not be able to redirect an address with one.
+    if address := _ADDRESS.fullmatch(text):
+        addr = int(address[1], 16)
+        if text[:2].lower() == "0x" or addr in program.memory or not program.named(text):
+            return addr
+    if offset := _FILE_OFFSET.fullmatch(text):
+        position = number(offset[1], "file offset")
+        if (loaded := program.memory.address_of_offset(position)) is None:
+            raise fail(call, Code.UNMAPPED, f"The file offset {position:#x} is not loaded into memory.")
+        return loaded
+    if (named := _named(call, text)) is not None:
+        return named
+    if text in _ENTRY_NAMES:
+        entries = [entry.addr for entry in program.summary.entry_points if entry.kind in ("entry", "main")]
+        return entries[0] if entries else program.header.base if program.header.format == "raw" else None
+    return _bare_number(call, text)
+
+
+def _named(call: Call, text: str) -> int | None:
+    program = call.program
+    found = program.named(text.encode(errors="replace").decode())
+    if not found:
+        return None
+
+    def rank(addr: int) -> int:
+        """A function, then a stub that leads to it, then anything else, then an import slot."""
+        function = program.function(addr)
+        return (function.kind == "thunk") if function else 3 if addr in program.import_slots else 2
+
+    ranks = {name.addr: rank(name.addr) for name in found}
+    best = min(ranks.values())
+    addrs = [addr for addr, value in ranks.items() if value == best]
+    # Several stubs or slots of one name are all the same import.
+    if len(addrs) > 1 and best in (0, 2):
+        raws = {name.addr: f" ({safe_name(name.raw)})" if name.raw else "" for name in found}
+        choices = ", ".join(f"{addr:#x}{shorten(raws[addr], 150)}" for addr in addrs[:8])
+        message = f"{len(addrs)} things are named {quoted(shorten(text, 200))}: {choices}."
+        raise fail(call, Code.AMBIGUOUS, message, "Give the address of one.")
+    return addrs[0]
+
+
+def _bare_number(call: Call, text: str) -> int | None:
+    """Listings of other tools print addresses without `0x`."""
+    bare = _BARE_NUMBER.fullmatch(text)
+    if not bare or not any(character.isdigit() for character in text):
+        return None
+    readings = [int(bare[1], 16), *([int(text)] if text.isdecimal() else [])]
+    mapped = sorted({addr for addr in readings if addr in call.program.memory})
+    if len(mapped) > 1:
+        hint = f"Write {mapped[1]:#x} if it is hex, or {mapped[0]:#x} if it is decimal."
+        raise fail(call, Code.AMBIGUOUS, f"{text} is mapped both as a hex and as a decimal address.", hint)
+    return mapped[0] if mapped else readings[0]
+
+
+def _near_names(program: Program, text: str) -> list[str]:
+    from rapidfuzz import distance, process
+
+    known = list({name.name for name in program.names()})
+    wanted = text.lower()
+    similar = process.extract(
+        wanted,
+        known,
+        scorer=distance.OSA.normalized_similarity,
+        processor=str.lower,
+        limit=3,
+        score_cutoff=0.6,
+    )
+    holding = sorted((name for name in known if len(wanted) > 2 and wanted in name.lower()), key=len)
+    return [shorten(safe_name(name), 100) for name in dict.fromkeys([*(m[0] for m in similar), *holding[:3]])]

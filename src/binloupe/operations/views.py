@@ -1,0 +1,74 @@
+"""How a result reads, apart from where it is shown. This is where text from a file is made safe."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from msgspec import json
+
+from binloupe.model.text import HIDDEN, one_line, spell
+
+_WIDEST_PADDING = 36
+_UNSAFE_IN_CODE = re.compile(rf"[\x00-\x08\x0b-\x1f{HIDDEN}]")
+# An escaped backslash is matched first, so that what follows it is not taken for an escape.
+_UNSAFE_IN_JSON = re.compile(rf"\\\\|\\u00[01][0-9a-f]|\\[bf]|[{HIDDEN}]")
+
+
+class Table(NamedTuple):
+    columns: Sequence[str]
+    rows: Sequence[Sequence[object]]
+    title: str = ""
+
+    def cells(self) -> list[list[str]]:
+        """The heading, if there are columns, and the rows: escaped, and padded to line up."""
+        rows = [[_cell(value) for value in row] for row in self.rows]
+        lines = [list(self.columns), *rows] if self.columns else rows
+        widths = [min(max(map(len, column)), _WIDEST_PADDING) for column in zip(*lines, strict=True)]
+        return [list(map(str.ljust, line, [*widths[:-1], 0])) for line in lines]
+
+
+class Source(NamedTuple):
+    text: str
+    language: str
+
+    def safe_text(self) -> str:
+        return _UNSAFE_IN_CODE.sub(lambda match: spell(match[0]), self.text).removesuffix("\n")
+
+
+View = Table | Source | str
+
+
+def facts(pairs: Iterable[tuple[str, object]], title: str = "") -> Table:
+    return Table((), [pair for pair in pairs if pair[1] not in (None, "", [])], title)
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, str):
+        return one_line(value)
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, list):
+        return ", ".join(map(_cell, value))
+    return "" if value is None else str(value)
+
+
+def plain(views: Iterable[View]) -> str:
+    return "\n\n".join(map(_plain, views))
+
+
+def _plain(view: View) -> str:
+    if isinstance(view, Source):
+        return view.safe_text()
+    if isinstance(view, str):
+        return one_line(view)
+    lines = ["  ".join(line).rstrip() for line in view.cells()] if view.rows else ["(none)"]
+    return "\n".join([f"{view.title}:", *(f"  {line}" for line in lines)] if view.title else lines)
+
+
+def to_json(value: object) -> str:
+    """JSON whose strings stay harmless once decoded: only tabs and line breaks remain as controls."""
+    return _UNSAFE_IN_JSON.sub(_spell_in_json, json.encode(value).decode())
+
+
+def _spell_in_json(match: re.Match[str]) -> str:
+    return match[0] if match[0] == "\\\\" else "\\" + spell(json.decode(f'"{match[0]}"'))

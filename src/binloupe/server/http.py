@@ -1,0 +1,103 @@
+"""Streamable HTTP at `/mcp` and legacy SSE at `/sse`, guarded against web pages and strangers."""
+
+import hmac
+import socket
+import sys
+from typing import Any
+
+import uvicorn
+from mcp.server.lowlevel import Server
+from mcp.server.sse import SseServerTransport
+from mcp.server.transport_security import TransportSecuritySettings
+from starlette.datastructures import Headers
+from starlette.responses import PlainTextResponse
+from starlette.routing import Mount, Route
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from binloupe.model.errors import BinloupeError, Code
+from binloupe.server.options import HttpOptions
+
+MOST_CLIENTS = 256
+_SESSION_IDLE_SECONDS = 3600
+_LOOPBACK_NAMES = ("127.0.0.1", "localhost", "[::1]")
+
+
+class _LegacySse:
+    def __init__(self, server: Server[Any], security: TransportSecuritySettings) -> None:
+        self._server = server
+        self._clients = 0
+        self.transport = SseServerTransport("/messages/", security)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if self._clients >= MOST_CLIENTS:
+            await PlainTextResponse("Too many clients", 503)(scope, receive, send)
+            return
+        self._clients += 1
+        try:
+            async with self.transport.connect_sse(scope, receive, send) as (reading, writing):
+                await self._server.run(reading, writing, self._server.create_initialization_options())
+        except ValueError:
+            # The transport has refused the Host or Origin, and has already said so.
+            return
+        finally:
+            self._clients -= 1
+
+
+def _requiring(token: str, app: ASGIApp) -> ASGIApp:
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            scheme, _, offered = Headers(scope=scope).get("authorization", "").partition(" ")
+            if scheme.lower() != "bearer" or not hmac.compare_digest(
+                offered.encode("latin-1"), token.encode()
+            ):
+                refusal = PlainTextResponse("A bearer token is required", 401, {"WWW-Authenticate": "Bearer"})
+                await refusal(scope, receive, send)
+                return
+        await app(scope, receive, send)
+
+    return guarded
+
+
+def _security(options: HttpOptions) -> TransportSecuritySettings:
+    names = [*_LOOPBACK_NAMES, options.url_host] if options.loopback else []
+    hosts = [form for name in names for form in (name, f"{name}:*")]
+    return TransportSecuritySettings(
+        allowed_hosts=hosts,
+        allowed_origins=[f"http://{host}" for host in hosts],
+        # A machine has names that it cannot know. There, the token is what stops a rebound page.
+        validate_host=options.loopback,
+    )
+
+
+def application(server: Server[Any], options: HttpOptions) -> ASGIApp:
+    security = _security(options)
+    legacy = _LegacySse(server, security)
+    app = server.streamable_http_app(
+        transport_security=security, max_sessions=MOST_CLIENTS, session_idle_timeout=_SESSION_IDLE_SECONDS
+    )
+    app.router.routes += [
+        Route("/sse", legacy, methods=["GET"]),
+        Mount("/messages/", legacy.transport.handle_post_message),
+    ]
+    return _requiring(options.token, app) if options.token else app
+
+
+def listen(options: HttpOptions) -> socket.socket:
+    family = socket.AF_INET6 if ":" in options.host else socket.AF_INET
+    try:
+        listener = socket.create_server((options.host, options.port), family=family)
+    except OSError as error:
+        message = f"Cannot listen on {options.url_host}:{options.port}: {error.strerror or error}."
+        raise BinloupeError(Code.BUSY, message, "Choose another with --host or --port.") from None
+    # Connections inherit this. Without it, a reply in two writes waits 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def serve(app: ASGIApp, options: HttpOptions) -> None:
+    with listen(options) as listener:
+        print(
+            f"binloupe is serving http://{options.url_host}:{listener.getsockname()[1]}/mcp", file=sys.stderr
+        )
+        config = uvicorn.Config(app, log_level="warning", timeout_keep_alive=600, timeout_graceful_shutdown=1)
+        uvicorn.Server(config).run([listener])

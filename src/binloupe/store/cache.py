@@ -1,0 +1,145 @@
+"""The cache: one folder for each file and way of loading it. It is all derived, so it is safe to delete."""
+
+import os
+import shutil
+import sqlite3
+import sys
+import tempfile
+import time
+import zlib
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from binloupe.model.errors import BinloupeError, Code
+from binloupe.model.image import LoadOptions
+from binloupe.model.pseudocode import Pseudocode
+from binloupe.store.files import write_atomically
+from binloupe.store.program import Program
+
+_PACKAGE = Path(__file__).parent.parent
+_SCRATCH = ".building-"
+_ABANDONED_AFTER = 24 * 3600
+_SOURCE_NOTE = "source"
+
+
+@cache
+def _fingerprint(*parts: str) -> str:
+    """The version of a cached thing is the code that makes it, so nobody can forget to raise a number."""
+    checksum = 0
+    for part in parts:
+        for path in sorted(_PACKAGE.glob(part)):
+            checksum = zlib.crc32(path.read_bytes(), checksum)
+    return f"{checksum:08x}"
+
+
+def content_key(sha256: str, options: LoadOptions) -> str:
+    """What a program is: its bytes, and the options that change their meaning."""
+    base = "" if options.base is None else f"@{options.base:x}"
+    return sha256 + (f"+{options.arch}{base}" if options.arch else "")
+
+
+class Entry(NamedTuple):
+    folder: Path
+    size: int
+    used: float
+    source: str
+    """The path that the file had when it was indexed."""
+
+
+class Cache:
+    def __init__(self, root: Path, limit: int) -> None:
+        self.root = root / "programs"
+        self.limit = limit
+
+    def folder(self, key: str) -> Path:
+        version = _fingerprint(
+            "model/i*.py", "formats/**/*.py", "code/**/*.py", "store/layout.py", "store/writer.py"
+        )
+        return self.root / f"{key}.{version}"
+
+    def load(self, key: str) -> Program | None:
+        """An entry, if there is a sound one. A broken one is removed."""
+        folder = self.folder(key)
+        if not folder.is_dir():
+            return None
+        try:
+            program = Program(folder)
+        except (sqlite3.Error, OSError, ValueError, LookupError, msgspec.DecodeError):
+            self.remove(folder)
+            return None
+        with suppress(OSError):
+            os.utime(folder)
+        return program
+
+    @contextmanager
+    def building(self, key: str, source: Path) -> Iterator[Path]:
+        """An empty folder that becomes the entry only if the block finishes."""
+        scratch = None
+        try:
+            self.root.mkdir(parents=True, exist_ok=True)
+            scratch = Path(tempfile.mkdtemp(dir=self.root, prefix=_SCRATCH))
+            yield scratch
+            (scratch / _SOURCE_NOTE).write_bytes(os.fsencode(source))
+            scratch.rename(self.folder(key))
+        except OSError as error:
+            # Losing the race to another process is fine: its entry is the same as ours.
+            if not self.folder(key).is_dir():
+                raise cannot_write(self.root, error) from None
+        finally:
+            if scratch:
+                self.remove(scratch)
+
+    def entries(self) -> list[Entry]:
+        """The most recently used first."""
+        found = []
+        for folder in self.root.glob("[!.]*"):
+            with suppress(OSError):
+                size = sum(file.stat().st_size for file in os.scandir(folder))
+                source = os.fsdecode((folder / _SOURCE_NOTE).read_bytes())
+                found.append(Entry(folder, size, folder.stat().st_mtime, source))
+        return sorted(found, key=lambda entry: -entry.used)
+
+    def trim(self, keep: Collection[Path]) -> None:
+        total = 0
+        for entry in self.entries():
+            total += entry.size
+            if total > self.limit and entry.folder not in keep:
+                self.remove(entry.folder)
+        for scratch in self.root.glob(f"{_SCRATCH}*"):
+            with suppress(OSError):
+                if time.time() - scratch.stat().st_mtime > _ABANDONED_AFTER:
+                    self.remove(scratch)
+
+    @staticmethod
+    def remove(folder: Path) -> None:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def cannot_write(folder: Path, error: Exception) -> BinloupeError:
+    cause = getattr(error, "strerror", None) or error
+    hint = "Free some space, or set BINLOUPE_HOME to a folder that you can write to."
+    return BinloupeError(Code.STORAGE, f"Cannot write the cache in {folder}: {cause}.", hint)
+
+
+def _pseudocode_path(program: Program, name: str) -> Path:
+    # Each line of Python has its own line of angr.
+    version = _fingerprint("model/pseudocode.py", "engines/angr/**/*.py")
+    return program.folder / f"c-{name}.{version}-{sys.version_info.minor}"
+
+
+def load_pseudocode(program: Program, name: str) -> Pseudocode | None:
+    try:
+        return msgspec.msgpack.decode(_pseudocode_path(program, name).read_bytes(), type=Pseudocode)
+    except (OSError, msgspec.DecodeError):
+        return None
+
+
+def save_pseudocode(program: Program, name: str, pseudocode: Pseudocode) -> None:
+    # The answer is still good when it cannot be kept.
+    with suppress(OSError):
+        write_atomically(_pseudocode_path(program, name), msgspec.msgpack.encode(pseudocode))

@@ -1,0 +1,21 @@
+"""Where binloupe keeps its files."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Folders(NamedTuple):
+    cache: Path
+    data: Path
+    config: Path
+
+
+def folders() -> Folders:
+    if home := os.environ.get("BINLOUPE_HOME"):
+        root = Path(home).expanduser().absolute()
+        return Folders(root / "cache", root / "data", root / "config")
+    from platformdirs import PlatformDirs
+
+    platform = PlatformDirs("binloupe", appauthor=False)
+    return Folders(platform.user_cache_path, platform.user_data_path, platform.user_config_path)

@@ -1,0 +1,42 @@
+"""One open binary."""
+
+import hashlib
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from binloupe.model.image import LoadOptions
+from binloupe.store.cache import content_key
+from binloupe.store.program import Program
+from binloupe.workspace.source import Source, Stamp, stamp
+
+
+@dataclass(eq=False)
+class Binary:
+    source: Source
+    options: LoadOptions
+    program: Program
+    name: str
+    """The file name that it was opened by, which a link can make different from its path's."""
+    idle_seconds: float
+    paths: dict[Path, Stamp] = field(default_factory=dict)
+    """Every place that this content was opened from."""
+    names: set[str] = field(default_factory=set)
+    last_used: float = field(default_factory=time.monotonic)
+
+    def __post_init__(self) -> None:
+        self.key = content_key(self.source.sha256, self.options)
+        header = self.program.header
+        # An `arch` that only repeats what the file says does not make it another binary.
+        base = header.base if self.source.raw else None
+        distinct = LoadOptions(header.arch, base) if self.source.raw or header.slices else LoadOptions()
+        self.identity = content_key(self.source.sha256, distinct)
+        plain = self.identity == self.source.sha256
+        self.id = (self.identity if plain else hashlib.sha256(self.identity.encode()).hexdigest())[:12]
+
+    def is_stale_at(self, path: Path) -> bool:
+        """Whether the file at a path has been replaced. One that is gone has not."""
+        try:
+            return stamp(path.stat()) != self.paths[path]
+        except OSError:
+            return False

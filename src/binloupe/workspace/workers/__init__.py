@@ -1,0 +1,1 @@
+"""Runs parsers and engines in processes that can be limited and killed."""
