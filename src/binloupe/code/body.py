@@ -38,9 +38,11 @@ def make_body(tracer: Tracer, processor: Processor) -> Body:
     spans = [(extent.start, extent.end) for extent in extents]
     own_end = tracer.extent.end
     spans += [run for run in trace.runs if not trace.start <= run[0] < own_end]
+    target = forwards_to(tracer, processor)
     return Body(
         blocks=cut_blocks(tracer),
-        references=trace.references,
+        # How a stub works out where to go is of no interest.
+        references=trace.references if target is None else trace.references[-1:],
         tables=tracer.tables,
         unchecked=tracer.unchecked,
         departures=tracer.departures,
@@ -48,7 +50,7 @@ def make_body(tracer: Tracer, processor: Processor) -> Body:
         data=trace.data,
         claims=merge(spans + trace.data),
         reach=0 if own_end else tracer.reach,
-        forwards_to=forwards_to(tracer, processor),
+        forwards_to=target,
     )
 
 

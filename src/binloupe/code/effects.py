@@ -31,6 +31,8 @@ class Sum(Struct, frozen=True):
 class Scale(Struct, frozen=True):
     value: "Value"
     factor: int
+    signed: bool = False
+    """The value is sign-extended first."""
 
 
 class Mask(Struct, frozen=True):

@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from binloupe.code.body import Body, merge
+from binloupe.code.body import Body
 from binloupe.code.discovery import Discovery
 from binloupe.code.pointers import find_pointers, guess_pointers
 from binloupe.code.processors import processor_for
@@ -45,6 +45,8 @@ def build_index(image: Image, progress: Callable[[float], None] = lambda _: None
             )
         _add_functions(index, discovery)
         index.references += _data_references(space, pointers)
+        if space.has_thumb:
+            index.references = _without_thumb_bits(index.references, starts.thumb)
         taken = {target for _, target, kind, _ in index.references if kind == ADDRESS}
         targets = {reference[1] for reference in index.references}
         index.strings = find_strings(space, sorted(taken), sorted(targets))
@@ -167,5 +169,11 @@ def _data_references(space: Space, pointers: dict[int, int]) -> Iterator[Referen
     for place, value in pointers.items():
         area = space.area_at(place)
         if area is None or not area.is_claimed(place):
-            addr = value & ~1 if space.has_thumb and space.area_at(value) else value
-            yield place, addr, ADDRESS, None
+            yield place, value, ADDRESS, None
+
+
+def _without_thumb_bits(references: list[Reference], functions: set[int]) -> list[Reference]:
+    return [
+        (source, target - 1 if kind == ADDRESS and target - 1 in functions else target, kind, owner)
+        for source, target, kind, owner in references
+    ]

@@ -2,12 +2,13 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable
+from itertools import takewhile
 
-from binloupe.code.body import forwards_to, merge
+from binloupe.code.body import merge
 from binloupe.code.discovery import Discovery
 from binloupe.code.seeds import Modes
 from binloupe.code.space import Area
-from binloupe.code.trace import ADDRESS, CALL
+from binloupe.code.trace import ADDRESS, CALL, NOWHERE, Halt, Trace
 from binloupe.code.tracer import Tracer
 from binloupe.model.index import Exit
 
@@ -22,25 +23,25 @@ class Search:
         self._space, self._starts, self._processor = context.space, context.starts, context.processor
         self._rejected: set[int] = set()
 
-    def _probe(self, area: Area, addr: int, thumb: bool) -> Tracer:
-        tracer = Tracer(self._context, area, addr, thumb, probing=True)
-        for _ in tracer.run():
-            pass
-        return tracer
-
     def stubs(self) -> None:
         """Import stubs lie in rows, between pieces of the lazy-binding code."""
         for area in self._space.areas:
             addr = area.start
-            while area.stubs and addr < area.end:
-                tracer = self._probe(area, addr, False)
-                slot = forwards_to(tracer, self._processor)
-                if slot is not None and not area.start <= slot < area.end:
-                    target_area = self._space.area_at(slot)
-                    if slot in self._space.imports or (target_area and not target_area.stubs):
-                        self._starts.add(addr, "stub")
-                        addr = tracer.trace.runs[0][1] - 1
-                addr = self._processor.skip_padding(area, addr + 1, area.end, False)
+            while (
+                area.stubs and (addr := self._processor.skip_padding(area, addr, area.end, False)) < area.end
+            ):
+                trace = Trace(addr, False)
+                last, end, halt, slot, _ = self._processor.follow(trace, area, addr, NOWHERE, area.end, {})
+                if halt == Halt.LEFT:
+                    # What leads up to the jump may start with the tail of something else.
+                    setup = takewhile(
+                        lambda at: self._processor.prepares_jump(at, False), trace.path(last, 8)
+                    )
+                    start = min(setup, default=last)
+                    host = self._space.area_at(self._space.local_slots.get(slot, slot))
+                    if slot in self._space.imports or (host and not host.stubs):
+                        self._starts.add(self._processor.skip_padding(area, start, last, False), "stub")
+                addr = max(end, addr + 1)
 
     def named(self) -> None:
         """Exports and labels in code may be functions, or data, or places inside a function."""
@@ -140,7 +141,7 @@ class Search:
     def _try(self, area: Area, addr: int, thumb: bool, source: str) -> bool:
         if addr in self._starts or addr % self._space.instruction_alignment(thumb):
             return False
-        if not self._is_plausible(self._probe(area, addr, thumb), source):
+        if not self._is_plausible(Tracer.probe(self._context, area, addr, thumb), source):
             return False
         self._starts.add(addr, source, thumb)
         self._discovery.trace_new()

@@ -1,32 +1,120 @@
-"""Finds `main` in a program without symbols, from the way that its start-up code calls it."""
+"""Finds `main` in a program without symbols, from what its start-up code does with it."""
 
-from bisect import bisect_left
 from collections.abc import Iterator
 
 from binloupe.code.discovery import Discovery
-from binloupe.code.trace import ADDRESS, CALL, JUMP, READ
-from binloupe.model.index import Exit, Reference
+from binloupe.code.effects import Load, Var
+from binloupe.code.slicing import Term
+from binloupe.code.trace import CALL, JUMP
+from binloupe.code.tracer import Tracer
 
-_TAKES_MAIN = ("__libc_start_main", "__uClibc_main", "__libc_init")
 _MAIN_NAMES = ("main", "wmain", "WinMain", "wWinMain")
-_EXITS = ("exit", "_exit", "ExitProcess")
-_WIDE_MARKS = ("__wgetmainargs", "_configure_wide_argv", "GetCommandLineW", "_wcmdln", "__p___wargv")
-_NARROW_MARKS = ("__getmainargs", "_configure_narrow_argv", "GetCommandLineA", "_acmdln", "__p___argv")
-_LONGEST_ENTRY = 40
+_EXITS = ("exit", "_exit", "_o_exit", "ExitProcess")
+_WIDE_START = ("__wgetmainargs", "_configure_wide_argv", "_o__configure_wide_argv")
+_MOST_VISITS = 64
 
 
 def find_main(discovery: Discovery) -> tuple[int, str] | None:
-    """A pointer to the program's main function, and its name."""
-    space = discovery.context.space
-    image = space.image
-    if image.header.type != "executable" or any(symbol.name in _MAIN_NAMES for symbol in image.symbols):
+    """A pointer to the program's main function, and its name. Go's table already names `main.main`."""
+    context = discovery.context
+    image = context.space.image
+    if (
+        any(symbol.name in _MAIN_NAMES for symbol in image.symbols)
+        or "main.main" in context.starts.names.values()
+    ):
         return None
-    if "main.main" in discovery.context.starts.names.values():
+    entries = {entry.kind: entry for entry in reversed(image.entry_points)}
+    if "main" in entries:
+        return entries["main"].addr | entries["main"].thumb, "main"
+    if image.header.type != "executable" or "entry" not in entries:
         return None
-    for entry in image.entry_points:
-        if entry.kind == "main":
-            return entry.addr | entry.thumb, "main"
-    start = next((entry.addr for entry in image.entry_points if entry.kind == "entry"), None)
-    if start is None or start not in discovery.bodies:
+    startup = _Startup(discovery)
+    entry = entries["entry"].addr
+    passed = None if image.header.os == "windows" else startup.passed_to_library(entry)
+    return startup.feeds_exit(entry) if passed is None else (passed, "main")
+
+
+class _Startup:
+    def __init__(self, discovery: Discovery) -> None:
+        self._bodies = discovery.bodies
+        self._context = discovery.context
+        self._space = discovery.context.space
+
+    def _transfers(self, addr: int) -> list[tuple[int, int]]:
+        """The source and target of a function's calls and tail calls."""
+        references = self._bodies[addr].references if addr in self._bodies else []
+        return sorted((source, target) for source, target, kind, _ in references if kind in (CALL, JUMP))
+
+    def _reachable(self, addr: int, depth: int) -> list[int]:
+        """A function or slot and what it calls, nearest first."""
+        found, level = [addr], [addr]
+        for _ in range(depth):
+            callees = dict.fromkeys(target for caller in level for _, target in self._transfers(caller))
+            level = [callee for callee in callees if callee not in found][:_MOST_VISITS]
+            found += level
+        return found
+
+    def _first_arguments(self, addr: int) -> Iterator[tuple[Tracer, int, int, Term]]:
+        """For each call in a function: its source, its target, and what it passes first."""
+        if addr not in self._bodies or (area := self._space.area_at(addr)) is None:
+            return
+        tracer = Tracer.probe(self._context, area, addr, addr in self._context.starts.thumb)
+        for source, target in self._transfers(addr):
+            if source in tracer.trace.came_from:
+                yield (
+                    tracer,
+                    source,
+                    target,
+                    tracer.slicer.resolve(Var(self._context.processor.first_argument), source),
+                )
+
+    def passed_to_library(self, entry: int) -> int | None:
+        """glibc, musl and their kin give `main` to `__libc_start_main`, from the entry or one call down."""
+        for addr in self._reachable(entry, 1):
+            for tracer, _, _, (value, at) in self._first_arguments(addr):
+                pointer = tracer.slicer.constant((value, at))
+                if isinstance(value, Load):
+                    slot = tracer.slicer.constant(tracer.slicer.resolve(value.address, at))
+                    pointer = None if slot is None else self._space.memory.pointer(slot)
+                if pointer is not None and self._space.area_at(pointer):
+                    return self._unwrap(pointer)
         return None
-    return None
+
+    def _unwrap(self, pointer: int) -> int:
+        """glibc for ARM64 passes a stub that lies within `_start`."""
+        area = self._space.area_at(pointer)
+        if (
+            area
+            and not self._space.has_thumb
+            and area.owner(pointer) in {e.addr for e in self._space.image.entry_points}
+        ):
+            tracer = Tracer.probe(self._context, area, pointer, False)
+            if len(tracer.trace.came_from) <= 2 and tracer.departures:
+                return tracer.departures[0][1]
+        return pointer
+
+    def feeds_exit(self, entry: int) -> tuple[int, str] | None:
+        """On Windows the start-up code calls `main` itself, and passes its result to `exit`."""
+        for addr in self._reachable(entry, 3):
+            calls = {
+                source: (tracer, target, term) for tracer, source, target, term in self._first_arguments(addr)
+            }
+            for _, consumer, (value, at) in calls.values():
+                if value == Var(self._context.processor.result) and at in calls and self._exits(consumer):
+                    tracer, main, instance = calls[at]
+                    if main in self._bodies and self._bodies[main].forwards_to not in self._space.imports:
+                        windowed = tracer.slicer.constant(instance) == self._space.image.header.base
+                        name = "w" * self._is_wide(addr) + ("WinMain" if windowed else "main")
+                        return main | (main in self._context.starts.thumb), name
+        return None
+
+    def _imports_reached(self, addr: int, depth: int) -> set[str]:
+        imports = self._space.imports
+        return {imports[callee].name for callee in self._reachable(addr, depth) if callee in imports}
+
+    def _exits(self, addr: int) -> bool:
+        return not self._imports_reached(addr, 4).isdisjoint(_EXITS)
+
+    def _is_wide(self, startup: int) -> bool:
+        imported = any(entry.name in _WIDE_START for entry in self._space.image.imports)
+        return imported or "GetCommandLineW" in self._imports_reached(startup, 1)

@@ -93,7 +93,10 @@ class _Matcher:
             if bytewise and self._checked(term):
                 variables.append((1, term))
             elif isinstance(value, Scale):
-                variables.append((value.factor, resolve(value.value, at)))
+                inner, at = resolve(value.value, at)
+                if value.signed and isinstance(inner, Load):
+                    inner = Load(inner.address, inner.size, signed=True)
+                variables.append((value.factor, (inner, at)))
             elif isinstance(value, Sum) and depth:
                 work += [(resolve(value.left, at), depth - 1), (resolve(value.right, at), depth - 1)]
             elif (number := self._slicer.constant(term)) is not None:

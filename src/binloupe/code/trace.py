@@ -52,6 +52,7 @@ class Trace:
     """The ranges that were decoded."""
     data: list[tuple[int, int]] = field(default_factory=list)
     """The ranges of literals and tables that lie among the code."""
+    literals: set[int] = field(default_factory=set)
     after_call: int = NOWHERE
     """The address after the latest call."""
     returns: bool = False

@@ -73,7 +73,16 @@ class Tracer:
         self.leaders = {start}
         self._computed: list[tuple[int, int, int, Registers]] = []
         self._entries: list[int] = [*self.extent.landing_pads]
+        self._targets: dict[switches.Table, list[int]] = {}
         self._shared = 0
+        """How many of the references have been added to the boundaries."""
+
+    @classmethod
+    def probe(cls, context: Context, area: Area, start: int, thumb: bool) -> "Tracer":
+        """A finished trace that has changed nothing."""
+        tracer = cls(context, area, start, thumb, probing=True)
+        next(tracer.run(), None)
+        return tracer
 
     @cached_property
     def slicer(self) -> Slicer:
@@ -268,7 +277,8 @@ class Tracer:
         if otherwise != NOWHERE and otherwise not in successors:
             successors.append(otherwise)
         trace.exits[jump] = (end, _SWITCH if targets else _UNKNOWN, tuple(successors))
-        trace.pending += [(target, jump, held.copy()) for target in reversed(successors)]
+        self.leaders.update(trace.came_from.keys() & successors)
+        trace.pending += [(t, jump, held.copy()) for t in reversed(successors) if t not in trace.came_from]
         if targets:
             return
         if (trace.holds_slot or trace.knows_own_address) and (slot := self.slicer.slot(jump)) is not None:
@@ -281,8 +291,12 @@ class Tracer:
         if not table.checked and not self._probing:
             context.boundaries.update(reference[1] for reference in trace.references[self._shared :])
             self._shared = len(trace.references)
-        targets = switches.read_targets(self._space, table, self._is_local, context.boundaries)
-        if targets:
+        # An interpreter has one table and a jump through it after every operation.
+        if table not in self._targets:
+            self._targets[table] = switches.read_targets(
+                self._space, table, self._is_local, context.boundaries
+            )
+        if targets := self._targets[table]:
             context.spend(len(targets))
             span = (table.addr, table.addr + len(targets) * table.stride)
             self.tables.append(JumpTable(jump, trace.start, table.addr, table.stride, targets))

@@ -10,8 +10,8 @@ from binloupe.code.trace import ADDRESS, CALL, READ, Registers, Stop, Trace
 
 
 class Processor(ABC):
-    arguments: tuple[Place, ...] = ()
-    """The registers that carry a call's first arguments."""
+    first_argument: Place
+    result: Place
 
     def __init__(self, space: Space) -> None:
         self.space = space

@@ -65,7 +65,7 @@ class X86(Processor):
         self._accesses: dict[int, int] = {}
         self._effects = x86_effects.Effects(space)
         self._got = space.image.tables.get("got", (0, 0))[0] if self._bits == 32 else 0
-        self.arguments = self._effects.arguments
+        self.first_argument, self.result = self._effects.first_argument, Register.RAX
 
     def follow(self, trace: Trace, area: Area, addr: int, previous: int, limit: int, held: Registers) -> Stop:
         decoder = self._decoders[area]

@@ -34,6 +34,7 @@ _GUARDS = {
     ConditionCode.BE: effects.NOT_ABOVE,
     ConditionCode.B: effects.BELOW,
 }
+_TOP_OF_STACK = (Register.RSP, 0)
 _SCRATCH = (Register.RAX, Register.RCX, Register.RDX)
 # `mov reg, [esp]; ret`, and `pop reg`.
 _COPIES_RETURN_ADDRESS = re.compile(rb"\x8b([\x04\x0c\x14\x1c\x2c\x34\x3c])\x24\xc3")
@@ -51,10 +52,8 @@ class Effects:
         self._bits = 8 * space.arch.pointer_size
         self._info = InstructionInfoFactory()
         self._clobbered: dict[tuple[int, int, int], tuple[Place, ...]] = {}
-        self.arguments: tuple[Place, ...] = ()
-        if self._bits == 64:
-            windows = space.image.header.os == "windows"
-            self.arguments = (Register.RCX, Register.RDX) if windows else (Register.RDI, Register.RSI)
+        in_register = Register.RCX if space.image.header.os == "windows" else Register.RDI
+        self.first_argument: Place = in_register if self._bits == 64 else _TOP_OF_STACK
 
     def stores(self, instruction: Instruction) -> bool:
         """Whether an instruction writes to its memory operand."""
@@ -80,6 +79,8 @@ class Effects:
             return Effect()
         if mnemonic == Mnemonic.POP and self._memory.view(instruction.ip - 5, 5) == b"\xe8\0\0\0\0":
             return Effect({FULL[instruction.op0_register]: instruction.ip})
+        if mnemonic == Mnemonic.PUSH:
+            return Effect({_TOP_OF_STACK: self._operand(instruction, 0)})
         if mnemonic == Mnemonic.LEA:
             return Effect({FULL[instruction.op0_register]: self._address(instruction)})
         if mnemonic in _COPIES:
@@ -96,8 +97,9 @@ class Effects:
         return Effect(dict.fromkeys(self._written(instruction)))
 
     def _call(self, call: Instruction) -> Effect:
-        if self._bits == 32 and call.is_call_near and (register := self.own_address_register(call)):
-            return Effect({register: call.next_ip})
+        if self._bits == 32 and call.is_call_near:
+            if register := self.own_address_register(call):
+                return Effect({register: call.next_ip})
         target = self._operand(call, 0) if call.is_call_near_indirect else None
         return Effect(dict.fromkeys((*_SCRATCH, FLAGS)), target=target)
 
