@@ -37,7 +37,7 @@ def make_body(tracer: Tracer, processor: Processor) -> Body:
     extents = [extent for extent in (tracer.extent, *tracer.fragments.values()) if extent.end]
     spans = [(extent.start, extent.end) for extent in extents]
     own_end = tracer.extent.end
-    spans += [run for run in trace.runs if not trace.start <= run[0] < own_end]
+    outside = [span for span in trace.runs + trace.data if not trace.start <= span[0] < own_end]
     target = forwards_to(tracer, processor)
     return Body(
         blocks=cut_blocks(tracer),
@@ -48,7 +48,7 @@ def make_body(tracer: Tracer, processor: Processor) -> Body:
         departures=tracer.departures,
         fragments=sorted(tracer.fragments),
         data=trace.data,
-        claims=merge(spans + trace.data),
+        claims=spans + merge(outside),
         reach=0 if own_end else tracer.reach,
         forwards_to=target,
     )

@@ -3,12 +3,15 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from itertools import chain
+from operator import itemgetter
 
+from binloupe.code import splits
 from binloupe.code.body import Body, make_body
 from binloupe.code.noreturn import returns_by_name
 from binloupe.code.trace import BRANCH, CALL, JUMP
 from binloupe.code.tracer import Context, Steps, Tracer
-from binloupe.model.index import Exit, Reference
+from binloupe.model.index import Reference
 
 _MOST_ROUNDS = 12
 _INFERRED = ("call", "jump")
@@ -25,6 +28,7 @@ class Discovery:
         self._stale: set[int] = set()
         self._overturned: set[int] = set()
         """Functions whose callers were told the wrong thing about whether they return."""
+        self._unreviewed: list[Body] = []
         self._never_cold = {entry.addr for entry in context.space.image.entry_points}
         self._verdicts = self._verdicts_by_name()
         for slot in context.space.imports:
@@ -39,8 +43,7 @@ class Discovery:
         return {addr: verdict for addr, name in names if (verdict := returns_by_name(name)) is not None}
 
     def references(self) -> Iterator[Reference]:
-        for body in self.bodies.values():
-            yield from body.references
+        return chain.from_iterable([body.references for body in self.bodies.values()])
 
     def trace_new(self) -> None:
         """Trace the starts that were added, and all that they lead to."""
@@ -119,9 +122,13 @@ class Discovery:
             if area := self._space.area_at(first):
                 area.claim(first, end, start)
                 self._progress(end - first)
+        self._unreviewed.append(body)
         self._judge(start, tracer.trace.returns)
-        if not tracer.extent.end and (following := self._swallowed(tracer, body)):
-            self._starts.add(following, "jump", tracer.trace.thumb)
+        if not tracer.extent.end:
+            if following := splits.jumped_into(tracer, body, self.context.processor):
+                self._starts.add(following, "jump", tracer.trace.thumb)
+            for following in splits.run_into(tracer, self.context.processor):
+                self._starts.add(following, "prologue", tracer.trace.thumb)
         # A callee that was found on the way may start in what had been traced by then.
         if not tracer.extent.end and tracer.reach > tracer.limit:
             self._stale.add(start)
@@ -135,30 +142,14 @@ class Discovery:
             self._overturned.add(addr)
         right.add(addr)
 
-    def _swallowed(self, tracer: Tracer, body: Body) -> int | None:
-        """A function that was taken for the tail of this one, as this one ends by jumping to it.
-
-        Only plain jumps lead to such a place, and nothing after it leads back. Within one function a compiler
-        would have let one of those jumps fall through.
-        """
-        start, processor = tracer.trace.start, self.context.processor
-        blocks = [block for block in body.blocks if start <= block.start < tracer.limit]
-        lowest, returns_to = tracer.limit, []
-        for block in reversed(blocks):
-            lowest = min([lowest, *(s for s in block.successors if s > start)])
-            returns_to.append(lowest)
-        jumped = branched = start
-        for previous, block, lowest in zip(blocks, blocks[1:], returns_to[-2::-1], strict=False):
-            farthest = max([start, *(s for s in previous.successors if s < tracer.limit)])
-            if previous.exit == Exit.JUMP:
-                jumped = max(jumped, farthest)
-            else:
-                branched = max(branched, farthest)
-            if branched < block.start == jumped <= lowest:
-                apart = block.start > previous.end and block.start % 4 == 0
-                if apart or processor.has_prologue(tracer.area, block.start, tracer.trace.thumb):
-                    return block.start
-        return None
+    def attach(self, owner: int, addr: int, spans: list[tuple[int, int]]) -> None:
+        """Make code part of a function. Its bytes are held until the function is traced again."""
+        self._starts.pieces.setdefault(owner, []).append(addr)
+        self._stale.add(owner)
+        for start, end in spans:
+            if (area := self._space.area_at(start)) and not area.is_claimed(start):
+                area.claim(start, min(end, area.next_claim(start)), owner)
+                self.bodies[owner].claims.append((start, end))
 
     def forget(self, addr: int) -> None:
         """Drop a function's body, so that it can be traced again or removed."""
@@ -196,14 +187,17 @@ class Discovery:
                 for _, target, kind, owner in self.references()
                 if target in overturned and kind <= JUMP and owner is not None
             )
-        self._review_tables()
-        self._review_cold_parts()
+        if self._unreviewed:
+            for body in self._unreviewed:
+                self.context.boundaries.update(map(itemgetter(1), body.references))
+            self._unreviewed = []
+            self._review_tables()
+            self._review_cold_parts()
 
     def _review_tables(self) -> None:
-        guessed = [(span, addr) for addr, body in self.bodies.items() for span in body.unchecked]
+        guessed = [(span, addr) for addr, body in self.bodies.items() for span in set(body.unchecked)]
         if not guessed:
             return
-        self.context.boundaries.update(reference[1] for reference in self.references())
         boundaries = sorted(self.context.boundaries)
         for (start, end), addr in guessed:
             inside = boundaries[bisect_right(boundaries, start) : bisect_right(boundaries, end - 1)]

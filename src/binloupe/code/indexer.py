@@ -1,8 +1,8 @@
 """Builds the index of an image."""
 
 import gc
-from bisect import bisect_right
-from collections.abc import Callable, Iterator
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
 
 from binloupe.code.body import Body
@@ -22,7 +22,7 @@ from binloupe.model.index import Block, Function, Index, Reference
 # An ordinary program is read less than three times over, with every probe and every second look.
 _READINGS = 16
 _SMALL_PROGRAM = 1 << 20
-_MOST_SEARCHES = 4
+_MOST_SEARCHES = 6
 _PROGRESS_STEPS = 32
 
 
@@ -44,7 +44,7 @@ def build_index(image: Image, progress: Callable[[float], None] = lambda _: None
                 "The code overlaps itself so much that tracing was stopped; functions are missing."
             )
         _add_functions(index, discovery)
-        index.references += _data_references(space, pointers)
+        index.references += _data_references(space, pointers, discovery.bodies)
         if space.has_thumb:
             index.references = _without_thumb_bits(index.references, starts.thumb)
         taken = {target for _, target, kind, _ in index.references if kind == ADDRESS}
@@ -62,6 +62,10 @@ def _collector_paused() -> Iterator[None]:
     try:
         yield
     finally:
+        if not gc.get_freeze_count():
+            # This moves them to the oldest generation, or else the next allocation would have them all visited.
+            gc.freeze()
+            gc.unfreeze()
         if was_enabled:
             gc.enable()
 
@@ -87,18 +91,18 @@ def _find_functions(discovery: Discovery, pointers: dict[int, int]) -> None:
     search.named()
     discovery.trace_orphans()
     for _ in range(_MOST_SEARCHES):
-        known = len(starts.sources)
+        known = len(starts.sources) + len(starts.pieces)
         search.pointed_to(pointers)
         discovery.settle()
-        if not space.image.relocatable:
-            for area in space.areas:
-                for start, end in area.gaps():
-                    if end - start >= 2 * space.arch.pointer_size and space.image.header.format == "raw":
-                        pointers |= guess_pointers(space, start, end)
+        if space.image.header.format == "raw":
+            # Its data is whatever has not turned out to be code.
+            for start, end in [gap for area in space.areas for gap in area.gaps()]:
+                pointers |= guess_pointers(space, start, end)
+            search.pointed_to(pointers)
         search.gaps()
         discovery.trace_orphans()
         discovery.settle()
-        if len(starts.sources) == known:
+        if len(starts.sources) + len(starts.pieces) == known:
             break
     discovery.drop_unreferenced()
     if main := find_main(discovery):
@@ -164,12 +168,16 @@ def _size(addr: int, blocks: list[Block], body: Body, discovery: Discovery) -> i
     return max(blocks[position - 1].end - addr, 1) if position else 1
 
 
-def _data_references(space: Space, pointers: dict[int, int]) -> Iterator[Reference]:
+def _data_references(space: Space, pointers: dict[int, int], functions: Container[int]) -> list[Reference]:
     """Relocations inside instructions are left out: the instructions make those references themselves."""
-    for place, value in pointers.items():
-        area = space.area_at(place)
-        if area is None or not area.is_claimed(place):
-            yield place, value, ADDRESS, None
+    places = sorted(pointers)
+    traced = {
+        place
+        for area in space.areas
+        for place in places[bisect_left(places, area.start) : bisect_left(places, area.end)]
+        if area.is_claimed(place) and area.owner(place) in functions
+    }
+    return [(place, pointers[place], ADDRESS, None) for place in places if place not in traced]
 
 
 def _without_thumb_bits(references: list[Reference], functions: set[int]) -> list[Reference]:

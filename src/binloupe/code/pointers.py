@@ -18,6 +18,8 @@ _TABLES = (
     ".pdata",
     ".rsrc",
     ".ARM.ex",
+    ".debug",
+    ".zdebug",
 )
 _LOWEST_GUESS = 0x1000
 
@@ -35,12 +37,15 @@ def data_regions(image: Image) -> list[Region]:
 def find_pointers(space: Space) -> dict[int, int]:
     """By their places: those that relocations name, and without relocations every word that could be one."""
     image = space.image
-    found = {place: value for place, value in image.pointers.items() if value in space.memory}
+    low, high = space.low, space.high
+    found = {place: value for place, value in image.pointers.items() if low <= value < high}
     if not image.relocatable:
         for region in data_regions(image):
             if not space.area_at(region.start) and not region.name.startswith(_TABLES):
                 found |= guess_pointers(space, region.start, region.end)
-    return {place: value for place, value in found.items() if place not in space.imports}
+    for slot in space.imports:
+        found.pop(slot, None)
+    return found
 
 
 def guess_pointers(space: Space, start: int, end: int) -> dict[int, int]:

@@ -8,12 +8,13 @@ from binloupe.code.body import merge
 from binloupe.code.discovery import Discovery
 from binloupe.code.seeds import Modes
 from binloupe.code.space import Area
+from binloupe.code.starts import FUNCTION_ALIGNMENT
 from binloupe.code.trace import ADDRESS, CALL, NOWHERE, Halt, Trace
 from binloupe.code.tracer import Tracer
 from binloupe.model.index import Exit
 
-_FUNCTION_ALIGNMENT = 16
 _SURE_LENGTH = 8
+_NAMED = ("export", "symbol")
 
 
 class Search:
@@ -22,6 +23,9 @@ class Search:
         self._context = context = discovery.context
         self._space, self._starts, self._processor = context.space, context.starts, context.processor
         self._rejected: set[int] = set()
+        """Places in gaps that were tried."""
+        self._refused: set[int] = set()
+        """Pointers that were tried."""
 
     def stubs(self) -> None:
         """Import stubs lie in rows, between pieces of the lazy-binding code."""
@@ -65,11 +69,11 @@ class Search:
         table_starts = [start for start, _ in tables]
         takers = {target: owner for _, target, kind, owner in self._discovery.references() if kind == ADDRESS}
         values = set(takers)
-        for place, value in pointers.items():
+        for place, value in self._space.in_code(pointers).items():
             position = bisect_right(table_starts, place) - 1
-            if (position < 0 or place >= tables[position][1]) and self._space.area_at(value):
+            if position < 0 or place >= tables[position][1]:
                 values.add(value)
-        for pointer in sorted(values - self._rejected):
+        for pointer in sorted(values.difference(self._refused, self._starts.sources)):
             addr, thumb = self._space.split_mode(pointer)
             area = self._space.area_at(addr)
             if area is None or area.stubs or addr in self._starts or self._starts.extent_around(addr):
@@ -80,7 +84,7 @@ class Search:
             ):
                 continue
             if not self._try(area, addr, thumb, "pointer"):
-                self._rejected.add(pointer)
+                self._refused.add(pointer)
 
     def _stands_apart(self, area: Area, owner: int | None, addr: int) -> bool:
         """Whether traced code is only reached by tail calls, or by running on after a call."""
@@ -97,7 +101,7 @@ class Search:
             return False
         is_case = any(addr in table.targets for table in body.tables)
         return not is_case and (
-            addr % _FUNCTION_ALIGNMENT == 0 or self._processor.has_prologue(area, addr, thumb)
+            addr % FUNCTION_ALIGNMENT == 0 or self._processor.has_prologue(area, addr, thumb)
         )
 
     def gaps(self) -> None:
@@ -113,21 +117,43 @@ class Search:
                 addr = self._fill(area, addr, end, modes)
 
     def _fill(self, area: Area, addr: int, end: int, modes: Modes) -> int:
-        """Find the first function in a gap. Returns where to go on from."""
+        """Find the first code in a gap. Returns where to go on from."""
         processor = self._processor
-        addr = processor.skip_padding(area, addr, end, self._space.has_thumb)
-        if addr < end and addr not in self._rejected:
-            thumb = modes.guess(addr)
+        first = processor.skip_padding(area, addr, end, self._space.has_thumb)
+        if first >= end:
+            return end
+        if first not in self._rejected:
+            self._rejected.add(first)
+            thumb = modes.guess(first)
             if self._try(
-                area, addr, thumb, "prologue" if processor.has_prologue(area, addr, thumb) else "gap"
+                area, first, thumb, "prologue" if processor.has_prologue(area, first, thumb) else "gap"
             ):
-                return addr + 1
-            self._rejected.add(addr)
-        for addr, thumb in self._prologues(area, addr + 1, end):  # noqa: B020
-            if addr not in self._rejected and self._try(area, addr, thumb, "prologue"):
-                return addr + 1
-            self._rejected.add(addr)
+                return first + 1
+        for start, thumb in self._prologues(area, first + 1, end):
+            if start not in self._rejected and self._try(area, start, thumb, "prologue"):
+                return start + 1
+            self._rejected.add(start)
         return end
+
+    def _owner_of_piece(self, tracer: Tracer, source: str) -> int | None:
+        """The function that code is part of, if it cannot be one itself: a handler, or a case of a switch."""
+        trace, area, starts = tracer.trace, tracer.area, self._starts
+        before = area.previous_start(trace.start)
+        hosts = [
+            host.owner(target)
+            for _, target in tracer.departures
+            if target not in starts and (host := self._space.area_at(target)) and host.is_claimed(target)
+        ]
+        misaligned = starts.is_misaligned(trace.start)
+        if self._processor.has_prologue(area, trace.start, trace.thumb):
+            is_piece = misaligned and bool(hosts)
+        else:
+            rejoins = before in hosts or (bool(hosts) and trace.start % FUNCTION_ALIGNMENT != 0)
+            is_piece = rejoins or (misaligned and source == "gap")
+        if not is_piece and not self._processor.needs_frame(area, trace.start, trace.thumb):
+            return None
+        owner = before if before in hosts or not hosts else hosts[0]
+        return owner if owner in self._discovery.bodies and (owner in starts.thumb) == trace.thumb else None
 
     def _prologues(self, area: Area, addr: int, end: int) -> Iterable[tuple[int, bool]]:
         for thumb in (True, False) if self._space.has_thumb else (False,):
@@ -139,37 +165,48 @@ class Search:
                     yield area.start + match.start(), thumb
 
     def _try(self, area: Area, addr: int, thumb: bool, source: str) -> bool:
+        """Take what is at an address as a function or as a piece of one, if it is either."""
         if addr in self._starts or addr % self._space.instruction_alignment(thumb):
             return False
-        if not self._is_plausible(Tracer.probe(self._context, area, addr, thumb), source):
+        tracer = Tracer.probe(self._context, area, addr, thumb)
+        if not self._is_code(tracer):
             return False
+        if source not in _NAMED:
+            if (owner := self._owner_of_piece(tracer, source)) is not None:
+                if not area.is_claimed(addr):
+                    self._discovery.attach(owner, addr, merge(tracer.trace.runs + tracer.trace.data))
+                return True
+            if not self._is_function(tracer, source):
+                return False
         self._starts.add(addr, source, thumb)
         self._discovery.trace_new()
         return True
 
-    def _is_plausible(self, tracer: Tracer, source: str) -> bool:
+    def _is_code(self, tracer: Tracer) -> bool:
         trace, area, space = tracer.trace, tracer.area, self._space
-        if tracer.failed or trace.oddities:
+        if tracer.failed or trace.oddities or not trace.came_from:
             return False
+        if not all(target in space.memory for _, target in tracer.departures):
+            return False
+        free_end = area.next_claim(trace.start)
+        if area.is_claimed(trace.start) or free_end in trace.came_from:
+            return True
+        return not any(start < free_end < end for start, end in trace.runs)
+
+    def _is_function(self, tracer: Tracer, source: str) -> bool:
+        trace, space = tracer.trace, self._space
         calls = [target for _, target, kind, _ in trace.references if kind == CALL]
-        for target in calls + [target for _, target in tracer.departures]:
-            if target in self._starts or target in space.imports:
-                continue
-            host = space.area_at(target)
-            if host is None and target not in space.memory:
-                return False
-            # Code that jumps into the middle of a function is a piece of that function.
-            if host and host.is_claimed(target) and source not in ("export", "symbol"):
-                return False
-        if source in ("export", "symbol"):
+        has_prologue = self._processor.has_prologue
+        if not has_prologue(tracer.area, trace.start, trace.thumb):
+            for target in calls + [target for _, target in tracer.departures]:
+                host = (
+                    None
+                    if target in self._starts or target % FUNCTION_ALIGNMENT == 0
+                    else space.area_at(target)
+                )
+                if host and host.is_claimed(target) and not has_prologue(host, target, trace.thumb):
+                    return False
+        if source == "pointer" or calls:
             return True
-        if not area.is_claimed(trace.start):
-            free_end = area.next_claim(trace.start)
-            if any(start < free_end < end for start, end in trace.runs):
-                return False
-        if source == "pointer":
-            return True
-        if tracer.fell_out >= 0 and not calls:
-            return False
         only_traps = all(kind == Exit.STOP for _, kind, _ in trace.exits.values())
-        return bool(calls) or not only_traps or len(trace.came_from) >= _SURE_LENGTH
+        return tracer.fell_out == NOWHERE and (not only_traps or len(trace.came_from) >= _SURE_LENGTH)

@@ -108,9 +108,7 @@ class Modes:
         if addr % 4:
             return True
         # Nearly all ARM instructions are unconditional, which shows in their top four bits.
-        tops = area.code[addr - area.start + 3 : addr - area.start + 12 : 4]
-        if all(top >> 4 == 0xE for top in tops) and self._processor.has_prologue(area, addr, False):
+        tops = [top >> 4 == 0xE for top in area.code[addr - area.start + 3 : addr - area.start + 16 : 4]]
+        if any(tops[:1]) and (sum(tops) >= 3 or self._processor.has_prologue(area, addr, False)):
             return False
-        if self._processor.has_prologue(area, addr, True):
-            return True
-        return self._usual and not all(0xE0 <= top <= 0xE5 for top in tops[:2])
+        return self._usual or not any(tops[:1]) or self._processor.has_prologue(area, addr, True)

@@ -48,14 +48,21 @@ class Area:
         return None if found < 0 else self.start + found
 
     def claim(self, start: int, end: int, owner: int) -> None:
-        size = min(end, self.end) - start
-        self._claims[start - self.start : start - self.start + size] = b"\2".ljust(size, b"\1")
+        """Take a range, as far as the next function start, from whoever had it."""
+        end = min(end, self.next_start(start))
+        first, stop = start - self.start, end - self.start
+        if end < self.end and self._claims[stop] == _CLAIMED and (other := self.owner(end)) is not None:
+            self._claims[stop], self._owners[end] = _CLAIM_START, other
+        self._claims[first:stop] = b"\2".ljust(stop - first, b"\1")
         self._owners[start] = owner
 
     def release(self, start: int, end: int, owner: int) -> None:
-        if self._owners.get(start) == owner:
-            size = min(end, self.end) - start
-            self._claims[start - self.start : start - self.start + size] = bytes(size)
+        """Give up whatever the owner still has of a range."""
+        while (start := self.next_claim(start)) < min(end, self.end):
+            stop = self.next_claim(start + 1)
+            if self._owners[start] == owner:
+                self._claims[start - self.start : stop - self.start] = bytes(stop - start)
+            start = stop
 
     def is_claimed(self, addr: int) -> bool:
         return self._claims[addr - self.start] != _FREE
@@ -95,19 +102,30 @@ class Space:
         self.imports = {entry.addr: entry for entry in image.imports if entry.addr is not None}
         tables = [s for s in image.sections if s.name.endswith(_SLOT_SECTIONS)][: len(_SLOT_SECTIONS)]
         self.local_slots = {
-            place: value
+            place: image.pointers[place]
             for table in tables
-            for place, value in image.pointers.items()
-            if table.start <= place < table.end and place not in self.imports
+            for place in range(table.start, table.start + table.file_size, self.memory.pointer_size)
+            if place in image.pointers and place not in self.imports
         }
         """Slots through which the program reaches its own functions and variables, with their values."""
-        self._relocated = {value for place, value in image.pointers.items() if self.area_at(place)}
+        self._code = range(self.areas[0].start, self.areas[-1].end) if self.areas else range(0)
+        first, last = self._code.start, self._code.stop
+        self._relocated = {
+            v for place, v in image.pointers.items() if first <= place < last and self.area_at(place)
+        }
         self.absolute = not image.relocatable or bool(self._relocated)
         """Whether code can hold absolute addresses."""
 
     def area_at(self, addr: int) -> Area | None:
         position = bisect_right(self._area_starts, addr) - 1
         return self.areas[position] if position >= 0 and addr < self.areas[position].end else None
+
+    def in_code(self, pointers: dict[int, int]) -> dict[int, int]:
+        """Those of some pointers, given by their places, that lead to code."""
+        first, last = self._code.start, self._code.stop
+        return {
+            place: value for place, value in pointers.items() if first <= value < last and self.area_at(value)
+        }
 
     def is_address(self, value: int) -> bool:
         """Whether a number that the code holds is an address."""

@@ -10,6 +10,7 @@ SOURCES = (
     *("call", "pointer", "jump", "base", "prologue", "gap"),
 )
 """Kinds of evidence for a start, strongest first."""
+FUNCTION_ALIGNMENT = 16
 _RANK = {source: rank for rank, source in enumerate(SOURCES)}
 
 
@@ -25,9 +26,12 @@ class Starts:
         """Code that belongs to whichever function jumps to it."""
         self.parts: dict[int, list[int]] = {}
         """For a function, the fragments that the file says are its own."""
+        self.pieces: dict[int, list[int]] = {}
+        """For a function, code that was found in a gap and is reached in some way that cannot be traced."""
         self.fresh: list[int] = []
         """Starts added since the list was last emptied."""
         self._sized: list[int] = []
+        self._sure = self._aligned = 0
 
     def __contains__(self, addr: int) -> bool:
         return addr in self.sources
@@ -44,9 +48,16 @@ class Starts:
         area.mark_start(addr)
         self.sources[addr] = source
         self.fresh.append(addr)
+        if source in ("symbol", "call"):
+            self._sure += 1
+            self._aligned += addr % FUNCTION_ALIGNMENT == 0
         if thumb:
             self.thumb.add(addr)
         return True
+
+    def is_misaligned(self, addr: int) -> bool:
+        """Whether a function here would break the habit of this program's compiler."""
+        return addr % FUNCTION_ALIGNMENT != 0 and self._sure >= 32 and self._aligned > 0.85 * self._sure
 
     def remove(self, addr: int) -> None:
         if self.sources.pop(addr, None) and (area := self._space.area_at(addr)):

@@ -7,11 +7,13 @@ from binloupe.code.effects import Load, Var
 from binloupe.code.slicing import Term
 from binloupe.code.trace import CALL, JUMP
 from binloupe.code.tracer import Tracer
+from binloupe.model.image import Arch
 
 _MAIN_NAMES = ("main", "wmain", "WinMain", "wWinMain")
 _EXITS = ("exit", "_exit", "_o_exit", "ExitProcess")
 _WIDE_START = ("__wgetmainargs", "_configure_wide_argv", "_o__configure_wide_argv")
 _MOST_VISITS = 64
+_ENTRY_SIZE = 64
 
 
 def find_main(discovery: Discovery) -> tuple[int, str] | None:
@@ -77,17 +79,13 @@ class _Startup:
                     slot = tracer.slicer.constant(tracer.slicer.resolve(value.address, at))
                     pointer = None if slot is None else self._space.memory.pointer(slot)
                 if pointer is not None and self._space.area_at(pointer):
-                    return self._unwrap(pointer)
+                    return self._unwrap(pointer, entry)
         return None
 
-    def _unwrap(self, pointer: int) -> int:
+    def _unwrap(self, pointer: int, entry: int) -> int:
         """glibc for ARM64 passes a stub that lies within `_start`."""
         area = self._space.area_at(pointer)
-        if (
-            area
-            and not self._space.has_thumb
-            and area.owner(pointer) in {e.addr for e in self._space.image.entry_points}
-        ):
+        if area and self._space.arch is Arch.ARM64 and 0 < pointer - entry < _ENTRY_SIZE:
             tracer = Tracer.probe(self._context, area, pointer, False)
             if len(tracer.trace.came_from) <= 2 and tracer.departures:
                 return tracer.departures[0][1]
@@ -99,7 +97,8 @@ class _Startup:
             calls = {
                 source: (tracer, target, term) for tracer, source, target, term in self._first_arguments(addr)
             }
-            for _, consumer, (value, at) in calls.values():
+            # Initialisers come first, and their error codes lead to an exit too.
+            for _, consumer, (value, at) in reversed(calls.values()):
                 if value == Var(self._context.processor.result) and at in calls and self._exits(consumer):
                     tracer, main, instance = calls[at]
                     if main in self._bodies and self._bodies[main].forwards_to not in self._space.imports:

@@ -16,7 +16,16 @@ _SHORTEST_IN_CODE = 6
 _LONGEST = 1 << 16
 # Tables for the loader and the unwinder, in which any text is chance.
 _NO_TEXT = (".eh_fram", ".rel.", ".rela.", ".reloc", ".pdata", ".gnu.hash", ".hash", ".dynsym", ".ARM.ex")
-_NO_TEXT += ("__eh_frame", "__unwind_info", ".gcc_except_table", "__gcc_except_tab", ".got", ".gnu.version")
+_NO_TEXT += (
+    ".debug",
+    ".zdebug",
+    "__eh_frame",
+    "__unwind_info",
+    ".gcc_except_table",
+    "__gcc_except_tab",
+    ".got",
+    ".gnu.version",
+)
 
 _ASCII = rb"[\t\n\r\x1b\x20-\x7e]"
 _MULTIBYTE = (
@@ -25,6 +34,7 @@ _MULTIBYTE = (
 )
 _UTF8 = re.compile(rb"(?:%b++|%b)++" % (_ASCII, _MULTIBYTE))
 _PLAIN = re.compile(rb"%b{%d,}" % (_ASCII, _SHORTEST))
+_MAY_BE_TEXT = re.compile(rb"%b(?:%b{5}|(?:\0%b){3})" % (_ASCII, _ASCII, _ASCII))
 _SHORT = re.compile(rb"%b{1,%d}(?=\0)" % (_ASCII, _SHORTEST - 1))
 _WIDE = re.compile(rb"(?:%b\0|[\xa0-\xff]\0|[\0-\xff][\x01\x03\x04])++" % _ASCII)
 _ANY_WIDE = re.compile(rb"(?:%b\0|[\xa0-\xff]\0|[\0-\xff][\x01-\xff]){2,512}+(?=\0\0)" % _ASCII)
@@ -49,7 +59,11 @@ def find_strings(space: Space, taken: Sequence[int], targets: Sequence[int]) -> 
     for region in regions:
         area = space.area_at(region.start)
         for start, end in area.gaps() if area else [(region.start, region.end)]:
-            if end - start > 1:
+            if end - start > 1 and (
+                not area
+                or _MAY_BE_TEXT.search(area.code, start - area.start, end - area.start)
+                or _between(taken, start, end)
+            ):
                 scanner = _Scanner(
                     start, bytes(space.memory.view(start, end - start)), in_code=area is not None
                 )
@@ -81,8 +95,6 @@ class _Scanner:
         self._in_code = in_code
 
     def scan(self, taken: Sequence[int], targets: set[int], packed: bool) -> list[String]:
-        if not taken and not _PLAIN.search(self._data) and self._data.count(0) < _SHORTEST:
-            return []
         base = self._base
         codes = np.frombuffer(self._data, np.uint8)
         found = [*self._narrow(codes), *self._wide(codes, targets)]

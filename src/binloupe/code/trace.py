@@ -53,8 +53,8 @@ class Trace:
     data: list[tuple[int, int]] = field(default_factory=list)
     """The ranges of literals and tables that lie among the code."""
     literals: set[int] = field(default_factory=set)
-    after_call: int = NOWHERE
-    """The address after the latest call."""
+    call_ends: list[int] = field(default_factory=list)
+    """The address after each call."""
     returns: bool = False
     oddities: int = 0
     """How many instructions were seen that compilers do not emit."""
@@ -62,6 +62,10 @@ class Trace:
     """A register was loaded from a slot, so calls through registers are worth resolving."""
     knows_own_address: bool = False
     """It is 32-bit x86 code that finds its data relative to itself."""
+
+    @property
+    def after_call(self) -> int:
+        return self.call_ends[-1] if self.call_ends else NOWHERE
 
     def path(self, addr: int, steps: int) -> Iterator[int]:
         """Instructions that lead to one, nearest first."""

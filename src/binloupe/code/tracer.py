@@ -3,6 +3,7 @@
 from collections.abc import Generator
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from heapq import heappop, heappush
 
 from binloupe.code import switches
 from binloupe.code.processors import Processor
@@ -72,7 +73,7 @@ class Tracer:
         """The instruction after which it runs on into other code, with no jump."""
         self.leaders = {start}
         self._computed: list[tuple[int, int, int, Registers]] = []
-        self._entries: list[int] = [*self.extent.landing_pads]
+        self._entries: list[int] = [*self.extent.landing_pads, *self._starts.pieces.get(start, ())]
         self._targets: dict[switches.Table, list[int]] = {}
         self._shared = 0
         """How many of the references have been added to the boundaries."""
@@ -210,9 +211,15 @@ class Tracer:
             nearby = not self.trace.start <= source < self.limit and (
                 area.start <= source < area.end and area.next_start(source) == area.next_start(addr)
             )
-            if not conditional and not nearby:
+            if not (conditional or nearby or self._is_no_entry(area, addr)):
                 return None
         return area, area.next_start(addr)
+
+    def _is_no_entry(self, area: Area, addr: int) -> bool:
+        processor, thumb = self._context.processor, self.trace.thumb
+        if self._starts.is_misaligned(addr) and not processor.has_prologue(area, addr, thumb):
+            return not self.extent.end
+        return processor.needs_frame(area, addr, thumb)
 
     def _adopt(self, extent: Extent) -> bool:
         start, own = extent.start, self.trace.start
@@ -310,30 +317,25 @@ class Tracer:
     def _explore_holes(self) -> Steps:
         """Trace what a table says is the function's but no known path reaches, such as exception handlers."""
         trace = self.trace
-        extents = [self.extent, *self.fragments.values()] if self.extent.end else self.fragments.values()
-        for extent in list(extents):
+        for extent in [self.extent] * bool(self.extent.end) + [*self.fragments.values()]:
             area = self._space.area_at(extent.start)
             assert area is not None
-            end = min(extent.end, area.next_start(extent.start))
-            taken = bytearray(end - extent.start)
-            runs = data = hole = 0
-            while True:
-                for first, stop in trace.runs[runs:] + trace.data[data:]:
-                    if extent.start <= first < end:
-                        taken[first - extent.start : min(stop, end) - extent.start] = b"\1" * (
-                            min(stop, end) - first
-                        )
-                runs, data = len(trace.runs), len(trace.data)
-                if (hole := taken.find(0, hole)) < 0:
-                    break
-                hole_end = taken.find(1, hole) % (len(taken) + 1)
-                addr = self._skip_padding(area, extent.start + hole, extent.start + hole_end)
-                if addr < extent.start + hole_end and self._is_code(area, addr, extent.start + hole_end):
+            addr, end = extent.start, min(extent.end, area.next_start(extent.start))
+            taken = sorted([*trace.runs, *trace.data, (end, end)])
+            while addr < end:
+                first, stop = heappop(taken)
+                hole_end = min(first, end)
+                while addr < hole_end and (addr := self._skip_padding(area, addr, hole_end)) < hole_end:
+                    if addr in trace.came_from or not self._is_code(area, addr, hole_end):
+                        break
+                    runs, data = len(trace.runs), len(trace.data)
                     self._entries.append(addr)
                     yield from self._explore()
-                    hole = addr - extent.start + 1
-                else:
-                    hole = hole_end
+                    for span in [(first, stop), *trace.runs[runs:], *trace.data[data:]]:
+                        heappush(taken, span)
+                    first, stop = heappop(taken)
+                    hole_end = min(first, end)
+                addr = max(addr, stop)
 
     def _is_code(self, area: Area, addr: int, limit: int) -> bool:
         """Whether the start of a hole decodes cleanly, up to a jump or exactly to the end of the hole."""

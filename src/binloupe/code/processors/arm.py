@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import capstone
 
 from binloupe.code.effects import Effect, Load, Mask, Scale, Sum, Value, Var
-from binloupe.code.processors.arm_effects import ALIGNED_PC, IP, LR, PC, SCRATCH, Operation, parse
+from binloupe.code.processors.arm_effects import ALIGNED_PC, IP, LR, PC, SCRATCH, SP, Operation, parse
 from binloupe.code.processors.base import Processor
 from binloupe.code.space import Area, Space
 from binloupe.code.trace import ADDRESS, BRANCH, CALL, NOWHERE, READ, WRITE, Halt, Registers, Stop, Trace
@@ -14,6 +14,7 @@ from binloupe.code.trace import ADDRESS, BRANCH, CALL, NOWHERE, READ, WRITE, Hal
 _WORD = 0xFFFF_FFFF
 # Runs are short, and whatever Capstone decodes past the end of one is wasted.
 _WINDOW = 48
+_RECENT = 32
 _LOWEST_BASE = 0x400
 _PADDING = {
     True: re.compile(
@@ -30,6 +31,8 @@ _PROLOGUES = {
 
 class Arm(Processor):
     first_argument = result = 0
+    stack_pointer = SP
+    preserved = frozenset(range(4, 12))
 
     def __init__(self, space: Space) -> None:
         super().__init__(space)
@@ -92,6 +95,10 @@ class Arm(Processor):
             if result is None:
                 held.pop(place, None)
                 continue
+            if value == Sum(Var(place), Var(PC)) or value == Sum(Var(PC), Var(place)):
+                # The literal was an offset, however much it looked like an address.
+                recent = trace.references[-_RECENT:]
+                trace.references[-_RECENT:] = [r for r in recent if r[1:3] != (held[place], ADDRESS)]
             held[place] = result
             if isinstance(value, Sum):
                 relative = any(side in (Var(PC), Var(ALIGNED_PC)) for side in (value.left, value.right))
@@ -149,7 +156,7 @@ class Arm(Processor):
         for register in SCRATCH:
             held.pop(register, None)
         if not operation.conditional:
-            trace.after_call = end
+            trace.call_ends.append(end)
         if value is None or (not isinstance(target, int) and value >= 0 and not self.space.area_at(value)):
             return None
         if value < 0:

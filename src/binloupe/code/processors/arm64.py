@@ -55,6 +55,8 @@ _PROLOGUE = re.compile(
 
 class Arm64(Processor):
     first_argument = result = 0
+    stack_pointer = 31
+    preserved = frozenset(_PRESERVED)
 
     def __init__(self, space: Space) -> None:
         super().__init__(space)
@@ -87,7 +89,7 @@ class Arm64(Processor):
                 trace.pending.append((target, previous, held.copy()))
             elif role == _CALL:
                 target = previous + 4 * field(word, 0, 26)
-                trace.after_call = addr
+                trace.call_ends.append(addr)
                 held = held and {
                     register: value for register, value in held.items() if register in _PRESERVED
                 }
@@ -178,7 +180,7 @@ class Arm64(Processor):
             if value is not None and (value < 0 or register in _VENEER_REGISTERS):
                 return Halt.LEFT, ~value if value < 0 else value
             return Halt.COMPUTED, NOWHERE
-        trace.after_call = addr + 4
+        trace.call_ends.append(addr + 4)
         for scratch in [register for register in held if register not in _PRESERVED]:
             del held[scratch]
         if value is not None and ~value in self.space.imports:

@@ -60,7 +60,7 @@ def _add_or_subtract(word: int) -> Effect:
         result.writes[FLAGS] = Compare(left, right) if subtracts and right is not None else None
     if subtracts:
         right = -right if isinstance(right, int) else None
-    if word & 31 != _STACK:
+    if word & 31 != _STACK or not sets_flags:
         result.writes[word & 31] = None if right is None else Sum(left, right)
     return result
 
@@ -89,12 +89,13 @@ def _other_result(word: int, addr: int) -> Value | None:
 def _memory(word: int, addr: int) -> Effect:
     register, base = word & 31, word >> 5 & 31
     if word >> 26 & 1:
-        return Effect()
+        return Effect({base: None} if word & 0x3A80_0000 == 0x2880_0000 else {})
     if word & 0x3B00_0000 == 0x1800_0000:
         return Effect({register: Load(addr + 4 * field(word, 5, 19), 8 if word >> 30 == 1 else 4)})
     if word >> 27 & 7 != 7:
         loaded = (register, word >> 10 & 31) if word >> 27 & 7 == 5 else (register,)
-        return Effect(dict.fromkeys(loaded)) if word >> 22 & 1 else Effect()
+        stepped = (base,) if word >> 27 & 7 == 5 and word >> 23 & 1 else ()
+        return Effect(dict.fromkeys((*loaded, *stepped) if word >> 22 & 1 else stepped))
     size, operation = 1 << (word >> 30), word >> 22 & 3
     offset: Value
     if word >> 24 & 1:

@@ -62,7 +62,7 @@ def parse(mnemonic: str, text: str) -> Operation:
     operation = _parse_known(name, text, operands, first)
     if match[3] and FLAGS not in operation.effect.writes:
         operation.effect.writes[FLAGS] = None
-    if operation.flow in ("jump", "indirect jump"):
+    if operation.flow in ("jump", "indirect jump", "return"):
         operation.effect.guard = _GUARDS.get(condition or "")
     return operation._replace(conditional=bool(condition) or name.startswith("cb"))
 
@@ -84,8 +84,8 @@ def _parse_known(name: str, text: str, operands: list[str], first: int | None) -
         return Operation("return" if PC in loaded else "on", Effect(dict.fromkeys(loaded)))
     if memory := _MEMORY.search(text):
         return _memory(name, first, operands, memory)
-    if first is None or name in ("push", "nop"):
-        return Operation("on", Effect())
+    if first is None:
+        return Operation("on", Effect({SP: None} if name == "push" else {}))
     if name == "bx":
         return _assign(PC, Var(first))
     if name in ("cmp", "cmn", "tst", "teq"):

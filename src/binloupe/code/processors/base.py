@@ -3,15 +3,21 @@
 import re
 from abc import ABC, abstractmethod
 
-from binloupe.code.effects import Effect, Place
+from binloupe.code.effects import Effect, Place, Var
 from binloupe.code.slicing import Slicer
 from binloupe.code.space import Area, Space
-from binloupe.code.trace import ADDRESS, CALL, READ, Registers, Stop, Trace
+from binloupe.code.trace import ADDRESS, CALL, NOWHERE, READ, Registers, Stop, Trace
+
+_OPENING = 48
 
 
 class Processor(ABC):
     first_argument: Place
     result: Place
+    stack_pointer: Place
+    calls_need_frame = True
+    preserved: frozenset[Place]
+    """What a function may only change once it has made a frame."""
 
     def __init__(self, space: Space) -> None:
         self.space = space
@@ -48,6 +54,26 @@ class Processor(ABC):
 
     def has_prologue(self, area: Area, addr: int, thumb: bool) -> bool:
         return self.prologue(thumb).match(area.code, addr - area.start) is not None
+
+    def needs_frame(self, area: Area, addr: int, thumb: bool) -> bool:
+        """Whether code takes a stack frame for granted, as landing pads and cold parts do and functions cannot."""
+        trial = Trace(addr, thumb)
+        self.follow(trial, area, addr, NOWHERE, min(addr + _OPENING, area.end), {})
+        calls = {source for source, _, kind, _ in trial.references if kind == CALL}
+        # The unwinder hands the exception to a landing pad where a call would leave its result.
+        handed_over = self.result != self.first_argument
+        for at in trial.came_from:
+            writes = self.effect(at, thumb).writes
+            if at in calls:
+                return self.calls_need_frame
+            if not self.preserved.isdisjoint(writes):
+                return True
+            if self.stack_pointer in writes:
+                return False
+            if handed_over and Var(self.result) in writes.values():
+                return True
+            handed_over &= self.result not in writes
+        return False
 
     def refer(self, trace: Trace, source: int, target: int, kind: int) -> None:
         """Note a reference to data. Reading one of the program's own slots takes the address in it."""

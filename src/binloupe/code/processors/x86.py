@@ -66,6 +66,10 @@ class X86(Processor):
         self._effects = x86_effects.Effects(space)
         self._got = space.image.tables.get("got", (0, 0))[0] if self._bits == 32 else 0
         self.first_argument, self.result = self._effects.first_argument, Register.RAX
+        self.stack_pointer = Register.RSP
+        self.calls_need_frame = self._bits == 64
+        others = (Register.RSI, Register.RDI) if self._bits == 32 else range(Register.R12, Register.R15 + 1)
+        self.preserved = frozenset((Register.RBX, Register.RBP, *others))
 
     def follow(self, trace: Trace, area: Area, addr: int, previous: int, limit: int, held: Registers) -> Stop:
         decoder = self._decoders[area]
@@ -100,7 +104,7 @@ class X86(Processor):
                     trace.knows_own_address = True
                 if target == end and not self.has_prologue(area, end, False):
                     continue
-                trace.after_call = end
+                trace.call_ends.append(end)
                 if low <= target < high:
                     trace.references.append((addr, target, CALL, trace.start))
                 if target not in returning:
@@ -181,7 +185,7 @@ class X86(Processor):
         slot = self._slot(trace, instruction)
         if role == _INDIRECT_JUMP:
             return (Halt.COMPUTED, NOWHERE) if slot is None else (Halt.LEFT, slot)
-        trace.after_call = end
+        trace.call_ends.append(end)
         if slot in self.space.imports or slot in self.space.local_slots:
             target = self.call_through(trace, addr, slot)
             return None if target in self.returning else (Halt.CALLED, target)

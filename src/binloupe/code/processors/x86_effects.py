@@ -80,7 +80,7 @@ class Effects:
         if mnemonic == Mnemonic.POP and self._memory.view(instruction.ip - 5, 5) == b"\xe8\0\0\0\0":
             return Effect({FULL[instruction.op0_register]: instruction.ip})
         if mnemonic == Mnemonic.PUSH:
-            return Effect({_TOP_OF_STACK: self._operand(instruction, 0)})
+            return Effect({_TOP_OF_STACK: self._operand(instruction, 0), Register.RSP: None})
         if mnemonic == Mnemonic.LEA:
             return Effect({FULL[instruction.op0_register]: self._address(instruction)})
         if mnemonic in _COPIES:
