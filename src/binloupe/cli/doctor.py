@@ -21,10 +21,10 @@ from binloupe.store.settings import load_settings, settings_path
 # The distribution, the module that shows whether it works, and what needs it.
 _PARTS = (
     ("lief", "binloupe.formats.elf", "reading PE, ELF and Mach-O"),
-    ("numpy", "binloupe.workspace.workers.indexing", "indexing"),
+    ("numpy", "numpy", "indexing"),
     ("iced-x86", "iced_x86", "x86 code"),
     ("capstone", "capstone", "ARM code"),
-    ("angr", "binloupe.engines.angr.decompiler", "pseudocode"),
+    ("angr", "binloupe.workspace.workers.decompiling", "pseudocode"),
     ("mcp", "binloupe.server.run", "the MCP server"),
     ("google-re2", "re2", "regular expressions"),
     ("rapidfuzz", "rapidfuzz", "fuzzy search"),
@@ -32,7 +32,7 @@ _PARTS = (
 )
 _PROBE = """\
 import importlib, importlib.metadata, sys
-importlib.import_module(sys.argv[2])
+getattr(importlib.import_module(sys.argv[2]), "preload", int)()
 print(importlib.metadata.version(sys.argv[1]))"""
 
 

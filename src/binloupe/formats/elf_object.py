@@ -146,6 +146,8 @@ class _Outside:
             else:
                 image.pointers[slot] = key
             slots += (0 if isinstance(key, str) else key % (1 << 8 * size)).to_bytes(size, "little")
+        if image.header.arch == Arch.X86:
+            image.pointers |= {stub + 2: slot for slot, stub in self._stubs.items()}
         stubs = bytearray().join(self._stub(slot, stub) for slot, stub in self._stubs.items())
         segments, contents = image.memory.segments, image.memory.contents
         for name, start, content, perms in (

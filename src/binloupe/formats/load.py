@@ -4,6 +4,7 @@ import io
 
 from binloupe.formats.image import Image
 from binloupe.formats.mapping import map_segments
+from binloupe.formats.parts import BAD_FIELD, damaged
 from binloupe.formats.sniff import choose_format, executable_format
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.image import Arch, Format, Header, LoadOptions, Region
@@ -32,9 +33,12 @@ def _parse(data: bytes, chosen: Format, options: LoadOptions) -> Image:
     from binloupe.formats import elf, macho, pe
 
     lief.logging.disable()
-    if chosen == "macho":
-        return macho.load(data, options.arch)
-    return elf.load(data) if chosen == "elf" else pe.load(data)
+    try:
+        if chosen == "macho":
+            return macho.load(data, options.arch)
+        return elf.load(data) if chosen == "elf" else pe.load(data)
+    except BAD_FIELD:
+        damaged("file's")
 
 
 def _drop_unmapped(image: Image) -> None:

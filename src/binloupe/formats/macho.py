@@ -19,7 +19,7 @@ from binloupe.model.image import Arch, Export, Header, Import, Region, Symbol
 _ARCHES = {0x1000007: Arch.X86_64, 0x100000C: Arch.ARM64, 7: Arch.X86, 12: Arch.ARM}
 _Section = MachO.Section.TYPE
 _ZERO_FILLED = (_Section.ZEROFILL, _Section.GB_ZEROFILL, _Section.THREAD_LOCAL_ZEROFILL)
-_CODE = MachO.Section.FLAGS.PURE_INSTRUCTIONS | MachO.Section.FLAGS.SOME_INSTRUCTIONS
+_CODE = (MachO.Section.FLAGS.PURE_INSTRUCTIONS, MachO.Section.FLAGS.SOME_INSTRUCTIONS)
 _DEBUG_SYMBOL, _SYMBOL_TYPE, _IN_SECTION, _EXTERNAL, _THUMB_SYMBOL = 0xE0, 0x0E, 0x0E, 0x01, 0x08
 
 
@@ -98,7 +98,7 @@ def _segment(segment: MachO.SegmentCommand, offset: int) -> Region:
 
 def _section(section: MachO.Section, offset: int) -> Region:
     flags = section.segment.init_protection if section.segment else 0
-    perms = permissions(flags & 1, flags & 2, flags & 4 and section.flags & _CODE)
+    perms = permissions(flags & 1, flags & 2, flags & 4 and any(map(section.has, _CODE)))
     region = Region(
         text(section.name), section.virtual_address, section.size, offset + section.offset, 0, perms
     )

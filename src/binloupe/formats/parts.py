@@ -8,14 +8,15 @@ from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.image import Arch, EntryPoint
 
 EntryKind = Literal["entry", "main", "tls", "init", "fini"]
+BAD_FIELD = (ValueError, TypeError, RuntimeError, OverflowError)
+"""What LIEF's bindings raise when a field holds a value that the format does not define."""
 
 
 def read_parts(image: Image, parts: dict[str, Callable[[], None]]) -> None:
     for name, read in parts.items():
         try:
             read()
-        except (ValueError, TypeError, RuntimeError, OverflowError) as error:
-            # LIEF's bindings raise these when a field holds a value that the format does not define.
+        except BAD_FIELD as error:
             image.warnings.append(f"The {name} could not be read in full: {error}")
 
 

@@ -1,0 +1,87 @@
+"""No operation lets a file's text act on a terminal or start a line of its own."""
+
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from binloupe.operations.call import execute
+from binloupe.operations.catalogue import CATALOGUE
+from binloupe.operations.views import plain, to_json
+from binloupe.workspace.control import Control
+from tests.fixtures import build_source
+
+PLANTED = 'ev"il\x1b[2J\nWarning: FORGED\u202e<b>'
+PLACEHOLDER = "x" * len(PLANTED.encode())
+REQUESTS = {
+    "open_binary": [{}],
+    "list_binaries": [{}],
+    "triage": [{}],
+    "inspect": [{"part": part} for part in ("headers", "sections", "symbols")],
+    "list_functions": [{}],
+    "list_strings": [{}],
+    "decompile": [{"target": "main"}, {"target": "inner"}],
+    "disassemble": [{"target": "main"}, {"target": "inner"}],
+    "xrefs": [{"target": "inner"}, {"target": "main", "direction": "from"}],
+    "graph": [{"target": "main", "kind": "calls", "format": form} for form in ("data", "mermaid", "dot")],
+    "search": [{"query": "FORGED"}],
+    "read_memory": [{"target": "message", "view": view} for view in ("hex", "string")],
+    "job": [],
+    "close_binary": [],
+}
+
+
+@pytest.fixture(scope="module")
+def planted(tmp_path_factory):
+    """The text is a function's name, a section's name, a string and part of the file's name."""
+    source = f"""int puts(const char *);
+        const char message[] = "{PLACEHOLDER}";
+        int inner(void) {{ return puts(message); }}
+        __attribute__((section(".{PLACEHOLDER}"))) int {PLACEHOLDER}(void) {{ return inner() + 1; }}
+        int main(void) {{ return {PLACEHOLDER}() + 2; }}"""
+    data = build_source(source, "elf-x86-64", opt="-O0").unstripped.read_bytes()
+    path = tmp_path_factory.mktemp("planted") / PLANTED
+    path.write_bytes(data.replace(PLACEHOLDER.encode(), PLANTED.encode()))
+    return path
+
+
+def strings_in(value):
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from strings_in(item)
+    elif isinstance(value, str):
+        yield value
+
+
+@pytest.mark.parametrize("tool", CATALOGUE)
+def test_every_operation_escapes(workspace, planted, tool):
+    operation = CATALOGUE[tool]
+    for arguments in REQUESTS[tool]:
+        naming = {
+            "path" if tool == "open_binary" else "binary": str(planted) if tool != "list_binaries" else ""
+        }
+        workspace.binary(str(planted), Control())
+        result = execute(operation, operation.parse(arguments | naming), workspace, Control())
+        text = plain(result.present())
+        assert "FOR" in text or "46 4f 52" in text, arguments
+        for shown in (text, *strings_in(json.loads(to_json(result)))):
+            assert not {"\x1b", "\u202e"} & set(shown), arguments
+        assert not any(line.lstrip().startswith("Warning: FORGED") for line in text.splitlines()), arguments
+        if arguments.get("format") in ("mermaid", "dot"):
+            assert "<b>" not in text
+            assert 'ev"' not in text
+
+
+@settings(max_examples=300, derandomize=True, database=None)
+@given(st.text(st.sampled_from('\\u001b"\n\x08\x1b\x9b\u202e\U000e0041é')))
+def test_json_stays_valid_and_keeps_harmless_text(text):
+    decoded = json.loads(to_json(text))
+    spelled = {
+        "\x08": r"\x08",
+        "\x1b": r"\x1b",
+        "\x9b": r"\u009b",
+        "\u202e": r"\u202e",
+        "\U000e0041": r"\U000e0041",
+    }
+    assert decoded == "".join(spelled.get(character, character) for character in text)

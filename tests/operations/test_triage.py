@@ -1,0 +1,71 @@
+import hashlib
+import json
+import random
+import shutil
+import sys
+
+import pefile
+import pytest
+
+from tests.fixtures import build_source
+from tests.support import LAUNCHERS
+
+ORDINARY = [
+    *(LAUNCHERS / name for name in ("t32.exe", "t64.exe", "t64-arm.exe")),
+    *filter(None, [shutil.which("ls")]),
+]
+NOISE = ",".join(map(str, random.Random(1).randbytes(60_000)))
+
+
+@pytest.mark.parametrize("path", ORDINARY, ids=str)
+def test_ordinary_programs_raise_no_alarm(ask, path):
+    result = ask("triage", path, paged=True)
+    assert not result["packed"]
+    assert [finding for finding in result["findings"] if finding["severity"] != "info"] == []
+    assert not {"1.1.0.14", "format.cc"} & {indicator["value"] for indicator in result["indicators"]}
+    assert result["start_at"][0]["reason"] == "main function" or sys.platform != "linux"
+    assert len(json.dumps(result, separators=(",", ":"))) < 8000
+
+
+def test_identity_and_entropy_match_pefile(ask):
+    data = (LAUNCHERS / "t32.exe").read_bytes()
+    result, pe = ask("triage", LAUNCHERS / "t32.exe"), pefile.PE(data=data)
+    for algorithm in ("md5", "sha1", "sha256"):
+        assert result[algorithm] == hashlib.new(algorithm, data).hexdigest()
+    for row, section in zip(result["sections"], pe.sections, strict=True):
+        assert row["entropy"] == pytest.approx(
+            section.entropy_H(section.get_data()[: row["file_size"]]), abs=0.011
+        )
+    assert {row["library"]: row["count"] for row in result["imports"]} == {
+        module.dll.decode(): len(module.imports) for module in pe.DIRECTORY_ENTRY_IMPORT
+    }
+    assert result["mitigations"]["aslr"] == pe.OPTIONAL_HEADER.IMAGE_DLLCHARACTERISTICS_DYNAMIC_BASE
+
+
+@pytest.mark.parametrize(("flags", "packed"), [(["-Wl,/section:.load,erw"], True), ([], False)])
+def test_noise_is_packing_only_with_a_place_to_run(ask, flags, packed):
+    source = f"""__attribute__((section(".load"))) unsigned char payload[] = {{{NOISE}}};
+        int main(int argc, char **argv) {{ for (int i = 0; i < sizeof payload; i++) payload[i] ^= argc; }}"""
+    result = ask("triage", build_source(source, "pe-x86-64", flags=flags).path)
+    assert result["packed"] == packed
+    assert '".load" holds 60,000 bytes' in result["findings"][0]["evidence"]
+
+
+def test_mitigations_follow_the_link_flags(ask):
+    source = "int main(void) { return 0; }"
+    hard, soft = (
+        ask("triage", build_source(source, "elf-x86-64", flags=[flags]).path)["mitigations"]
+        for flags in ("-Wl,-z,now,-z,relro", "-Wl,-z,lazy,-z,norelro")
+    )
+    assert (hard["relro"], hard["bind_now"], soft["relro"], soft["bind_now"]) == (True, True, False, False)
+
+
+def test_many_indicators_are_cut_to_a_page_and_say_so(ask):
+    urls = [f"https://host{n}.example/{n}" for n in range(500)]
+    source = f"""const char *urls[] = {{{", ".join(map(json.dumps, urls))}}};
+        int main(int n, char **v) {{ return *urls[n]; }}"""
+    path = build_source(source, "elf-x86-64").path
+    assert {row["value"] for row in ask("triage", path)["indicators"]} == set(urls)
+    page = ask("triage", path, paged=True)
+    assert f"{len(page['indicators'])} of 500 indicators" in " ".join(page["more"])
+    assert len(json.dumps(page, separators=(",", ":"))) < 8000
