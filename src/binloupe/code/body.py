@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import partial
+from operator import itemgetter
 
 from binloupe.code.processors import Processor
 from binloupe.code.tracer import Tracer
@@ -11,6 +11,7 @@ from binloupe.model.index import Block, Exit, JumpTable, Reference
 
 _FALL = int(Exit.FALL)
 _LONGEST_STUB = 6
+_BEYOND = 1 << 65
 
 
 @dataclass(slots=True)
@@ -57,16 +58,20 @@ def make_body(tracer: Tracer, processor: Processor) -> Body:
 def cut_blocks(tracer: Tracer) -> list[Block]:
     came_from, exits = tracer.trace.came_from, tracer.trace.exits
     order = sorted(came_from)
-    leaders = sorted(tracer.leaders.union([end for end, _, _ in exits.values()]) & came_from.keys())
-    firsts = list(map(partial(bisect_left, order), leaders))
+    leaders = sorted(tracer.leaders.union(filter(came_from.__contains__, map(itemgetter(0), exits.values()))))
     blocks = []
-    for start, first, stop in zip(leaders, firsts, [*firsts[1:], len(order)], strict=False):
+    first = 0
+    for start, following in zip(leaders, [*leaders[1:], _BEYOND], strict=True):
+        stop = bisect_left(order, following, first)
+        if stop == first:
+            continue
         last = order[stop - 1]
         if last in exits:
             end, kind, successors = exits[last]
             blocks.append(Block(start, end, last, stop - first, kind, successors))
-        elif stop < len(order):
-            blocks.append(Block(start, order[stop], last, stop - first, _FALL, (order[stop],)))
+        elif following != _BEYOND:
+            blocks.append(Block(start, following, last, stop - first, _FALL, (following,)))
+        first = stop
     return blocks
 
 

@@ -9,9 +9,9 @@ from operator import itemgetter
 from binloupe.code import splits
 from binloupe.code.body import Body, make_body
 from binloupe.code.noreturn import returns_by_name
-from binloupe.code.trace import BRANCH, CALL, JUMP
+from binloupe.code.trace import CALL, JUMP
 from binloupe.code.tracer import Context, Steps, Tracer
-from binloupe.model.index import Reference
+from binloupe.model.index import Exit, Reference
 
 _MOST_ROUNDS = 12
 _INFERRED = ("call", "jump")
@@ -228,8 +228,12 @@ class Discovery:
         }
         if not suspects:
             return
-        used = {target for _, target, kind, _ in self.references() if target in suspects and kind != JUMP}
-        used.update(self._space.image.pointers.values())
+        used = suspects.keys() & self._space.image.pointers.values()
+        # The pointers in a function's own table of cases are no sign of another function.
+        used -= {
+            host for host in used for table in self.bodies[suspects[host]].tables if host in table.targets
+        }
+        used |= {target for _, target, kind, _ in self.references() if target in suspects and kind != JUMP}
         for host, parent in sorted(suspects.items()):
             if host in used or parent in starts.cold:
                 continue
@@ -254,4 +258,4 @@ class Discovery:
 
 def _is_branch(body: Body, jump: int) -> bool:
     position = bisect_right(body.blocks, jump, key=lambda block: block.start) - 1
-    return body.blocks[position].exit == BRANCH
+    return body.blocks[position].exit in (Exit.BRANCH, Exit.SWITCH)

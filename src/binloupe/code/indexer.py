@@ -63,7 +63,7 @@ def _collector_paused() -> Iterator[None]:
         yield
     finally:
         if not gc.get_freeze_count():
-            # This moves them to the oldest generation, or else the next allocation would have them all visited.
+            # Unless they move to the oldest generation, the next allocation has them all visited.
             gc.freeze()
             gc.unfreeze()
         if was_enabled:
@@ -90,17 +90,18 @@ def _find_functions(discovery: Discovery, pointers: dict[int, int]) -> None:
     discovery.settle()
     search.named()
     discovery.trace_orphans()
+    search.pointed_to(pointers, prologues_only=True)
+    discovery.settle()
     for _ in range(_MOST_SEARCHES):
         known = len(starts.sources) + len(starts.pieces)
-        search.pointed_to(pointers)
+        search.gaps()
+        discovery.trace_orphans()
         discovery.settle()
         if space.image.header.format == "raw":
             # Its data is whatever has not turned out to be code.
             for start, end in [gap for area in space.areas for gap in area.gaps()]:
                 pointers |= guess_pointers(space, start, end)
-            search.pointed_to(pointers)
-        search.gaps()
-        discovery.trace_orphans()
+        search.pointed_to(pointers, prologues_only=False)
         discovery.settle()
         if len(starts.sources) + len(starts.pieces) == known:
             break

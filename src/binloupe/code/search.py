@@ -24,6 +24,8 @@ class Search:
         self._space, self._starts, self._processor = context.space, context.starts, context.processor
         self._rejected: set[int] = set()
         """Places in gaps that were tried."""
+        self._taken: dict[int, int] = {}
+        """Addresses that are taken, each with its pointer."""
         self._refused: set[int] = set()
         """Pointers that were tried."""
 
@@ -62,8 +64,11 @@ class Search:
             elif area and (addr in exported or not area.is_claimed(addr)):
                 self._try(area, addr, modes.guess(addr), source)
 
-    def pointed_to(self, pointers: dict[int, int]) -> None:
-        """Code whose address is taken. `pointers` has those that data holds, by their places."""
+    def pointed_to(self, pointers: dict[int, int], *, prologues_only: bool) -> None:
+        """Code whose address is taken. `pointers` has those that data holds, by their places.
+
+        Until the gaps have been searched, a pointer may be to a case in a function that is not yet known.
+        """
         bodies = self._discovery.bodies
         tables = merge(span for body in bodies.values() for span in body.data)
         table_starts = [start for start, _ in tables]
@@ -73,10 +78,16 @@ class Search:
             position = bisect_right(table_starts, place) - 1
             if position < 0 or place >= tables[position][1]:
                 values.add(value)
-        for pointer in sorted(values.difference(self._refused, self._starts.sources)):
+        self._taken = {self._space.split_mode(pointer)[0]: pointer for pointer in values}
+        for pointer in sorted(values - self._refused):
             addr, thumb = self._space.split_mode(pointer)
+            if addr in self._starts:
+                self._starts.add(addr, "pointer")
+                continue
             area = self._space.area_at(addr)
-            if area is None or area.stubs or addr in self._starts or self._starts.extent_around(addr):
+            if area is None or area.stubs or self._starts.extent_around(addr):
+                continue
+            if prologues_only and not self._processor.has_prologue(area, addr, thumb):
                 continue
             owner = area.owner(addr)
             if area.is_claimed(addr) and (
@@ -124,10 +135,12 @@ class Search:
             return end
         if first not in self._rejected:
             self._rejected.add(first)
-            thumb = modes.guess(first)
-            if self._try(
-                area, first, thumb, "prologue" if processor.has_prologue(area, first, thumb) else "gap"
-            ):
+            if first in self._taken:
+                thumb, source = self._space.split_mode(self._taken[first])[1], "pointer"
+            else:
+                thumb = modes.guess(first)
+                source = "prologue" if processor.has_prologue(area, first, thumb) else "gap"
+            if self._try(area, first, thumb, source):
                 return first + 1
         for start, thumb in self._prologues(area, first + 1, end):
             if start not in self._rejected and self._try(area, start, thumb, "prologue"):

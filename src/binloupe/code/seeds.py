@@ -71,7 +71,7 @@ def _add_vectors(space: Space, starts: Starts) -> bool:
     stack = space.memory.integer(space.low, 4)
     if not stack or stack % 4:
         return False
-    handlers = []
+    handlers: list[int] = []
     for place in range(space.low + 4, space.low + 4 * _MOST_VECTORS, 4):
         pointer = space.memory.integer(place, 4)
         if pointer is None or (handlers and place >= min(handlers)):
@@ -109,6 +109,6 @@ class Modes:
             return True
         # Nearly all ARM instructions are unconditional, which shows in their top four bits.
         tops = [top >> 4 == 0xE for top in area.code[addr - area.start + 3 : addr - area.start + 16 : 4]]
-        if any(tops[:1]) and (sum(tops) >= 3 or self._processor.has_prologue(area, addr, False)):
+        if any(tops[:1]) and sum(tops) >= 3:
             return False
         return self._usual or not any(tops[:1]) or self._processor.has_prologue(area, addr, True)

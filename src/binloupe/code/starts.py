@@ -33,7 +33,7 @@ class Starts:
         self._sized: list[int] = []
         self._sure = self._aligned = 0
 
-    def __contains__(self, addr: int) -> bool:
+    def __contains__(self, addr: object) -> bool:
         return addr in self.sources
 
     def add(self, addr: int, source: str, thumb: bool = False) -> bool:

@@ -14,17 +14,19 @@ from binloupe.model.index import String
 _SHORTEST = 4
 _SHORTEST_IN_CODE = 6
 _LONGEST = 1 << 16
-# Tables for the loader and the unwinder, in which any text is chance.
-_NO_TEXT = (".eh_fram", ".rel.", ".rela.", ".reloc", ".pdata", ".gnu.hash", ".hash", ".dynsym", ".ARM.ex")
-_NO_TEXT += (
-    ".debug",
-    ".zdebug",
-    "__eh_frame",
-    "__unwind_info",
-    ".gcc_except_table",
-    "__gcc_except_tab",
-    ".got",
-    ".gnu.version",
+# Tables for the loader and the unwinder, in which any text is chance, and debugging information.
+_NO_TEXT = (
+    *(".rel.", ".rela.", ".reloc", ".gnu.hash", ".gnu.version", ".hash", ".dynsym", ".got"),
+    *(
+        ".eh_fram",
+        ".pdata",
+        ".ARM.ex",
+        ".gcc_except_table",
+        "__eh_frame",
+        "__unwind_info",
+        "__gcc_except_tab",
+    ),
+    *(".debug", ".zdebug"),
 )
 
 _ASCII = rb"[\t\n\r\x1b\x20-\x7e]"
@@ -38,10 +40,10 @@ _MAY_BE_TEXT = re.compile(rb"%b(?:%b{5}|(?:\0%b){3})" % (_ASCII, _ASCII, _ASCII)
 _SHORT = re.compile(rb"%b{1,%d}(?=\0)" % (_ASCII, _SHORTEST - 1))
 _WIDE = re.compile(rb"(?:%b\0|[\xa0-\xff]\0|[\0-\xff][\x01\x03\x04])++" % _ASCII)
 _ANY_WIDE = re.compile(rb"(?:%b\0|[\xa0-\xff]\0|[\0-\xff][\x01-\xff]){2,512}+(?=\0\0)" % _ASCII)
-# Scripts that are written without ASCII letters: Greek to Arabic, Thai, and those of China, Japan and Korea.
+# Scripts that are written without ASCII letters: Greek to Arabic, and those of China, Japan and Korea.
 _ONE_SCRIPT = re.compile(
-    r"[ -@\n\r\t]*(?:[\u0370-\u06ff][\u0370-\u06ff -@\n\r\t]{3,}|[\u3000-\u30ff\u4e00-\u9fff\uff01-\uff5e -~\n\r\t]{3,}"
-    r"|[\uac00-\ud7a3 -~\n\r\t]{3,})"
+    r"[\u0370-\u06ff -@\n\r\t]{4,}|[\u3000-\u30ff\u4e00-\u9fff\uff01-\uff5e -~\n\r\t]{3,}"
+    r"|[\uac00-\ud7a3 -~\n\r\t]{3,}"
 )
 _PRINTABLE = np.zeros(256, bool)
 _PRINTABLE[[9, 10, 13, 27, *range(0x20, 0x7F)]] = True

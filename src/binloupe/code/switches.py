@@ -9,6 +9,7 @@ from binloupe.code.slicing import Slicer, Term
 from binloupe.code.space import Space
 
 _MOST_ENTRIES = 1 << 16
+_MOST_STRANGERS = 4
 _DEPTH = 3
 
 
@@ -35,28 +36,35 @@ def find_table(space: Space, slicer: Slicer, jump: int) -> Table | None:
 
 
 def read_targets(
-    space: Space, table: Table, is_local: Callable[[int], bool], boundaries: Container[int]
+    space: Space,
+    table: Table,
+    is_local: Callable[[int], bool],
+    starts: Container[int],
+    boundaries: Container[int],
 ) -> list[int]:
-    """An unchecked table ends at an entry that leaves the function, or where something else begins."""
+    """An unchecked table ends with its last entry in the function, or where something else begins."""
     mask = (1 << 8 * space.arch.pointer_size) - 1 - space.has_thumb
     targets: list[int] = []
     first_case = mask
+    sure = 0
     for place in range(table.addr, table.addr + table.count * table.stride, table.stride):
         entry = space.memory.integer(place, table.size, signed=table.signed) if table.size else place
         if entry is None or (table.size and place >= first_case):
             break
         target = (table.base + table.factor * entry) & mask
-        if table.size and table.addr <= target <= place:
+        if (table.size and table.addr <= target <= place) or (
+            targets and not table.checked and place in boundaries
+        ):
             break
-        if table.checked:
-            if space.area_at(target) is None and space.area_at(target - 1) is None:
-                break
-        elif not is_local(target) or (targets and place in boundaries):
+        if is_local(target) or (table.checked and (space.area_at(target) or space.area_at(target - 1))):
+            sure = len(targets) + 1
+        # A case in a cold part may not yet be known as one.
+        elif target not in starts or len(targets) - sure >= _MOST_STRANGERS:
             break
-        if target > table.addr:
-            first_case = min(first_case, target)
+        if table.addr < target < first_case:
+            first_case = target
         targets.append(target)
-    return targets
+    return targets[:sure]
 
 
 class _Matcher:
@@ -85,7 +93,8 @@ class _Matcher:
     def _linear(self, whole: Term, *, bytewise: bool = False) -> tuple[int, int, Term] | None:
         """A value as `constant + factor * term`. What is scaled or checked is an index, and stays whole."""
         resolve = self._slicer.resolve
-        constant, variables = 0, []
+        constant = 0
+        variables: list[tuple[int, Term]] = []
         work = [(whole, _DEPTH)]
         while work and len(variables) < 2:
             term, depth = work.pop()

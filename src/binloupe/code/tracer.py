@@ -10,7 +10,7 @@ from binloupe.code.processors import Processor
 from binloupe.code.slicing import Slicer
 from binloupe.code.space import Area, Space
 from binloupe.code.starts import Starts
-from binloupe.code.trace import BRANCH, JUMP, NOWHERE, READ, Halt, Registers, Trace
+from binloupe.code.trace import BRANCH, JUMP, NOWHERE, READ, Halt, Registers, Stop, Trace
 from binloupe.formats.unwind import Extent
 from binloupe.model.index import Exit, JumpTable
 
@@ -106,57 +106,67 @@ class Tracer:
                 self._context.processor.late_references(trace, self.slicer)
 
     def _explore(self) -> Steps:
-        trace, leaders = self.trace, self.leaders
-        pending, came_from = trace.pending, trace.came_from
-        while pending or self._computed or self._entries:
-            if not pending:
-                # Tables wait until all else is traced: the more is known, the better their ends are judged.
-                if self._computed:
-                    yield from self._computed_jump(*self._computed.pop())
-                else:
-                    pending.append((self._entries.pop(), NOWHERE, {}))
-                continue
+        """The hottest loop above the decoder, so the common ways for a run to end are handled in line."""
+        trace, leaders, follow = self.trace, self.leaders, self._context.processor.follow
+        pending, came_from, exits, runs = trace.pending, trace.came_from, trace.exits, trace.runs
+        decoded = 0
+        while pending or (yield from self._refill()):
             addr, source, held = pending.pop()
             if addr in came_from:
                 leaders.add(addr)
-            elif trace.start <= addr < self.limit:
-                leaders.add(addr)
-                yield from self._follow(self.area, addr, source, self.limit, held)
-                self.reach = max(self.reach, trace.runs[-1][1])
+                continue
+            if within := trace.start <= addr < self.limit:
+                area, limit = self.area, self.limit
             elif place := self._outlying(addr, source):
-                leaders.add(addr)
-                yield from self._follow(place[0], addr, source, place[1], held)
-            elif source != NOWHERE:
-                yield from self._leave(source, addr | trace.thumb, "jump")
+                area, limit = place
+            else:
+                if source != NOWHERE:
+                    yield from self._leave(source, addr | trace.thumb, "jump")
+                continue
+            leaders.add(addr)
+            last, end, halt, target, held = follow(trace, area, addr, source, limit, held)
+            while halt == Halt.CALLED and (yield from self._comes_back(last, target)):
+                limit = limit if self.extent.end else min(limit, area.next_start(last))
+                last, end, halt, target, held = follow(trace, area, end, last, limit, held)
+            runs.append((addr, end))
+            decoded += end - addr
+            if halt == Halt.JUMPED:
+                exits[last] = (end, _JUMP, (target,))
+                pending.append((target, last, held))
+            elif halt == Halt.FELL and end in came_from:
+                leaders.add(end)
+                exits.setdefault(last, (end, _FALL, (end,)))
+            elif halt == Halt.RETURNED:
+                exits[last] = (end, _RETURN, ())
+                trace.returns = True
+            else:
+                yield from self._end_run(area, (last, end, halt, target, held))
+                end = runs[-1][1]
+            if within and end > self.reach:
+                self.reach = end
+        self._context.spend(decoded)
 
-    def _follow(self, area: Area, addr: int, previous: int, limit: int, held: Registers) -> Steps:
-        """Trace one run of instructions, up to where control cannot go straight on."""
-        trace, context = self.trace, self._context
-        start = addr
-        while True:
-            last, end, halt, target, held = context.processor.follow(trace, area, addr, previous, limit, held)
-            if halt != Halt.CALLED:
-                break
-            if target == NOWHERE and (slot := self.slicer.slot(last)) is not None:
-                target = context.processor.call_through(trace, last, slot)
-            if target != NOWHERE and not (yield from self._returns(target, "call")):
-                halt = Halt.TRAPPED
-                break
-            addr, previous = end, last
-            if not self.extent.end:
-                limit = min(limit, area.next_start(last))
-        context.spend(end - start)
-        trace.runs.append((start, end))
-        if halt == Halt.JUMPED:
-            trace.exits[last] = (end, _JUMP, (target,))
-            trace.pending.append((target, last, held))
-        elif halt == Halt.RETURNED:
-            trace.exits[last] = (end, _RETURN, ())
-            trace.returns = True
-        elif halt == Halt.TRAPPED:
+    def _refill(self) -> Generator[int, None, bool]:
+        """Find more to trace. Tables wait until now: the more is known, the better their ends are judged."""
+        pending = self.trace.pending
+        while self._computed and not pending:
+            yield from self._computed_jump(*self._computed.pop())
+        if self._entries and not pending:
+            pending.append((self._entries.pop(), NOWHERE, {}))
+        return bool(pending)
+
+    def _comes_back(self, call: int, target: int) -> Generator[int, None, bool]:
+        if target == NOWHERE and (slot := self.slicer.slot(call)) is not None:
+            target = self._context.processor.call_through(self.trace, call, slot)
+        return target == NOWHERE or (yield from self._returns(target, "call"))
+
+    def _end_run(self, area: Area, stop: Stop) -> Steps:
+        trace = self.trace
+        last, end, halt, target, held = stop
+        if halt in (Halt.TRAPPED, Halt.CALLED):
             trace.exits[last] = (end, _STOP, ())
         elif halt == Halt.FELL:
-            if end > start:
+            if end > trace.runs[-1][0]:
                 yield from self._fall(area, last, end, held)
         elif halt == Halt.LEFT:
             trace.exits[last] = (end, _TAIL_CALL, ())
@@ -169,12 +179,8 @@ class Tracer:
                 self.failed = trace.returns = True
 
     def _fall(self, area: Area, last: int, end: int, held: Registers) -> Steps:
-        """Decoding ran into traced code, or to the end of what the function may take."""
+        """Decoding ran to the end of what the function may take."""
         trace = self.trace
-        if end in trace.came_from:
-            self.leaders.add(end)
-            trace.exits.setdefault(last, (end, _FALL, (end,)))
-            return
         call_end = trace.after_call
         if trace.runs[-1][0] < call_end <= end <= self._skip_padding(area, call_end, end):
             # Nothing but filler follows a call, so the compiler knew that it does not return.
@@ -301,7 +307,7 @@ class Tracer:
         # An interpreter has one table and a jump through it after every operation.
         if table not in self._targets:
             self._targets[table] = switches.read_targets(
-                self._space, table, self._is_local, context.boundaries
+                self._space, table, self._is_local, self._starts, context.boundaries
             )
         if targets := self._targets[table]:
             context.spend(len(targets))
@@ -322,23 +328,26 @@ class Tracer:
             assert area is not None
             addr, end = extent.start, min(extent.end, area.next_start(extent.start))
             taken = sorted([*trace.runs, *trace.data, (end, end)])
+            padding, code, base = self._context.processor.padding(trace.thumb), area.code, area.start
             while addr < end:
                 first, stop = heappop(taken)
-                hole_end = min(first, end)
-                while addr < hole_end and (addr := self._skip_padding(area, addr, hole_end)) < hole_end:
-                    if addr in trace.came_from or not self._is_code(area, addr, hole_end):
-                        break
-                    runs, data = len(trace.runs), len(trace.data)
-                    self._entries.append(addr)
-                    yield from self._explore()
-                    for span in [(first, stop), *trace.runs[runs:], *trace.data[data:]]:
-                        heappush(taken, span)
-                    first, stop = heappop(taken)
-                    hole_end = min(first, end)
-                addr = max(addr, stop)
+                if addr < first and not padding.fullmatch(code, addr - base, min(first, end) - base):
+                    addr = self._skip_padding(area, addr, first)
+                    if self._is_code(area, addr, min(first, end)):
+                        runs, data = len(trace.runs), len(trace.data)
+                        self._entries.append(addr)
+                        yield from self._explore()
+                        if len(trace.runs) > runs:
+                            for span in [(first, stop), *trace.runs[runs:], *trace.data[data:]]:
+                                heappush(taken, span)
+                            continue
+                if stop > addr:
+                    addr = stop
 
     def _is_code(self, area: Area, addr: int, limit: int) -> bool:
         """Whether the start of a hole decodes cleanly, up to a jump or exactly to the end of the hole."""
+        if addr >= limit or addr in self.trace.came_from:
+            return False
         trial = Trace(addr, self.trace.thumb)
         _, end, halt, target, _ = self._context.processor.follow(trial, area, addr, NOWHERE, limit, {})
         self._context.spend(end - addr)

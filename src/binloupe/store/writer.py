@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from itertools import chain
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +20,7 @@ from binloupe.store import layout
 _SYMBOL_RANK = {"function": 0, "data": 1, "label": 2}
 _ENTROPY_CHUNK = 1 << 20
 _MOST_PARAMETERS = 999
+_SUCCESSORS, _INSTRUCTIONS = attrgetter("successors"), attrgetter("instructions")
 
 
 def write_entry(folder: Path, data: bytes, image: Image, index: Index) -> None:
@@ -35,10 +36,7 @@ def write_entry(folder: Path, data: bytes, image: Image, index: Index) -> None:
         names = _write_names(db, image, index, origin)
         _write_functions(db, index, names, origin)
         _write_references(db, index, origin)
-        db.executemany(
-            "INSERT OR IGNORE INTO strings VALUES (?, ?, ?, ?)",
-            ((s.addr - origin, s.size, s.kind, s.text) for s in index.strings),
-        )
+        _insert(db, "strings", [(s.addr - origin, s.size, s.kind, s.text) for s in index.strings])
         db.executescript(layout.INDEXES)
 
 
@@ -88,7 +86,7 @@ def _write_names(db: sqlite3.Connection, image: Image, index: Index, origin: int
         image.symbols,
         key=lambda s: (_SYMBOL_RANK[s.kind], not s.exported, len(s.name) - len(s.name.lstrip("_"))),
     )
-    rows = [(s.addr, s.name, s.raw, s.kind, s.size) for s in symbols]
+    rows: list[tuple[int, str, str, str, int]] = [(s.addr, s.name, s.raw, s.kind, s.size) for s in symbols]
     rows += [(f.addr, f.name, f.name, "function", f.size) for f in index.functions if f.name]
     slot_size = image.memory.pointer_size
     slots = [(i.addr, i.name, i.raw, "import", slot_size) for i in image.imports if i.addr is not None]
@@ -110,19 +108,20 @@ def _write_functions(db: sqlite3.Connection, index: Index, names: dict[int, str]
     for f in index.functions:
         blocks = index.blocks[f.addr]
         # One more than the number of decisions: McCabe's measure, whatever the number of exits.
-        complexity = 1 + sum([len(b.successors) - 1 for b in blocks if b.successors])
+        fan_out = list(map(len, map(_SUCCESSORS, blocks)))
+        complexity = 1 + sum(fan_out) - len(blocks) + fan_out.count(0)
         rows.append((
             f.addr - origin, f.size, f.kind, f.source, names.get(f.addr), f.noreturn, f.thumb,
             None if f.parent is None else f.parent - origin,
             None if f.target is None else f.target - origin,
-            len(blocks), sum([b.instructions for b in blocks]), complexity, incoming[f.addr],
+            len(blocks), sum(map(_INSTRUCTIONS, blocks)), complexity, incoming[f.addr],
         ))  # fmt: skip
         extents.append((f.addr - origin, f.addr + f.size - origin, f.addr - origin))
         if blocks and (blocks[0].start < f.addr or blocks[-1].end > f.addr + f.size):
             outlying = [b for b in blocks if not f.addr <= b.start < f.addr + f.size]
             extents += [(start - origin, end - origin, f.addr - origin) for start, end in _runs(outlying)]
-    db.executemany(f"INSERT INTO functions VALUES ({', '.join('?' * 13)})", rows)
-    db.executemany("INSERT OR IGNORE INTO extents VALUES (?, ?, ?)", extents)
+    _insert(db, "functions", rows)
+    _insert(db, "extents", extents)
     db.executemany(
         "INSERT INTO blocks VALUES (?, ?)",
         ((f.addr - origin, msgpack.encode(index.blocks[f.addr])) for f in index.functions),

@@ -40,6 +40,8 @@ class Arm(Processor):
             False: capstone.Cs(capstone.CS_ARCH_ARM, capstone.CS_MODE_ARM),
             True: capstone.Cs(capstone.CS_ARCH_ARM, capstone.CS_MODE_THUMB),
         }
+        self._conditional: dict[int, Operation] = {}
+        """Decoded alone, a Thumb instruction would not show that it is conditional."""
         # These add the system registers of microcontrollers and what ARMv8 brought, but drop other things.
         self._fallbacks = {
             False: [capstone.Cs(capstone.CS_ARCH_ARM, capstone.CS_MODE_ARM | capstone.CS_MODE_V8)],
@@ -79,6 +81,8 @@ class Arm(Processor):
                 return previous, addr, Halt.FAILED, NOWHERE, held
             held[PC] = previous + (4 if trace.thumb else 8)
             held[ALIGNED_PC] = held[PC] & ~3
+            if operation.conditional:
+                self._conditional[previous] = operation
             if operation.flow == "on":
                 self._step(trace, previous, operation, held)
             elif halt := self._halt(trace, previous, addr, operation, held):
@@ -174,10 +178,13 @@ class Arm(Processor):
         return next((parse(mnemonic, operands) for _, _, mnemonic, operands in decoded), None)
 
     def effect(self, addr: int, thumb: bool) -> Effect:
-        if (operation := self._operation(addr, thumb)) is None:
+        if (operation := self._conditional.get(addr) or self._operation(addr, thumb)) is None:
             return Effect()
         effect, pc = operation.effect, addr + (4 if thumb else 8)
         writes = {place: value and self._bind(value, pc) for place, value in effect.writes.items()}
+        if operation.conditional and operation.flow == "on":
+            # These mostly prepare the way out for an index that is too large.
+            writes = {}
         return Effect(writes, effect.guard, effect.target and self._bind(effect.target, pc))
 
     def _bind(self, value: Value, pc: int) -> Value:

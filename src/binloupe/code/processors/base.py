@@ -56,7 +56,7 @@ class Processor(ABC):
         return self.prologue(thumb).match(area.code, addr - area.start) is not None
 
     def needs_frame(self, area: Area, addr: int, thumb: bool) -> bool:
-        """Whether code takes a stack frame for granted, as landing pads and cold parts do and functions cannot."""
+        """Whether code takes a stack frame for granted, as landing pads and cold parts do."""
         trial = Trace(addr, thumb)
         self.follow(trial, area, addr, NOWHERE, min(addr + _OPENING, area.end), {})
         calls = {source for source, _, kind, _ in trial.references if kind == CALL}

@@ -18,9 +18,8 @@ from binloupe.code import effects
 from binloupe.code.effects import FLAGS, Compare, Effect, Load, Mask, Place, Sum, Value, Var, scaled
 from binloupe.code.space import Space
 
-FULL: dict[int, int] = {
-    register: RegisterExt.full_register(register) for register in vars(Register).values() if isinstance(register, int)
-}  # fmt: skip
+_REGISTERS = [value for name, value in vars(Register).items() if name.isupper()]
+FULL: dict[int, int] = {register: RegisterExt.full_register(register) for register in _REGISTERS}
 """The widest register that each one is part of."""
 
 _WRITES = (OpAccess.WRITE, OpAccess.COND_WRITE, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE)
@@ -77,7 +76,7 @@ class Effects:
             return Effect(target=self._operand(instruction, 0) if instruction.is_jmp_near_indirect else None)
         if mnemonic == Mnemonic.CDQE:
             return Effect()
-        if mnemonic == Mnemonic.POP and self._memory.view(instruction.ip - 5, 5) == b"\xe8\0\0\0\0":
+        if mnemonic == Mnemonic.POP and self._memory.read(instruction.ip - 5, 5) == b"\xe8\0\0\0\0":
             return Effect({FULL[instruction.op0_register]: instruction.ip})
         if mnemonic == Mnemonic.PUSH:
             return Effect({_TOP_OF_STACK: self._operand(instruction, 0), Register.RSP: None})
@@ -97,9 +96,8 @@ class Effects:
         return Effect(dict.fromkeys(self._written(instruction)))
 
     def _call(self, call: Instruction) -> Effect:
-        if self._bits == 32 and call.is_call_near:
-            if register := self.own_address_register(call):
-                return Effect({register: call.next_ip})
+        if self._bits == 32 and call.is_call_near and (register := self.own_address_register(call)):
+            return Effect({register: call.next_ip})
         target = self._operand(call, 0) if call.is_call_near_indirect else None
         return Effect(dict.fromkeys((*_SCRATCH, FLAGS)), target=target)
 
