@@ -12,6 +12,7 @@ from binloupe.engines.angr.lifting import Body
 from binloupe.engines.angr.machine import Machine
 from binloupe.engines.angr.printer import Printer
 from binloupe.engines.angr.signatures import Facts, Signatures
+from binloupe.engines.angr.tidying import tidy
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.index import Exit
 from binloupe.model.pseudocode import Pseudocode
@@ -71,7 +72,9 @@ def best_attempt(program: Program, function: StoredFunction) -> Pseudocode:
 
 
 def _attempt(facts: Facts, settings: Settings) -> Attempt:
-    printer = Printer(facts, _generate(facts, settings))
+    codegen = _generate(facts, settings)
+    tidy(codegen.cfunc)
+    printer = Printer(facts, codegen)
     pseudocode = printer.run()
     if unsupported := printer.expressions.unsupported:
         pseudocode.warnings.append(

@@ -30,6 +30,8 @@ class Signature:
     declared: bool = False
     """Whether the types are known, rather than guessed from sizes."""
     variadic: bool = False
+    fixed: int = 0
+    """How many arguments of a declared function come before the variadic ones."""
     preserves: frozenset[str] = frozenset()
 
 
@@ -63,7 +65,7 @@ def lay_out(machine: Machine, prototype: Any, extra: list[Any] | None = None) ->
         not is_float(result) and result.with_arch(machine.arch).size > 8 * abi.word
     ):
         result = library.integer(abi.word)
-    return Signature(arguments, result, declared=True, variadic=prototype.variadic)
+    return Signature(arguments, result, declared=True, variadic=prototype.variadic, fixed=fixed)
 
 
 _AGGREGATES = (types.SimStruct, types.SimUnion, types.SimTypeArray)

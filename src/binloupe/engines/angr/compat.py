@@ -4,9 +4,12 @@ from pathlib import Path
 from typing import Any
 
 import angr
+from angr.analyses import s_propagator
 from angr.procedures import definitions
 
 _IS_9 = angr.__version__.startswith("9.")
+
+PROPAGATOR = s_propagator.SPropagatorAnalysis if _IS_9 else s_propagator.SPropagator
 
 
 def windows_definition_folders() -> list[Path]:

@@ -47,8 +47,8 @@ class Demand:
             self._need(data, width, computed=statement.tmp in self.computed)
         elif kind in (expr.Unop, expr.Binop):
             converts, limit = _operands(data.op)
-            if data.op == "Iop_32Uto64":
-                self.extended.add(statement.tmp)
+            if _keeps_low_half(data):
+                limit = min(width, 4)
             for argument in data.args:
                 self._need(argument, limit or width, computed=not converts or statement.tmp in self.computed)
         elif kind is expr.ITE:
@@ -58,6 +58,13 @@ class Demand:
         elif kind is not expr.Get:
             for child in data.child_expressions:
                 self._need(child, _EVERYTHING)
+
+
+def _keeps_low_half(data: Any) -> bool:
+    operation = getattr(data, "op", "")
+    if operation == "Iop_And64" and type(data.args[1]) is expr.Const:
+        return bool(data.args[1].con.value <= 0xFFFFFFFF)
+    return operation in ("Iop_32Uto64", "Iop_16Uto64", "Iop_8Uto64", "Iop_1Uto64")
 
 
 @cache
@@ -100,4 +107,9 @@ def demand_of(irsb: Any, arch: Any) -> Demand:
             until_branch = 0 if kind is stmt.Exit else until_branch
             for child in statement.expressions:
                 demand._need(child, _EVERYTHING)
+    for statement in irsb.statements:
+        if type(statement) is stmt.WrTmp:
+            data = statement.data
+            if _keeps_low_half(data) or (type(data) is expr.RdTmp and data.tmp in demand.extended):
+                demand.extended.add(statement.tmp)
     return demand

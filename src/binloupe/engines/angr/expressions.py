@@ -4,13 +4,13 @@ import re
 from typing import Any, NamedTuple
 
 from angr import sim_type
-from angr.sim_variable import SimMemoryVariable, SimStackVariable
 
 from binloupe.engines.angr import c_types
 from binloupe.engines.angr.literals import character, quote
 from binloupe.engines.angr.signatures import Facts
 from binloupe.engines.angr.symbols import Symbols
 from binloupe.engines.angr.text import Text, join
+from binloupe.engines.angr.tree import flatten, global_of, integer_of, kind_of, variable_of
 from binloupe.engines.angr.variables import Variables
 
 # C's levels of precedence, loosest first.
@@ -33,14 +33,6 @@ _BITWISE = ("And", "Or", "Xor")
 class Printed(NamedTuple):
     text: Text
     level: int = POSTFIX
-
-
-def kind_of(node: Any) -> str:
-    return type(node).__name__
-
-
-def integer_of(node: Any) -> int | None:
-    return int(node.value) if kind_of(node) == "CConstant" and isinstance(node.value, int) else None
 
 
 class Expressions:
@@ -68,14 +60,16 @@ class Expressions:
 
     def text(self, node: Any, level: int = COMMA, expected: Any = None) -> Text:
         """An expression, in brackets if it binds more loosely than `level`."""
-        kind = kind_of(node)
-        if kind == "CConstant":
-            printed = self._constant(node, expected)
-        elif kind == "CUnaryOp" and node.op == "Reference":
-            printed = self._reference(node.operand, expected)
-        else:
-            printed = getattr(self, f"_{kind}", self._unknown)(node)
+        printed = self._print(node, expected)
         return printed.text if printed.level >= level else ["(", *printed.text, ")"]
+
+    def _print(self, node: Any, expected: Any = None) -> Printed:
+        if kind_of(node) == "CConstant":
+            return self._constant(node, expected)
+        if _is(node, "Reference"):
+            return self._reference(node.operand, expected)
+        printed: Printed = getattr(self, f"_{kind_of(node)}", self._unknown)(node)
+        return printed
 
     def _applied(self, name: str, operands: list[Any]) -> Printed:
         return Printed([name, "(", *join(", ", [self.text(operand, TERNARY) for operand in operands]), ")"])
@@ -122,17 +116,12 @@ class Expressions:
             else Printed(["&", mark], PREFIX)
         )
 
-    def _global_address(self, node: Any) -> int | None:
-        variable = node.variable if kind_of(node) == "CVariable" else None
-        is_global = isinstance(variable, SimMemoryVariable) and not isinstance(variable, SimStackVariable)
-        return variable.addr if is_global and isinstance(variable.addr, int) else None  # type: ignore[union-attr]
-
     def _reference(self, operand: Any, expected: Any) -> Printed:
-        addr = self._global_address(operand)
+        addr = global_of(operand)
         if addr is not None:
             return self._address(addr, expected) if self.symbols.is_address(addr) else number(addr)
         if kind_of(operand) == "CIndexedVariable" and integer_of(operand.index) == 0:
-            inner = self._global_address(operand.variable)
+            inner = global_of(operand.variable)
             if inner is not None and c_types.is_array(operand.variable.type):
                 return self._reference(operand.variable, expected)
             return Printed(self.text(operand.variable, PREFIX, expected), PREFIX)
@@ -141,7 +130,7 @@ class Expressions:
         return Printed(["&", *self.text(operand, PREFIX)], PREFIX)
 
     def _CVariable(self, node: Any) -> Printed:
-        addr = self._global_address(node)
+        addr = global_of(node)
         if addr is None:
             self.variables.local(node).read_at += self.addrs[:1]
             return Printed([self.variables.placeholder(node)])
@@ -165,7 +154,7 @@ class Expressions:
 
     def _CIndexedVariable(self, node: Any) -> Printed:
         if integer_of(node.index) == 0 and not c_types.is_array(node.variable.type):
-            return Printed(["*", *self.text(node.variable, PREFIX)], PREFIX)
+            return self._dereference(node.variable)
         return Printed([*self.text(node.variable, POSTFIX), "[", *self.text(node.index), "]"])
 
     def _CVariableField(self, node: Any) -> Printed:
@@ -177,7 +166,7 @@ class Expressions:
         self.note(node)
         operand = node.operand
         if node.op == "Dereference":
-            return self._segment_read(node) or Printed(["*", *self.text(operand, PREFIX)], PREFIX)
+            return self._dereference(operand)
         if node.op == "Not" and kind_of(operand) == "CBinaryOp" and operand.op in ("CmpEQ", "CmpNE"):
             return self._binary(operand, "CmpNE" if operand.op == "CmpEQ" else "CmpEQ")
         if node.op in _UNARY:
@@ -185,11 +174,26 @@ class Expressions:
             return Printed([_UNARY[node.op], *self.text(operand, PREFIX + (node.op == "Neg"))], PREFIX)
         return self._applied(f"__{node.op.lower()}", [operand])
 
-    def _segment_read(self, node: Any) -> Printed | None:
-        return None
+    def _dereference(self, pointer: Any) -> Printed:
+        if kind_of(pointer) == "CUnaryOp" and pointer.op == "Reference":
+            return self._print(pointer.operand)
+        inner = pointer.expr if kind_of(pointer) == "CTypeCast" else None
+        size = c_types.bits(c_types.target(pointer.type)) // 8
+        if _is(inner, "Reference") and c_types.is_integer(inner.operand.type):
+            if c_types.is_integer(c_types.target(pointer.type)) and c_types.bits(inner.operand.type) == 8 * size:
+                return self._print(inner.operand)
+        if _is(inner, "Add"):
+            for base, offset in ((inner.lhs, inner.rhs), (inner.rhs, inner.lhs)):
+                counts_bytes = c_types.bits(c_types.target(base.type)) <= 8 and not _is(base, "Mul")
+                if counts_bytes and integer_of(base) is None and (index := _scaled(offset, size)):
+                    cast = f"(({self.types.spell(pointer.dst_type)})"
+                    return Printed([cast, *self.text(base, PREFIX), ")[", *self.text(index), "]"])
+        return Printed(["*", *self.text(pointer, PREFIX)], PREFIX)
 
     def _CTypeCast(self, node: Any) -> Printed:
         inner = node.expr
+        if self.types.spell(inner.type) == self.types.spell(node.dst_type) and global_of(getattr(inner, "operand", None)) is None:
+            return self._print(inner)
         if c_types.is_pointer(node.dst_type):
             while kind_of(inner) == "CTypeCast" and c_types.is_pointer(inner.dst_type):
                 inner = inner.expr
@@ -228,6 +232,10 @@ class Expressions:
         symbol, level = BINARY[operation]
         if operation == "CmpEQ" and integer_of(node.rhs) == 0:
             return Printed(["!", *self.text(node.lhs, PREFIX)], PREFIX)
+        if operation == "And" and integer_of(node.rhs) == 0xFFFFFFFF:
+            if c_types.bits(node.lhs.type) == 32 and not c_types.is_signed(node.lhs.type):
+                return self._print(node.lhs)
+            return Printed(["(unsigned int)", *self.text(node.lhs, PREFIX)], PREFIX)
         if level in (OR, AND):
             sides = [
                 self.condition(side, level if getattr(side, "op", "") == operation else BIT_OR)
@@ -332,9 +340,11 @@ class Expressions:
         if kind_of(node) != "CAssignment":
             return self.text(getattr(node, "expr", None) or getattr(node, "dirty", node))
         left, value = self.text(node.lhs, PREFIX), node.rhs
-        if kind_of(node.lhs) == "CVariable" and self._global_address(node.lhs) is None and addr is not None:
+        if kind_of(node.lhs) == "CVariable" and global_of(node.lhs) is None and addr is not None:
             self.variables.local(node.lhs).written_at.append(addr)
         if kind_of(value) == "CBinaryOp" and BINARY.get(value.op, ("", OR))[1] in _COMPOUND:
+            if value.op in ("Add", "Mul", *_BITWISE) and variable_of(value.rhs) == variable_of(node.lhs) is not None:
+                value.lhs, value.rhs = value.rhs, value.lhs
             if self._operand(value, value.lhs, PREFIX) == left:
                 symbol, right = self.right_side(value, BINARY[value.op][0], TERNARY)
                 return (
@@ -348,15 +358,15 @@ class Expressions:
 _COMPOUND = (BIT_OR, BIT_XOR, BIT_AND, SHIFT, SUM, PRODUCT)
 
 
-def flatten(node: Any) -> list[Any]:
-    """A statement as a list of statements, none of which is a mere sequence."""
-    if node is None:
-        return []
-    return (
-        [inner for child in node.statements for inner in flatten(child)]
-        if kind_of(node) == "CStatements"
-        else [node]
-    )
+def _is(node: Any, operation: str) -> bool:
+    return bool(getattr(node, "op", None) == operation)
+
+
+def _scaled(node: Any, size: int) -> Any:
+    """`i`, if the node is `i * size`."""
+    if not _is(node, "Mul"):
+        return None
+    return node.lhs if integer_of(node.rhs) == size else node.rhs if integer_of(node.lhs) == size else None
 
 
 def number(value: int, bits: int = 0, *, mask: bool = False) -> Printed:

@@ -3,9 +3,10 @@
 from typing import Any
 
 from binloupe.engines.angr import c_types
-from binloupe.engines.angr.expressions import Expressions, flatten, integer_of, kind_of, number
+from binloupe.engines.angr.expressions import Expressions, number
 from binloupe.engines.angr.signatures import Facts
 from binloupe.engines.angr.text import Mark, Text, join, to_line
+from binloupe.engines.angr.tree import flatten, integer_of, kind_of
 from binloupe.engines.angr.variables import Local
 from binloupe.model.pseudocode import Line, Pseudocode, Variable
 
@@ -98,10 +99,10 @@ class Printer:
         self._statements(nodes)
         self._depth -= 1
 
-    def _block(self, node: Any, *, braces: bool = True) -> None:
+    def _block(self, nodes: list[Any], *, braces: bool = True) -> None:
         if braces:
             self._line("{")
-        self._indented(flatten(node))
+        self._indented(nodes)
         if braces:
             self._line("}")
 
@@ -124,28 +125,33 @@ class Printer:
         self._line(_INDENT, "break;")
 
     def _CIfElse(self, node: Any) -> None:
-        arms, otherwise = list(node.condition_and_nodes), node.else_node
-        while not node.simplify_else_scope and (chained := _only_if(otherwise)):
-            arms, otherwise = arms + list(chained.condition_and_nodes), chained.else_node
-        bodies = [body for _, body in arms] + (
-            [] if node.simplify_else_scope or otherwise is None else [otherwise]
-        )
-        braces = not all(len(nodes := flatten(body)) == 1 and kind_of(nodes[0]) in _SIMPLE for body in bodies)
+        arms, rest = list(node.condition_and_nodes), flatten(node.else_node)
+        # After an arm that never reaches its end, `else` says nothing and costs a level of nesting.
+        while arms and _leaves(arms[0][1]):
+            self._arms([arms.pop(0)], [])
+        if not arms:
+            self._statements(rest)
+            return
+        while len(rest) == 1 and kind_of(rest[0]) == "CIfElse":
+            arms, rest = arms + list(rest[0].condition_and_nodes), flatten(rest[0].else_node)
+        self._arms(arms, rest)
+
+    def _arms(self, arms: list[tuple[Any, Any]], rest: list[Any]) -> None:
+        bodies = [flatten(body) for _, body in arms] + [rest] * bool(rest)
+        braces = not all(len(body) == 1 and kind_of(body[0]) in _SIMPLE for body in bodies)
         for position, (condition, body) in enumerate(arms):
             self._line("else if (" if position else "if (", *self.expressions.condition(condition), ")")
-            self._block(body, braces=braces)
-        if node.simplify_else_scope:
-            self._statements(flatten(otherwise))
-        elif flatten(otherwise):
+            self._block(flatten(body), braces=braces)
+        if rest:
             self._line("else")
-            self._block(otherwise, braces=braces)
+            self._block(rest, braces=braces)
 
     def _loop_condition(self, node: Any) -> Text:
         return ["1"] if node.condition is None else self.expressions.condition(node.condition)
 
     def _CWhileLoop(self, node: Any) -> None:
         self._line("while (", *self._loop_condition(node), ")")
-        self._block(node.body)
+        self._block(flatten(node.body))
 
     def _CDoWhileLoop(self, node: Any) -> None:
         self._line("do")
@@ -159,7 +165,7 @@ class Printer:
             for part in (node.initializer, node.iterator)
         )
         self._line("for (", *first, "; ", *self._loop_condition(node), "; ", *step, ")")
-        self._block(node.body)
+        self._block(flatten(node.body))
 
     def _CSwitchCase(self, node: Any) -> None:
         self._line("switch (", *self.expressions.text(node.switch), ")")
@@ -215,7 +221,8 @@ class Printer:
         return self._labels[identity]
 
 
-def _only_if(node: Any) -> Any:
-    nodes = flatten(node)
-    is_chain = len(nodes) == 1 and kind_of(nodes[0]) == "CIfElse" and not nodes[0].simplify_else_scope
-    return nodes[0] if is_chain else None
+def _leaves(body: Any) -> bool:
+    last = next(reversed(flatten(body)), None)
+    if kind_of(last) == "CIfElse":
+        return _leaves(last.else_node) and all(_leaves(arm) for _, arm in last.condition_and_nodes)
+    return kind_of(last) in ("CReturn", "CGoto", "CBreak", "CContinue") or getattr(last, "returning", None) is False

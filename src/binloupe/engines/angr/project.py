@@ -1,6 +1,7 @@
 """Builds an angr project that holds one function's graph and signatures, and none of the program's bytes."""
 
 import io
+from dataclasses import replace
 from typing import Any
 
 import angr
@@ -15,6 +16,7 @@ from angr.knowledge_plugins.functions.function import PrototypeSource
 
 from binloupe.engines.angr import compat, library
 from binloupe.engines.angr.calls import Signature, is_float
+from binloupe.engines.angr.corrections import CarefulRegionSimplifier
 from binloupe.engines.angr.lifting import Piece, constant
 from binloupe.engines.angr.machine import Machine
 from binloupe.engines.angr.signatures import Facts
@@ -129,8 +131,8 @@ def fold_constants(facts: Facts) -> None:
     """Put what tracing learnt into the VEX: import slots, literal pools and the targets of calls."""
     machine, trace = facts.body.machine, facts.trace
     for piece in trace.pieces.values():
-        statements = piece.irsb.statements
-        for statement in statements:
+        piece.irsb.statements = [s for s in piece.irsb.statements if not _only_saves(facts, s)]
+        for statement in piece.irsb.statements:
             if type(statement) is pyvex.stmt.WrTmp:
                 value = trace.constants.get((piece.addr, statement.tmp))
                 if value is not None:
@@ -141,6 +143,12 @@ def fold_constants(facts: Facts) -> None:
         # The direction flag is clear at entry. angr would otherwise show string instructions both ways.
         forward = pyvex.stmt.Put(constant(1, machine.arch.bits), machine.arch.registers["d"][0])
         trace.pieces[facts.body.entry].irsb.statements.insert(1, forward)
+
+
+def _only_saves(facts: Facts, statement: Any) -> bool:
+    """Whether it stores a register that holds nothing of this function's: a prologue's work, or padding."""
+    register = facts.trace.saves.get(id(statement)) if type(statement) is pyvex.stmt.Store else None
+    return register is not None and all(register != argument.place for argument in facts.signature.arguments)
 
 
 def _fold_call(facts: Facts, piece: Piece) -> None:
@@ -168,10 +176,13 @@ def build(facts: Facts) -> tuple[Any, Any]:
     project = _empty_project(machine)
     project.binloupe_facts = facts
     project.analyses.Clinic = AnalysisFactory(project, _InformedClinic)
+    project.analyses.RegionSimplifier = AnalysisFactory(project, CarefulRegionSimplifier)
     model = project.kb.cfgs.new_model("CFGFast")
     function = _declare(
         project, machine, facts.body.entry, facts.signature, returning=bool(facts.trace.returns)
     )
+    # Nothing is owed to the caller but the result, so restoring a register is dead code.
+    function.calling_convention.CALLER_SAVED_REGS = [r.name for r in machine.arch.register_list if r.general_purpose]
     pieces = dict(sorted(facts.trace.pieces.items()))
     thumb = facts.body.function.thumb
     nodes = {addr: BlockNode(addr, piece.irsb.size, thumb=thumb) for addr, piece in pieces.items()}
@@ -217,9 +228,11 @@ def _empty_project(machine: Machine) -> Any:
 def _add_call(project: Any, function: Any, facts: Facts, piece: Piece, nodes: dict[int, Any]) -> None:
     machine, signature = facts.body.machine, facts.calls[piece.addr]
     convention = _Convention(machine, signature, tail=piece.tail)
-    project.kb.callsite_prototypes.set_prototype(
-        piece.addr, convention, _prototype(machine, signature), manual=True
-    )
+    # angr asks whether there is a manual prototype, and then reads the inferred one.
+    for manual in (True, False):
+        project.kb.callsite_prototypes.set_prototype(
+            piece.addr, convention, _prototype(machine, signature), manual=manual
+        )
     target = facts.trace.sites[piece.addr].target
     if target is not None and not project.kb.functions.contains_addr(target):
         _declare(project, machine, target, signature, returning=bool(piece.successors))
@@ -235,6 +248,8 @@ def _declare(project: Any, machine: Machine, addr: int, signature: Signature, *,
     function = project.kb.functions.function(addr=addr, name=f"sub_{addr:x}", create=True)
     function.returning = returning
     function.calling_convention = _Convention(machine, signature)
+    if signature.variadic and signature.declared:
+        signature = replace(signature, arguments=signature.arguments[: signature.fixed])
     source = PrototypeSource.USER if signature.declared else PrototypeSource.CCA_LOW
     compat.set_prototype(function, _prototype(machine, signature), source)
     return function

@@ -102,6 +102,8 @@ class Trace:
     """Definitions known to have a purpose, apart from the calls whose arguments are being guessed."""
     spills: dict[int, tuple[str, Stored]] = field(default_factory=dict)
     """Stack slots that hold a register's value at entry. Saving one does not count as reading it."""
+    saves: dict[int, str | None] = field(default_factory=dict)
+    """The register that each such store saves, by the identity of its statement."""
     stack_reads: dict[int, int] = field(default_factory=dict)
     stack_addresses: set[int] = field(default_factory=set)
     """Stack slots whose address is taken."""
@@ -181,7 +183,10 @@ class Tracer:
             elif kind is stmt.Store:
                 size = statement.data.result_size(piece.irsb.tyenv) // 8
                 stored = Stored(_atom(statement.data, temporaries), size, instruction in demand.move_stack)
-                self._store(_atom(statement.addr, temporaries), stored, state)
+                addr = _atom(statement.addr, temporaries)
+                self._store(addr, stored, state)
+                is_save = isinstance(addr, OnStack) and isinstance(stored.value, AtEntry)
+                trace.saves[id(statement)] = stored.value.register if is_save else None  # type: ignore[union-attr]
             elif kind is stmt.LoadG:
                 temporaries[statement.dst] = None
         if piece.returns:
