@@ -1,18 +1,19 @@
 """Runs angr with ever plainer settings until the text accounts for all of the function."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 from angr.analyses.decompiler.decompilation_options import PARAM_TO_OPTION
-from angr.analyses.decompiler.decompiler import Decompiler
 from angr.analyses.decompiler.presets import DECOMPILATION_PRESETS
 
-from binloupe.engines.angr import project
+from binloupe.engines.angr import compat, project
+from binloupe.engines.angr.c.reading import Reader
+from binloupe.engines.angr.c.writing import Written, write
+from binloupe.engines.angr.corrections import Structurer
 from binloupe.engines.angr.lifting import Body
 from binloupe.engines.angr.machine import Machine
-from binloupe.engines.angr.printer import Printer
 from binloupe.engines.angr.signatures import Facts, Signatures
-from binloupe.engines.angr.tidying import tidy
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.index import Exit
 from binloupe.model.pseudocode import Pseudocode
@@ -33,16 +34,6 @@ _UNWANTED_PASSES = (
 _LISTED = 5
 
 
-class Attempt(NamedTuple):
-    pseudocode: Pseudocode
-    missing_calls: set[int]
-    lost_jumps: set[int]
-
-    @property
-    def flaws(self) -> tuple[int, int]:
-        return len(self.missing_calls), len(self.lost_jumps)
-
-
 def best_attempt(program: Program, function: StoredFunction) -> Pseudocode:
     try:
         machine = Machine(program)
@@ -52,7 +43,7 @@ def best_attempt(program: Program, function: StoredFunction) -> Pseudocode:
         raise
     except Exception as error:
         raise _failure(function, error) from error
-    attempts: list[Attempt] = []
+    attempts: list[Written] = []
     errors: list[Exception] = []
     for settings in _SETTINGS:
         try:
@@ -62,49 +53,39 @@ def best_attempt(program: Program, function: StoredFunction) -> Pseudocode:
         except Exception as error:  # angr raises every kind.
             errors.append(error)
             continue
-        if not any(attempts[-1].flaws):
+        if not any(_flaws(attempts[-1])):
             break
     if not attempts:
         raise _failure(function, errors[0]) from errors[0]
-    best = min(attempts, key=lambda attempt: attempt.flaws)
+    best = min(attempts, key=_flaws)
     best.pseudocode.warnings += _warnings(facts, best)
     return best.pseudocode
 
 
-def _attempt(facts: Facts, settings: Settings) -> Attempt:
-    codegen = _generate(facts, settings)
-    tidy(codegen.cfunc)
-    printer = Printer(facts, codegen)
-    pseudocode = printer.run()
-    if unsupported := printer.expressions.unsupported:
-        pseudocode.warnings.append(
-            f"`__unknown()` stands for what has no C form: {', '.join(sorted(unsupported))}."
-        )
-    machine = facts.body.machine
-    calls = {machine.code_address(piece.last) for piece in facts.trace.pieces.values() if piece.calls}
-    return Attempt(pseudocode, calls - printer.expressions.calls, printer.lost_jumps)
+def _flaws(attempt: Written) -> tuple[int, int]:
+    return len(attempt.missing_calls), len(attempt.lost_jumps)
 
 
-def _generate(facts: Facts, settings: Settings) -> Any:
+def _attempt(facts: Facts, settings: Settings) -> Written:
     function, model = project.build(facts)
     owner = function.project
     passes = DECOMPILATION_PRESETS[settings.preset].get_optimization_passes(owner.arch, owner.simos.name)
     options = {"structurer_cls": settings.structurer, "semvar_naming": False, "loopctr_naming": False}
-    result = owner.analyses[Decompiler].prep(fail_fast=True)(
+    decompiler = owner.analyses[Structurer].prep(fail_fast=True)(
         function,
         cfg=model,
         options=[(PARAM_TO_OPTION[name], value) for name, value in options.items()],
         optimization_passes=[p for p in passes if not p.__name__.startswith(_UNWANTED_PASSES)],
-        update_memory_data=False,
         use_cache=False,
         update_cache=False,
+        decompile=False,
     )
-    if result.codegen is None or result.codegen.cfunc is None:
-        raise ValueError("no code was generated")
-    return result.codegen
+    root = decompiler.structure()
+    arguments = [variable for _, (variable, _) in sorted(decompiler.clinic.arg_vvars.items())]
+    return write(facts, Reader(facts.body.machine, arguments, partial(compat.built_string, decompiler)), root)
 
 
-def _warnings(facts: Facts, attempt: Attempt) -> list[str]:
+def _warnings(facts: Facts, attempt: Written) -> list[str]:
     body, trace = facts.body, facts.trace
     # A jump that leaves the frame in place is no tail call, though it is shown as one.
     unresolved = {

@@ -176,7 +176,10 @@ class CallSite:
 
     def _sizes(self) -> dict[Place, int]:
         abi, callee = self._abi, self.callee
-        sizes = dict(callee.needs)
+        # What an earlier call destroyed is no argument, whatever the callee seems to do with it.
+        sizes = {
+            p: size for p, size in callee.needs.items() if isinstance(p, int) or not self._is_destroyed(p)
+        }
         if abi.stack_first and callee.pops:
             return {abi.first_stack + offset: 4 for offset in range(0, callee.pops, 4)} | sizes
         if callee.variadic and sizes:
@@ -243,6 +246,9 @@ class CallSite:
 
     def _is_defined(self, register: str) -> bool:
         return all(where != DESTROYED for where, _ in self._registers[register].definitions)
+
+    def _is_destroyed(self, register: str) -> bool:
+        return all(where == DESTROYED for where, _ in self._registers[register].definitions)
 
     def _is_at_entry(self, register: str) -> bool:
         return (ENTRY, register) in self._registers[register].definitions

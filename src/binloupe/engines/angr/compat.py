@@ -27,3 +27,16 @@ def set_prototype(function: Any, prototype: Any, source: Any) -> None:
         function.prototype, function.prototype_source = prototype, source
     else:
         function.set_prototype("pseudocode", prototype, source=source)
+
+
+def is_no_operation(statement: Any) -> bool:
+    return not _IS_9 and isinstance(statement, angr.ailment.Stmt.NoOp)
+
+
+def built_string(decompiler: Any, constant: Any) -> str | None:
+    """The text that a constant stands for, where angr has joined stores of characters into a copy."""
+    if _IS_9:
+        is_string = constant.tags.get("custom_string")
+    else:
+        is_string = decompiler.clinic.variable_map.custom_string(constant)
+    return str(decompiler.kb.custom_strings[constant.value].decode("latin-1")) if is_string else None

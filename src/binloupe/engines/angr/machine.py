@@ -34,6 +34,11 @@ class Machine:
         names |= {arch.bp_offset: "bp", arch.sp_offset: "sp"}
         return {offset: name for offset, name in names.items() if offset not in (None, arch.ip_offset)}
 
+    def register_holding(self, offset: int) -> str:
+        """The name of the whole register that holds a byte of VEX's state."""
+        registers = (r for r in self.arch.register_list if r.vex_offset is not None)
+        return next((str(r.name) for r in registers if 0 <= offset - r.vex_offset < r.size), "")
+
     def _unused_range(self) -> range:
         """The highest gap next to the program: low addresses would be mistaken for numbers."""
         edges = [0, *(e for s in self.program.memory.segments for e in (s.start, s.end)), 1 << self.arch.bits]

@@ -16,7 +16,7 @@ from angr.knowledge_plugins.functions.function import PrototypeSource
 
 from binloupe.engines.angr import compat, library
 from binloupe.engines.angr.calls import Signature, is_float
-from binloupe.engines.angr.corrections import CarefulRegionSimplifier
+from binloupe.engines.angr.corrections import CarefulRegionSimplifier, protect_loop_conditions
 from binloupe.engines.angr.lifting import Piece, constant
 from binloupe.engines.angr.machine import Machine
 from binloupe.engines.angr.signatures import Facts
@@ -93,7 +93,8 @@ class _InformedClinic(Clinic):  # type: ignore[misc]
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         self._facts: Facts = self.project.binloupe_facts
-        super().__init__(*arguments, **options)
+        # Types are inferred later, from the structured code, in a fraction of the time.
+        super().__init__(*arguments, **{**options, "max_type_constraints": -1})
 
     def _convert(self, node: Any) -> Any:
         piece = self._facts.trace.pieces[node.addr]
@@ -112,6 +113,21 @@ class _InformedClinic(Clinic):  # type: ignore[misc]
                 ),
             ]
         return block
+
+    def _collect_dephi_vvar_mapping_and_rewrite_blocks(self, graph: Any, *arguments: Any) -> Any:
+        protect_loop_conditions(graph, self._variable_like, self._ail_manager.next_atom)
+        return super()._collect_dephi_vvar_mapping_and_rewrite_blocks(graph, *arguments)
+
+    def _variable_like(self, model: Any) -> Any:
+        self.vvar_id_start += 1
+        return ailment.Expr.VirtualVariable(
+            self._ail_manager.next_atom(),
+            self.vvar_id_start - 1,
+            model.bits,
+            model.category,
+            oident=model.oident,
+            **model.tags,
+        )
 
     def _track_stack_pointers(self) -> _Frames:
         return _Frames(self._facts)
@@ -182,7 +198,9 @@ def build(facts: Facts) -> tuple[Any, Any]:
         project, machine, facts.body.entry, facts.signature, returning=bool(facts.trace.returns)
     )
     # Nothing is owed to the caller but the result, so restoring a register is dead code.
-    function.calling_convention.CALLER_SAVED_REGS = [r.name for r in machine.arch.register_list if r.general_purpose]
+    function.calling_convention.CALLER_SAVED_REGS = [
+        r.name for r in machine.arch.register_list if r.general_purpose
+    ]
     pieces = dict(sorted(facts.trace.pieces.items()))
     thumb = facts.body.function.thumb
     nodes = {addr: BlockNode(addr, piece.irsb.size, thumb=thumb) for addr, piece in pieces.items()}

@@ -227,6 +227,11 @@ class Signatures:
             is_possible = (
                 not callers and register == abi.result and (is_tail or len(written) == len(definitions))
             )
+            held = [state.registers[register].value for state in trace.returns.values()]
+            is_possible &= all(trace.reads.get(d) != 0 for d in written)
+            is_possible &= not any(
+                isinstance(value, int) and value in self._machine.program.memory for value in held
+            )
             if register in wanted and not (definitions == {(ENTRY, register)}):
                 is_bool = wanted[register] == 1
                 offered[register] = 1 if is_bool else max([*widths, wanted[register]]), 2

@@ -2,7 +2,7 @@
 
 from binloupe.engines.angr.literals import identifier, quote, text_at
 from binloupe.engines.angr.signatures import Facts
-from binloupe.engines.angr.text import Mark
+from binloupe.engines.angr.c.text import Mark
 from binloupe.model.image import Import
 
 _LOWEST_UNMISTAKABLE = 1 << 32

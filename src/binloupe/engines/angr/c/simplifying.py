@@ -1,0 +1,178 @@
+"""Undoes what wide registers do to narrow values, so that an `int` looks like one."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+from binloupe.engines.angr.c.flow import negate
+from binloupe.engines.angr.c.tree import (
+    Expression,
+    Local,
+    Statement,
+    constant,
+    expressions,
+    resize,
+    to_signed,
+)
+
+_LOW_BITS_ONLY = ("Add", "Sub", "Mul", "And", "Or", "Xor", "Neg", "BitwiseNeg")
+_COMMUTATIVE = ("Add", "Mul", "And", "Or", "Xor")
+_ROUNDS = 4
+
+
+def simplify(body: list[Statement]) -> None:
+    _rewrite_all(body)
+    for _ in range(_ROUNDS):
+        if not _narrow_variables(body):
+            break
+        _rewrite_all(body)
+
+
+def _rewrite_all(body: list[Statement]) -> None:
+    for node in reversed(list(expressions(body))):
+        _rewrite(node)
+
+
+def _rewrite(node: Expression) -> Expression:
+    while simpler := _simpler(node):
+        addr = node.addr
+        node.become(simpler)
+        node.addr = addr if node.addr is None else node.addr
+    return node
+
+
+def _narrowed(node: Expression, bits: int) -> Expression:
+    return _rewrite(resize(node, bits))
+
+
+def _simpler(node: Expression) -> Expression | None:
+    operands = node.operands
+    if node.op == "Convert":
+        return _simpler_conversion(node, operands[0])
+    if node.op == "Comma" and len(operands) == 1:
+        return operands[0]
+    if node.op == "Not" and (opposite := negate(operands[0])).op != "Not":
+        return opposite
+    if node.op == "Insert":
+        return _simpler_insertion(node)
+    if len(operands) != 2 or node.floating:
+        return None
+    left, right = operands
+    if node.op in _COMMUTATIVE and left.op == "Const" and right.op != "Const":
+        return replace(node, operands=[right, left])
+    if node.op == "Add" and right.op == "Address" and left.op != "Address":
+        return replace(node, operands=[right, left])
+    if (
+        node.op == "Add"
+        and left.op == "Address"
+        and right.integer is not None
+        and 0 <= right.integer < 1 << 24
+    ):
+        return replace(left, value=left.value + right.integer)
+    if node.op == "And" and node.bits > 32 and right.integer == 0xFFFFFFFF:
+        return resize(_narrowed(left, 32), node.bits)
+    if (
+        node.op in ("CmpEQ", "CmpNE")
+        and right.integer is not None
+        and _is_extension(left)
+        and not left.signed
+    ):
+        inner = left.operands[0]
+        if inner.bits == 1 and right.integer in (0, 1):
+            return inner if (node.op == "CmpEQ") == right.integer else negate(inner)
+        if right.integer >> inner.bits == 0:
+            return replace(node, operands=[inner, constant(right.integer, inner.bits)])
+    return None
+
+
+def _is_extension(node: Expression) -> bool:
+    return node.op == "Convert" and node.operands[0].bits < node.bits
+
+
+def _simpler_conversion(node: Expression, inner: Expression) -> Expression | None:
+    if inner.bits == node.bits:
+        return inner
+    if inner.integer is not None:
+        return constant(to_signed(inner.integer, inner.bits) if node.signed else inner.integer, node.bits)
+    if node.bits > inner.bits:
+        if _is_extension(inner) and (node.signed == inner.signed or not inner.signed):
+            return resize(inner.operands[0], node.bits, signed=inner.signed)
+        return None
+    if inner.op == "Convert":
+        return resize(inner.operands[0], node.bits, signed=inner.signed)
+    if inner.op == "Local" and node.bits >= 8:
+        return replace(inner, bits=node.bits)
+    if inner.op == "Concat" and node.bits <= inner.operands[1].bits:
+        return resize(inner.operands[1], node.bits)
+    if node.bits < 32 or inner.floating:
+        return None
+    if inner.op in _LOW_BITS_ONLY:
+        return replace(inner, bits=node.bits, operands=[_narrowed(o, node.bits) for o in inner.operands])
+    if inner.op == "Shl" and (inner.operands[1].integer or node.bits) < node.bits:
+        return replace(
+            inner, bits=node.bits, operands=[_narrowed(inner.operands[0], node.bits), inner.operands[1]]
+        )
+    if inner.op == "Choose":
+        condition, *arms = inner.operands
+        return replace(
+            inner, bits=node.bits, operands=[condition, *(_narrowed(arm, node.bits) for arm in arms)]
+        )
+    return None
+
+
+def _simpler_insertion(node: Expression) -> Expression | None:
+    """A write to part of a register. `frame` deals with those to part of a stack slot."""
+    base, offset, part = node.operands
+    if offset.integer is None or (base.variable and base.variable.offset is not None):
+        return None
+    if offset.integer == 0 and (node.value or base.integer == 0):
+        return resize(part, node.bits)
+    if node.bits > 64:
+        return None
+    shift = 8 * offset.integer
+    placed = _rewrite(resize(part, node.bits))
+    if shift:
+        placed = Expression("Shl", node.bits, [placed, constant(shift, 8)])
+    kept = Expression("And", node.bits, [base, constant(~((1 << part.bits) - 1 << shift), node.bits)])
+    return Expression("Or", node.bits, [kept, placed])
+
+
+def _narrow_variables(body: list[Statement]) -> bool:
+    """Shrink each variable whose high bits are never read, or are always zero."""
+    writes: defaultdict[Local, list[Expression]] = defaultdict(list)
+    reads: defaultdict[Local, list[Expression]] = defaultdict(list)
+    targets = set()
+    for node in expressions(body):
+        if node.op == "Assign" and (local := node.operands[0].variable):
+            writes[local].append(node)
+            targets.add(node.operands[0])
+        elif node.variable and node not in targets:
+            reads[node.variable].append(node)
+    changed = False
+    for local, uses in reads.items():
+        if local.pinned or (local.offset is not None and local.position is None) or local.type is not None:
+            continue
+        bits = max(use.bits for use in uses)
+        if writes[local] and local.position is None:
+            bits = min(bits, max(32, *(_significant_bits(write.operands[1]) for write in writes[local])))
+        if local.position is not None:
+            bits = max(bits, 32)
+        if bits >= local.bits:
+            continue
+        changed, local.bits = True, bits
+        for use in uses:
+            if use.bits > bits:
+                use.become(resize(replace(use, bits=bits), use.bits))
+        for write in writes[local]:
+            if write.bits > bits:
+                write.bits = write.operands[0].bits = bits
+                write.operands[1] = resize(write.operands[1], bits)
+    return changed
+
+
+def _significant_bits(node: Expression) -> int:
+    if node.integer is not None:
+        # A larger constant may be an address.
+        return 32 if node.integer < 0x10000 or node.integer >> 16 == 0xFFFF else node.bits
+    if node.op == "Choose":
+        return max(map(_significant_bits, node.operands[1:]))
+    return node.operands[0].bits if _is_extension(node) and not node.signed else node.bits

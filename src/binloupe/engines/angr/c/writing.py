@@ -1,0 +1,57 @@
+"""Takes one function from angr's structured code to text."""
+
+from typing import Any, NamedTuple
+
+from binloupe.engines.angr.c import flow, frame, merging
+from binloupe.engines.angr.c.expressions import Expressions
+from binloupe.engines.angr.c.inference import Inference
+from binloupe.engines.angr.c.printer import Printer
+from binloupe.engines.angr.c.reading import Reader
+from binloupe.engines.angr.c.simplifying import simplify
+from binloupe.engines.angr.c.symbols import Symbols
+from binloupe.engines.angr.c.tree import expressions, statements
+from binloupe.engines.angr.c.types import Types, is_float
+from binloupe.engines.angr.signatures import Facts
+from binloupe.model.pseudocode import Pseudocode
+
+
+class Written(NamedTuple):
+    pseudocode: Pseudocode
+    missing_calls: set[int]
+    lost_jumps: set[int]
+    """Jumps whose target is not in the text, or is not known."""
+
+
+def write(facts: Facts, reader: Reader, root: Any) -> Written:
+    machine, pieces = facts.body.machine, facts.trace.pieces
+    maker, symbols = Types(machine.arch), Symbols(facts)
+    calls = {pieces[addr].last: signature for addr, signature in facts.calls.items()}
+    body = reader.body(root)
+    lost = flow.link_labels(body)
+    lost |= {s.addr or facts.body.entry for s in statements(body) if s.kind == "goto" and s.expression}
+    for local, argument in zip(reader.arguments, facts.signature.arguments, strict=True):
+        local.bits = 8 * argument.size
+        if facts.signature.declared or is_float(argument.type):
+            local.type = maker.complete(argument.type)
+
+    merging.join_phis(body, reader.joined)
+    frame.split_partial_writes(body, machine.arch.bits)
+    simplify(body)
+    merging.merge_variables(body, reader.arguments, copies=not lost)
+    simplify(body)
+    frame.lay_out(body, facts)
+    merging.fold_temporaries(body)
+    simplify(body)
+    flow.flatten(body, {piece.last for piece in pieces.values() if piece.calls and not piece.successors})
+    flow.drop_final_return(body)
+
+    variables = list(frame.name_variables(body, reader.arguments, facts))
+    Inference(symbols, calls, maker).run(body, variables)
+    pseudocode = Printer(facts, Expressions(symbols, calls, maker)).run(body, variables)
+    if reader.unsupported:
+        pseudocode.warnings.append(
+            f"`__unknown()` stands for angr's {', '.join(sorted(reader.unsupported))}."
+        )
+    shown = {node.addr for node in expressions(body) if node.op == "Call"}
+    missing = {piece.last for piece in pieces.values() if piece.calls} - shown
+    return Written(pseudocode, {*map(machine.code_address, missing)}, {*map(machine.code_address, lost)})
