@@ -150,7 +150,7 @@ class Search:
 
     def _owner_of_piece(self, tracer: Tracer, source: str) -> int | None:
         """The function that code is part of, if it cannot be one itself: a handler, or a case of a switch."""
-        trace, area, starts = tracer.trace, tracer.area, self._starts
+        trace, area, starts, bodies = tracer.trace, tracer.area, self._starts, self._discovery.bodies
         before = area.previous_start(trace.start)
         hosts = [
             host.owner(target)
@@ -162,11 +162,16 @@ class Search:
             is_piece = misaligned and bool(hosts)
         else:
             rejoins = before in hosts or (bool(hosts) and trace.start % FUNCTION_ALIGNMENT != 0)
-            is_piece = rejoins or (misaligned and source == "gap")
+            enclosed = (
+                before in bodies
+                and bodies[before].reach > trace.start
+                and trace.start % FUNCTION_ALIGNMENT != 0
+            )
+            is_piece = rejoins or (source == "gap" and (misaligned or enclosed))
         if not is_piece and not self._processor.needs_frame(area, trace.start, trace.thumb):
             return None
         owner = before if before in hosts or not hosts else hosts[0]
-        return owner if owner in self._discovery.bodies and (owner in starts.thumb) == trace.thumb else None
+        return owner if owner in bodies and (owner in starts.thumb) == trace.thumb else None
 
     def _prologues(self, area: Area, addr: int, end: int) -> Iterable[tuple[int, bool]]:
         for thumb in (True, False) if self._space.has_thumb else (False,):
@@ -201,10 +206,7 @@ class Search:
             return False
         if not all(target in space.memory for _, target in tracer.departures):
             return False
-        free_end = area.next_claim(trace.start)
-        if area.is_claimed(trace.start) or free_end in trace.came_from:
-            return True
-        return not any(start < free_end < end for start, end in trace.runs)
+        return area.is_claimed(trace.start) or all(end <= tracer.limit for _, end in trace.runs)
 
     def _is_function(self, tracer: Tracer, source: str) -> bool:
         trace, space = tracer.trace, self._space

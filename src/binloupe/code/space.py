@@ -101,11 +101,13 @@ class Space:
         self._area_starts = [area.start for area in self.areas]
         self.imports = {entry.addr: entry for entry in image.imports if entry.addr is not None}
         tables = [s for s in image.sections if s.name.endswith(_SLOT_SECTIONS)][: len(_SLOT_SECTIONS)]
+        size = self.memory.pointer_size
+        places = [place for t in tables for place in range(t.start, t.start + t.file_size, size)]
+        read = image.pointers.get if image.relocatable else self.memory.pointer
         self.local_slots = {
-            place: image.pointers[place]
-            for table in tables
-            for place in range(table.start, table.start + table.file_size, self.memory.pointer_size)
-            if place in image.pointers and place not in self.imports
+            place: value
+            for place in places
+            if place not in self.imports and (value := read(place)) is not None and value in self.memory
         }
         """Slots through which the program reaches its own functions and variables, with their values."""
         self._code = range(self.areas[0].start, self.areas[-1].end) if self.areas else range(0)

@@ -1,6 +1,8 @@
 """Finds `main` in a program without symbols, from what its start-up code does with it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
 
 from binloupe.code.discovery import Discovery
 from binloupe.code.effects import Load, Var
@@ -36,6 +38,14 @@ def find_main(discovery: Discovery) -> tuple[int, str] | None:
     return startup.feeds_exit(entry) if passed is None else (passed, "main")
 
 
+class _Call(NamedTuple):
+    tracer: Tracer
+    source: int
+    target: int
+    argument: Term
+    """The first."""
+
+
 class _Startup:
     def __init__(self, discovery: Discovery) -> None:
         self._bodies = discovery.bodies
@@ -56,24 +66,21 @@ class _Startup:
             found += level
         return found
 
-    def _first_arguments(self, addr: int) -> Iterator[tuple[Tracer, int, int, Term]]:
-        """For each call in a function: its source, its target, and what it passes first."""
+    def _calls(self, addr: int) -> Iterator[_Call]:
         if addr not in self._bodies or (area := self._space.area_at(addr)) is None:
             return
-        tracer = Tracer.probe(self._context, area, addr, addr in self._context.starts.thumb)
-        for source, target in self._transfers(addr):
-            if source in tracer.trace.came_from:
-                yield (
-                    tracer,
-                    source,
-                    target,
-                    tracer.slicer.resolve(Var(self._context.processor.first_argument), source),
-                )
+        # Start-up code is compiled without knowing whether `main` returns, so it is read that way too.
+        context = replace(self._context, noreturn=self._context.noreturn & self._space.imports.keys())
+        tracer = Tracer.probe(context, area, addr, addr in context.starts.thumb)
+        argument = Var(context.processor.first_argument)
+        for source, target, kind, _ in sorted(tracer.trace.references):
+            if kind in (CALL, JUMP):
+                yield _Call(tracer, source, target, tracer.slicer.resolve(argument, source))
 
     def passed_to_library(self, entry: int) -> int | None:
         """glibc, musl and their kin give `main` to `__libc_start_main`, from the entry or one call down."""
         for addr in self._reachable(entry, 1):
-            for tracer, _, _, (value, at) in self._first_arguments(addr):
+            for tracer, _, _, (value, at) in self._calls(addr):
                 pointer = tracer.slicer.constant((value, at))
                 if isinstance(value, Load):
                     slot = tracer.slicer.constant(tracer.slicer.resolve(value.address, at))
@@ -93,26 +100,34 @@ class _Startup:
 
     def feeds_exit(self, entry: int) -> tuple[int, str] | None:
         """On Windows the start-up code calls `main` itself, and passes its result to `exit`."""
+        result = Var(self._context.processor.result)
         for addr in self._reachable(entry, 3):
-            calls = {
-                source: (tracer, target, term) for tracer, source, target, term in self._first_arguments(addr)
-            }
+            calls = {call.source: call for call in self._calls(addr)}
             # Initialisers come first, and their error codes lead to an exit too.
-            for _, consumer, (value, at) in reversed(calls.values()):
-                if value == Var(self._context.processor.result) and at in calls and self._exits(consumer):
-                    tracer, main, instance = calls[at]
-                    if main in self._bodies and self._bodies[main].forwards_to not in self._space.imports:
-                        windowed = tracer.slicer.constant(instance) == self._space.image.header.base
-                        name = "w" * self._is_wide(addr) + ("WinMain" if windowed else "main")
-                        return main | (main in self._context.starts.thumb), name
+            for call in reversed(calls.values()):
+                value, at = call.argument
+                if value != result or at not in calls or not self._is_called_once(main := calls[at].target):
+                    continue
+                # On ARM a result is in place as the next call's argument, whether that wants one or not.
+                by_chance = result == Var(self._context.processor.first_argument) and call.source - at <= 4
+                if not self._imports_reached(call.target, 1 if by_chance else 5).isdisjoint(_EXITS):
+                    windowed = (
+                        call.tracer.slicer.constant(calls[at].argument) == self._space.image.header.base
+                    )
+                    name = "w" * self._is_wide(addr) + ("WinMain" if windowed else "main")
+                    return main | (main in self._context.starts.thumb), name
         return None
+
+    def _is_called_once(self, addr: int) -> bool:
+        if addr not in self._bodies or self._bodies[addr].forwards_to in self._space.imports:
+            return False
+        return (
+            sum(target == addr for body in self._bodies.values() for _, target, _, _ in body.references) == 1
+        )
 
     def _imports_reached(self, addr: int, depth: int) -> set[str]:
         imports = self._space.imports
         return {imports[callee].name for callee in self._reachable(addr, depth) if callee in imports}
-
-    def _exits(self, addr: int) -> bool:
-        return not self._imports_reached(addr, 4).isdisjoint(_EXITS)
 
     def _is_wide(self, startup: int) -> bool:
         imported = any(entry.name in _WIDE_START for entry in self._space.image.imports)

@@ -59,6 +59,8 @@ class Tracer:
         self.trace = Trace(start, thumb)
         self.extent = self._starts.extents.get(start) or Extent(start)
         self.limit = self.extent.end or area.next_start(start)
+        if probing and not area.is_claimed(start):
+            self.limit = min(self.limit, area.next_claim(start))
         self.reach = start
         """The end of the code that was traced within the limit, as that stood at the time."""
         self.fragments: dict[int, Extent] = {}
@@ -73,7 +75,7 @@ class Tracer:
         """The instruction after which it runs on into other code, with no jump."""
         self.leaders = {start}
         self._computed: list[tuple[int, int, int, Registers]] = []
-        self._entries: list[int] = [*self.extent.landing_pads, *self._starts.pieces.get(start, ())]
+        self._entries: list[int] = [*self.extent.landing_pads]
         self._targets: dict[switches.Table, list[int]] = {}
         self._shared = 0
         """How many of the references have been added to the boundaries."""
@@ -99,7 +101,10 @@ class Tracer:
                 self._entries.append(part)
         yield from self._explore()
         if not self._probing:
+            # What no known path reaches may be dead code, which says nothing about returning.
             returns = trace.returns
+            self._entries += self._starts.pieces.get(trace.start, ())
+            yield from self._explore()
             yield from self._explore_holes()
             trace.returns = returns or (trace.returns and self.extent.resumes)
             if trace.knows_own_address:
@@ -188,7 +193,7 @@ class Tracer:
                 last = trace.came_from.pop(last)
             trace.runs[-1] = (trace.runs[-1][0], call_end)
             trace.exits[last] = (call_end, _STOP, ())
-        elif end in self._starts or (self.extent.end and end < area.end):
+        elif end in self._starts or (end < area.end and (self.extent.end or area.is_claimed(end))):
             trace.exits.setdefault(last, (end, _FALL, (end,)))
             self.fell_out = last
             if end in self._starts:

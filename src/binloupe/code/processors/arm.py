@@ -137,7 +137,9 @@ class Arm(Processor):
         if flow == "odd":
             trace.oddities += 1
             return None
-        if flow == "jump":
+        # Before `blx`, a call was `mov lr, pc` and a jump. Compilers still call so what never returns.
+        links = held.get(LR) == end
+        if flow == "jump" and not links:
             assert isinstance(target, int)
             if not operation.conditional:
                 return Halt.JUMPED, target
@@ -151,8 +153,7 @@ class Arm(Processor):
             trace.returns |= flow == "return"
             return None
         value = self._access(trace, addr, operation, held) if operation.access else _evaluate(target, held)
-        # Before `blx`, a call through a register was `mov lr, pc` and a jump.
-        if flow == "indirect jump" and held.get(LR) != end:
+        if flow == "indirect jump" and not links:
             is_veneer = operation.access or target in (Var(IP), Var(PC))
             if value is not None and not operation.conditional and (value < 0 or is_veneer):
                 return Halt.LEFT, ~value if value < 0 else value
@@ -222,6 +223,8 @@ def _evaluate(value: Value | None, held: Registers) -> int | None:
         left = _evaluate(value.left, held)
         right = None if left is None or left < 0 else _evaluate(value.right, held)
         return None if left is None or right is None or right < 0 else (left + right) & _WORD
+    if isinstance(value, Scale) and value.factor == 1:
+        return _evaluate(value.value, held)
     if isinstance(value, Mask):
         whole = _evaluate(value.value, held)
         return None if whole is None or whole < 0 else whole & value.bits

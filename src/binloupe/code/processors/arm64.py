@@ -44,6 +44,8 @@ _ROLES = [
 _PRESERVED = range(19, 29)
 _VENEER_REGISTERS = (16, 17)
 _BRK, _DEBUG_BREAK = 0xD420_0000, 0xD43E_0000
+_LOAD_ACQUIRE = 0xC8DF_FC00 >> 10
+"""The `ldar` with which MSVC reads import slots."""
 _LARGEST_STEP = 16
 _PADDING = re.compile(rb"(?:\x1f\x20\x03\xd5|\0{4}|\xd4{4})*+")
 # paciasp, pacibsp, bti c; a store that pushes on the stack; sub sp, sp.
@@ -144,7 +146,7 @@ class Arm64(Processor):
         if (single and word & 0x0120_0400 == 0x400) or (not single and word >> 23 & 1 and (pair or vector)):
             held.pop(word >> 5 & 31, None)
         self.refer(trace, addr, base + offset, READ if loads else WRITE)
-        if word >> 22 == 0x3E5:
+        if word >> 22 == 0x3E5 or word >> 10 == _LOAD_ACQUIRE:
             held[word & 31] = self.space.local_slots.get(base + offset, ~(base + offset))
 
     def _literal(self, trace: Trace, addr: int, word: int, held: Registers) -> None:

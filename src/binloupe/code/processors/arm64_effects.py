@@ -1,7 +1,7 @@
 """The effects of ARM64 instructions."""
 
 from binloupe.code import effects
-from binloupe.code.effects import FLAGS, Compare, Effect, Load, Mask, Scale, Sum, Value, Var, scaled
+from binloupe.code.effects import FLAGS, Compare, Effect, Load, Mask, Scale, Sum, Value, Var
 
 _FRAME, _STACK = 29, 31
 _GUARDS = {8: effects.ABOVE, 2: effects.NOT_BELOW, 9: effects.NOT_ABOVE, 3: effects.BELOW}
@@ -101,7 +101,8 @@ def _memory(word: int, addr: int) -> Effect:
     if word >> 24 & 1:
         offset = (word >> 10 & 0xFFF) * size
     elif word & 0x20_0C00 == 0x20_0800:
-        offset = scaled(Var(word >> 16 & 31), size if word >> 12 & 1 else 1)
+        index = Var(word >> 16 & 31)
+        offset = Scale(index, size) if word >> 12 & 1 or size == 1 else index
     elif word & 0x20_0C00 == 0:
         offset = field(word, 12, 9)
     else:

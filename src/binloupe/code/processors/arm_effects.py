@@ -140,6 +140,9 @@ def _result(name: str, destination: int, sources: list[str]) -> Value | None:
 def _memory(name: str, first: int | None, operands: list[str], memory: re.Match[str]) -> Operation:
     base = _REGISTERS.get(memory[1], IP)
     offset = _shifted(memory[2].split(", ")) if memory[2] else 0
+    if isinstance(offset, Var) and name in ("tbb", "ldrb", "ldrsb"):
+        # This says which of the two registers is the index.
+        offset = Scale(offset, 1)
     literal = base == PC and isinstance(offset, int)
     address = None if offset is None else Sum(Var(ALIGNED_PC if literal else base), offset)
     if name.startswith("tb"):

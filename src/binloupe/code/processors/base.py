@@ -3,10 +3,10 @@
 import re
 from abc import ABC, abstractmethod
 
-from binloupe.code.effects import Effect, Place, Var
+from binloupe.code.effects import Effect, Place, Sum, Var
 from binloupe.code.slicing import Slicer
 from binloupe.code.space import Area, Space
-from binloupe.code.trace import ADDRESS, CALL, NOWHERE, READ, Registers, Stop, Trace
+from binloupe.code.trace import ADDRESS, CALL, NOWHERE, READ, Halt, Registers, Stop, Trace
 
 _OPENING = 48
 
@@ -55,10 +55,10 @@ class Processor(ABC):
     def has_prologue(self, area: Area, addr: int, thumb: bool) -> bool:
         return self.prologue(thumb).match(area.code, addr - area.start) is not None
 
-    def needs_frame(self, area: Area, addr: int, thumb: bool) -> bool:
+    def needs_frame(self, area: Area, addr: int, thumb: bool, jumps: int = 2) -> bool:
         """Whether code takes a stack frame for granted, as landing pads and cold parts do."""
         trial = Trace(addr, thumb)
-        self.follow(trial, area, addr, NOWHERE, min(addr + _OPENING, area.end), {})
+        _, _, halt, target, _ = self.follow(trial, area, addr, NOWHERE, min(addr + _OPENING, area.end), {})
         calls = {source for source, _, kind, _ in trial.references if kind == CALL}
         # The unwinder hands the exception to a landing pad where a call would leave its result.
         handed_over = self.result != self.first_argument
@@ -69,11 +69,15 @@ class Processor(ABC):
             if not self.preserved.isdisjoint(writes):
                 return True
             if self.stack_pointer in writes:
-                return False
+                moved = writes[self.stack_pointer]
+                return isinstance(moved, Sum) and isinstance(moved.right, int) and 0 < moved.right < 1 << 31
             if handed_over and Var(self.result) in writes.values():
                 return True
             handed_over &= self.result not in writes
-        return False
+        if halt == Halt.JUMPED and jumps and area.start <= target < area.end and target not in self.returning:
+            return self.needs_frame(area, target, thumb, jumps - 1)
+        # A trap alone is what compilers put after a call that should not return.
+        return halt == Halt.TRAPPED and len(trial.came_from) == 1
 
     def refer(self, trace: Trace, source: int, target: int, kind: int) -> None:
         """Note a reference to data. Reading one of the program's own slots takes the address in it."""
