@@ -20,7 +20,8 @@ SWITCHES = "\n".join([
     *(f"KEEP int case{n}(int v) {{ return seen += v ^ {n + 1}; }}" for n in range(CASES)),
     "#define CASES " + " ".join(f"case {n + 3}: v = case{n}(v) * {n + 2}; break;" for n in range(CASES)),
     "KEEP int checked(int k, int v) { switch (k) { CASES } return v + 1; }",
-    "KEEP int unchecked(int k, int v) { switch (k) { CASES default: __builtin_unreachable(); } return v + 1; }",
+    "KEEP int unchecked(int k, int v) {",
+    "    switch (k) { CASES default: __builtin_unreachable(); } return v + 1; }",
     "KEEP int looping(char *text, int v) { while (*text) switch (*text++) { CASES } return v; }",
     "int main(int c, char **a) { return checked(c, 1) + unchecked(c + 3, 2) + looping(*a, 3); }",
 ])  # fmt: skip

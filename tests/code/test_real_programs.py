@@ -1,4 +1,4 @@
-"""Programs from other compilers: MSVC's in distlib, Go's and Rust's where those are installed, and firmware."""
+"""Programs from other compilers: MSVC, Go where it is installed, and a small firmware image."""
 
 import os
 import shutil

@@ -9,7 +9,7 @@ from operator import itemgetter
 from binloupe.code import splits
 from binloupe.code.body import Body, make_body
 from binloupe.code.noreturn import returns_by_name
-from binloupe.code.trace import CALL, JUMP
+from binloupe.code.trace import JUMP
 from binloupe.code.tracer import Context, Steps, Tracer
 from binloupe.model.index import Exit, Reference
 
@@ -180,13 +180,10 @@ class Discovery:
 
     def _review(self) -> None:
         """Find the functions that what is now known would have traced differently."""
-        if overturned := self._overturned:
-            self._overturned = set()
-            self._stale.update(
-                owner
-                for _, target, kind, owner in self.references()
-                if target in overturned and kind <= JUMP and owner is not None
-            )
+        overturned, self._overturned = self._overturned, set()
+        for addr, body in self.bodies.items() if overturned else ():
+            if not overturned.isdisjoint(map(itemgetter(1), body.references)):
+                self._stale.add(addr)
         if self._unreviewed:
             for body in self._unreviewed:
                 self.context.boundaries.update(map(itemgetter(1), body.references))
@@ -250,10 +247,9 @@ class Discovery:
 
     def drop_unreferenced(self) -> None:
         """Remove starts that only code since retraced had called or jumped to."""
-        targets = {target for _, target, kind, _ in self.references() if kind in (CALL, JUMP)}
-        for addr, source in list(self._starts.sources.items()):
-            if source in _INFERRED and addr not in targets:
-                self.remove(addr)
+        inferred = {addr for addr, source in self._starts.sources.items() if source in _INFERRED}
+        for addr in inferred.difference(map(itemgetter(1), self.references())):
+            self.remove(addr)
 
 
 def _is_branch(body: Body, jump: int) -> bool:

@@ -4,6 +4,7 @@ import gc
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
+from operator import itemgetter
 
 from binloupe.code.body import Body
 from binloupe.code.discovery import Discovery
@@ -48,7 +49,7 @@ def build_index(image: Image, progress: Callable[[float], None] = lambda _: None
         if space.has_thumb:
             index.references = _without_thumb_bits(index.references, starts.thumb)
         taken = {target for _, target, kind, _ in index.references if kind == ADDRESS}
-        targets = {reference[1] for reference in index.references}
+        targets = set(map(itemgetter(1), index.references))
         index.strings = find_strings(space, sorted(taken), sorted(targets))
     progress(1.0)
     return index
@@ -85,12 +86,12 @@ class _Meter:
 def _find_functions(discovery: Discovery, pointers: dict[int, int]) -> None:
     """From the strongest evidence to the weakest, so that each guess is checked against all that is surer."""
     space, starts = discovery.context.space, discovery.context.starts
-    search = Search(discovery)
+    search, to_code = Search(discovery), space.in_code(pointers)
     search.stubs()
     discovery.settle()
     search.named()
     discovery.trace_orphans()
-    search.pointed_to(pointers, prologues_only=True)
+    search.pointed_to(to_code, prologues_only=True)
     discovery.settle()
     for _ in range(_MOST_SEARCHES):
         known = len(starts.sources) + len(starts.pieces)
@@ -101,7 +102,8 @@ def _find_functions(discovery: Discovery, pointers: dict[int, int]) -> None:
             # Its data is whatever has not turned out to be code.
             for start, end in [gap for area in space.areas for gap in area.gaps()]:
                 pointers |= guess_pointers(space, start, end)
-        search.pointed_to(pointers, prologues_only=False)
+            to_code = space.in_code(pointers)
+        search.pointed_to(to_code, prologues_only=False)
         discovery.settle()
         if len(starts.sources) + len(starts.pieces) == known:
             break

@@ -65,7 +65,7 @@ class Search:
                 self._try(area, addr, modes.guess(addr), source)
 
     def pointed_to(self, pointers: dict[int, int], *, prologues_only: bool) -> None:
-        """Code whose address is taken. `pointers` has those that data holds, by their places.
+        """Code whose address is taken. `pointers` has the pointers to code that data holds, by their places.
 
         Until the gaps have been searched, a pointer may be to a case in a function that is not yet known.
         """
@@ -73,8 +73,8 @@ class Search:
         tables = merge(span for body in bodies.values() for span in body.data)
         table_starts = [start for start, _ in tables]
         takers = {target: owner for _, target, kind, owner in self._discovery.references() if kind == ADDRESS}
-        values = set(takers)
-        for place, value in self._space.in_code(pointers).items():
+        values = {value for value in takers if value in self._space.code}
+        for place, value in pointers.items():
             position = bisect_right(table_starts, place) - 1
             if position < 0 or place >= tables[position][1]:
                 values.add(value)

@@ -18,17 +18,24 @@ _GUARD_DISTANCE = 48
 class Slicer:
     """Lazy, and remembers every walk, so all questions about a function cost one pass for each register."""
 
-    def __init__(self, space: Space, trace: Trace, effect: Callable[[int], Effect]) -> None:
+    def __init__(
+        self,
+        space: Space,
+        trace: Trace,
+        effect: Callable[[int], Effect],
+        may_write: Callable[[int, Place], bool],
+    ) -> None:
         self._space = space
         self._trace = trace
         self.effect = cache(effect)
+        self._may_write = may_write
         self._writers: dict[Place, dict[int, int]] = {}
         self._mask = (1 << 8 * space.arch.pointer_size) - 1
 
     def _writer(self, place: Place, at: int) -> int:
         """The nearest instruction before `at` that writes to a place."""
         known = self._writers.setdefault(place, {})
-        came_from, effect = self._trace.came_from, self.effect
+        came_from, effect, may_write = self._trace.came_from, self.effect, self._may_write
         passed = []
         # There is no bound on the number of stack slots, so the search for each has one.
         steps = len(came_from) if isinstance(place, int) else 256
@@ -39,7 +46,7 @@ class Slicer:
                 break
             passed.append(at)
             at = came_from[at]
-            if at == NOWHERE or place in effect(at).writes:
+            if at == NOWHERE or (may_write(at, place) and place in effect(at).writes):
                 writer = at
                 break
         if isinstance(place, int):

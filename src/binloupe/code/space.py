@@ -110,8 +110,9 @@ class Space:
             if place not in self.imports and (value := read(place)) is not None and value in self.memory
         }
         """Slots through which the program reaches its own functions and variables, with their values."""
-        self._code = range(self.areas[0].start, self.areas[-1].end) if self.areas else range(0)
-        first, last = self._code.start, self._code.stop
+        self.code = range(self.areas[0].start, self.areas[-1].end) if self.areas else range(0)
+        """From the first byte of code to the last."""
+        first, last = self.code.start, self.code.stop
         self._relocated = {
             v for place, v in image.pointers.items() if first <= place < last and self.area_at(place)
         }
@@ -124,7 +125,7 @@ class Space:
 
     def in_code(self, pointers: dict[int, int]) -> dict[int, int]:
         """Those of some pointers, given by their places, that lead to code."""
-        first, last = self._code.start, self._code.stop
+        first, last = self.code.start, self.code.stop
         return {
             place: value for place, value in pointers.items() if first <= value < last and self.area_at(value)
         }

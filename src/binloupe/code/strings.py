@@ -49,14 +49,14 @@ _PRINTABLE = np.zeros(256, bool)
 _PRINTABLE[[9, 10, 13, 27, *range(0x20, 0x7F)]] = True
 _TEXTUAL = _PRINTABLE.copy()
 _TEXTUAL[0x80:0xF1] = True
-_UNTERMINATED_MARKS = re.compile(rb"/rustc/|runtime\.goexit")
+_UNTERMINATED_MARKS = (re.compile(rb"/rustc/"), re.compile(rb"runtime\.goexit"))
 
 
 def find_strings(space: Space, taken: Sequence[int], targets: Sequence[int]) -> list[String]:
     """Both lists are sorted: the addresses that are taken, and those referred to in any way."""
     regions = [region for region in data_regions(space.image) if not region.name.startswith(_NO_TEXT)]
     # Go and Rust keep a length beside each pointer, and pack their strings with nothing between them.
-    packed = any(_UNTERMINATED_MARKS.search(data) for data in space.memory.contents)
+    packed = any(mark.search(data) for mark in _UNTERMINATED_MARKS for data in space.memory.contents)
     found: list[String] = []
     for region in regions:
         area = space.area_at(region.start)

@@ -47,10 +47,13 @@ def read_targets(
     targets: list[int] = []
     first_case = mask
     sure = 0
-    for place in range(table.addr, table.addr + table.count * table.stride, table.stride):
-        entry = space.memory.integer(place, table.size, signed=table.signed) if table.size else place
-        if entry is None or (table.size and place >= first_case):
-            break
+    data = space.memory.view(table.addr, table.count * table.stride)
+    for offset in range(0, len(data) - max(table.size, 1) + 1, table.stride):
+        entry = place = table.addr + offset
+        if table.size:
+            if place >= first_case:
+                break
+            entry = int.from_bytes(data[offset : offset + table.size], "little", signed=table.signed)
         target = (table.base + table.factor * entry) & mask
         if (table.size and table.addr <= target <= place) or (
             targets and not table.checked and place in boundaries

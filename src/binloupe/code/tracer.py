@@ -89,9 +89,9 @@ class Tracer:
 
     @cached_property
     def slicer(self) -> Slicer:
-        return Slicer(
-            self._space, self.trace, partial(self._context.processor.effect, thumb=self.trace.thumb)
-        )
+        processor = self._context.processor
+        effect = partial(processor.effect, thumb=self.trace.thumb)
+        return Slicer(self._space, self.trace, effect, processor.may_write)
 
     def run(self) -> Steps:
         trace = self.trace

@@ -44,6 +44,10 @@ class Processor(ABC):
     def prepares_jump(self, addr: int, thumb: bool) -> bool:
         """Whether a stub may have this instruction ahead of its jump."""
 
+    def may_write(self, addr: int, place: Place) -> bool:
+        """A quick test that spares long walks the full effect of most instructions."""
+        return True
+
     def late_references(self, trace: Trace, slicer: Slicer) -> None:  # noqa: B027
         """Add the references that can only be worked out once the whole function is traced."""
 

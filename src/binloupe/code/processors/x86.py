@@ -5,7 +5,7 @@ from typing import Final
 
 from iced_x86 import Code, Decoder, FlowControl, Instruction, Mnemonic, OpKind, Register
 
-from binloupe.code.effects import Effect, Var
+from binloupe.code.effects import FLAGS, Effect, Place, Var
 from binloupe.code.processors import x86_effects
 from binloupe.code.processors.base import Processor
 from binloupe.code.slicing import Slicer
@@ -32,6 +32,8 @@ _ODD_MNEMONICS = frozenset(
         *("INSB", "INSD", "OUTSB", "OUTSD", "POPA", "POPAD", "RETF", "INTO"),
     )
 )
+_WRITTEN_UNNAMED = (FLAGS, Register.RAX, Register.RCX, Register.RDX)
+_WRITE_OTHERS = (Mnemonic.CALL, Mnemonic.XCHG)
 _FAST_FAIL: Final = 0x29
 _PADDING = re.compile(
     rb"(?:[\x90\xcc]|\0\0|\0(?=[\x90\xcc]|\Z)|\x66+\x90"
@@ -60,6 +62,7 @@ class X86(Processor):
         super().__init__(space)
         self._bits = 8 * space.arch.pointer_size
         self._decoders = {area: Decoder(self._bits, area.code) for area in space.areas}
+        self._latest: Area | None = None
         # Both are indexed by iced's `Code`, and filled in as instructions are first met.
         self._roles = [_UNSEEN] * (1 + max(v for v in vars(Code).values() if isinstance(v, int)))
         self._accesses: dict[int, int] = {}
@@ -75,6 +78,7 @@ class X86(Processor):
         decoder = self._decoders[area]
         decoder.position, decoder.ip = addr - area.start, addr
         came_from, roles, returning, space = trace.came_from, self._roles, self.returning, self.space
+        exits, pending = trace.exits, trace.pending
         absolute, low, high = space.absolute, space.low, space.high
         for instruction in decoder:
             addr = instruction.ip
@@ -83,8 +87,15 @@ class X86(Processor):
             came_from[addr] = previous
             previous = addr
             role = roles[instruction.code]
+            if not (role or absolute or instruction.is_ip_rel_memory_operand):
+                continue
             if role == _UNSEEN:
                 role = roles[instruction.code] = self._role(instruction)
+            if role == _BRANCH:
+                end, target = instruction.next_ip, instruction.near_branch_target
+                exits[addr] = (end, BRANCH, (target, end))
+                pending.append((target, addr, held))
+                continue
             if role < _BRANCH:
                 if instruction.is_ip_rel_memory_operand or (
                     absolute and low <= instruction.memory_displacement < high
@@ -94,11 +105,7 @@ class X86(Processor):
                     self._note_rare(trace, instruction, role)
                 continue
             end = instruction.next_ip
-            if role == _BRANCH:
-                target = instruction.near_branch_target
-                trace.exits[addr] = (end, BRANCH, (target, end))
-                trace.pending.append((target, addr, held))
-            elif role == _CALL:
+            if role == _CALL:
                 target = instruction.near_branch_target
                 if self._bits == 32 and self._effects.own_address_register(instruction) is not None:
                     trace.knows_own_address = True
@@ -208,8 +215,10 @@ class X86(Processor):
         return None
 
     def _decode(self, addr: int) -> Instruction:
-        area = self.space.area_at(addr)
-        assert area is not None
+        area = self._latest
+        if area is None or not area.start <= addr < area.end:
+            area = self._latest = self.space.area_at(addr)
+            assert area is not None
         decoder = self._decoders[area]
         decoder.position, decoder.ip = addr - area.start, addr
         return decoder.decode()
@@ -240,6 +249,14 @@ class X86(Processor):
 
     def effect(self, addr: int, thumb: bool) -> Effect:
         return self._effects.of(self._decode(addr))
+
+    def may_write(self, addr: int, place: Place) -> bool:
+        if place in _WRITTEN_UNNAMED:
+            return True
+        instruction = self._decode(addr)
+        if isinstance(place, tuple):
+            return instruction.op0_kind == OpKind.MEMORY or instruction.mnemonic == Mnemonic.PUSH
+        return x86_effects.FULL[instruction.op0_register] == place or instruction.mnemonic in _WRITE_OTHERS
 
     def padding(self, thumb: bool) -> re.Pattern[bytes]:
         return _PADDING
