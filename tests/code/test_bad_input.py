@@ -29,6 +29,16 @@ def test_damage_never_breaks_the_index(target: str, damaged: tuple[str, ...]) ->
         assert image.entry_points[0].addr in Indexed(image).index.blocks
 
 
+def test_unwind_entry_of_negative_length_is_ignored() -> None:
+    sample = build("sample", "elf-x86-64")
+    image = load(sample.path.read_bytes(), LoadOptions())
+    table, main = image.section(".eh_frame"), sample.symbols["main"]
+    places = range(table.start, table.end, 4)
+    (place,) = (at for at in places if at + image.memory.integer(at, 4, signed=True) == main)
+    image.memory.write_integer(place + 4, -0x100_0000, 4)
+    assert Indexed(image).named("main").size > 100
+
+
 def test_damaged_unwind_table_is_reported_and_worked_around() -> None:
     sample = build("sample", "elf-x86-64")
     image = load(sample.path.read_bytes(), LoadOptions())

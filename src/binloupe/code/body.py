@@ -72,6 +72,10 @@ def cut_blocks(tracer: Tracer) -> list[Block]:
         elif following != _BEYOND:
             blocks.append(Block(start, following, last, stop - first, _FALL, (following,)))
         first = stop
+    # Filler that was dropped from the end of a function may have been the target of a jump.
+    if lost := tracer.leaders.difference(came_from):
+        for block in blocks:
+            block.successors = tuple(successor for successor in block.successors if successor not in lost)
     return blocks
 
 

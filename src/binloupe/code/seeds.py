@@ -12,6 +12,8 @@ from binloupe.model.image import Arch
 
 _COLD_NAME = re.compile(r"\.cold(?:\.\d+)?$")
 _MOST_VECTORS = 512
+_OVERHANG = 64
+"""How far padding may carry the last extent past the end of its section."""
 
 
 def seed(space: Space, processor: Processor, warnings: list[str]) -> Starts:
@@ -45,7 +47,7 @@ def _add_unwind_tables(
         start = extent.start = space.split_mode(extent.start)[0]
         area = space.area_at(start)
         # One entry covers a whole table of stubs, and linkers leave empty ones for discarded code.
-        if area is None or area.stubs or 0 < extent.end <= start or extent.end > area.end + 64:
+        if area is None or area.stubs or (extent.end and not start < extent.end <= area.end + _OVERHANG):
             continue
         if latest and extent.parent == latest.start and start == latest.end and start not in starts:
             # MSVC describes one function in several pieces where it saves registers late.

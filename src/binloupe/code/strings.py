@@ -12,7 +12,8 @@ from binloupe.code.space import Space
 from binloupe.model.index import String
 
 _SHORTEST = 4
-_SHORTEST_IN_CODE = 6
+_SHORTEST_UNUSED = {(False, True): _SHORTEST, (False, False): 6, (True, True): 6, (True, False): 18}
+"""For a string that nothing refers to, by whether it lies among code and whether it is terminated."""
 _LONGEST = 1 << 16
 # Tables for the loader and the unwinder, in which any text is chance, and debugging information.
 _NO_TEXT = (
@@ -100,8 +101,7 @@ class _Scanner:
         base = self._base
         codes = np.frombuffer(self._data, np.uint8)
         found = [*self._narrow(codes), *self._wide(codes, targets)]
-        if self._in_code:
-            found = [s for s in found if s.addr in targets or self._stands_alone(s)]
+        found = [string for string in found if string.addr in targets or self._stands_alone(string)]
         found = _without_overlaps(found)
         starts = [string.addr for string in found]
         for addr in taken:
@@ -113,10 +113,10 @@ class _Scanner:
         return [piece for string in found for piece in _cut(string, taken)] if packed else found
 
     def _stands_alone(self, string: String) -> bool:
-        """Code that was not traced has runs of letters too, but they are short and rarely terminated."""
+        """Tables, pictures and untraced code have runs of letters too, but short and rarely terminated ones."""
         end = string.addr - self._base + string.size
         terminated = self._data[end : end + 1] in (b"\0", b"")
-        return len(string.text) >= (_SHORTEST_IN_CODE if terminated else 3 * _SHORTEST_IN_CODE)
+        return len(string.text) >= _SHORTEST_UNUSED[self._in_code, terminated]
 
     def _narrow(self, codes: NDArray[np.uint8]) -> Iterator[String]:
         data, base = self._data, self._base

@@ -261,11 +261,12 @@ class Tracer:
     def _leave(self, source: int, pointer: int, evidence: str | None) -> Steps:
         """Note a jump out of the function: a tail call, unless it lands inside another function."""
         trace, space = self.trace, self._space
+        written = pointer - trace.thumb if evidence == "jump" else pointer
         pointer = space.local_slots.get(pointer, pointer)
         addr = pointer if pointer in space.imports else space.split_mode(pointer)[0]
         self.departures.append((source, addr))
         end, kind, successors = trace.exits[source]
-        successors = tuple(successor for successor in successors if successor != addr)
+        successors = tuple(successor for successor in successors if successor not in (addr, written))
         trace.exits[source] = (end, kind if successors else _TAIL_CALL, successors)
         area = space.area_at(addr)
         if space.low <= addr < space.high:
