@@ -1,13 +1,12 @@
 """Runs angr with ever plainer settings until the text accounts for all of the function."""
 
 from collections.abc import Iterable
-from functools import partial
 from typing import NamedTuple
 
 from angr.analyses.decompiler.decompilation_options import PARAM_TO_OPTION
 from angr.analyses.decompiler.presets import DECOMPILATION_PRESETS
 
-from binloupe.engines.angr import compat, project
+from binloupe.engines.angr import project
 from binloupe.engines.angr.c.reading import Reader
 from binloupe.engines.angr.c.writing import Written, write
 from binloupe.engines.angr.corrections import Structurer
@@ -81,8 +80,8 @@ def _attempt(facts: Facts, settings: Settings) -> Written:
         decompile=False,
     )
     root = decompiler.structure()
-    arguments = [variable for _, (variable, _) in sorted(decompiler.clinic.arg_vvars.items())]
-    return write(facts, Reader(facts.body.machine, arguments, partial(compat.built_string, decompiler)), root)
+    tables = {addr: piece.successors for addr, piece in facts.trace.pieces.items() if piece.table}
+    return write(facts, Reader(facts.body.machine, decompiler, tables), root)
 
 
 def _warnings(facts: Facts, attempt: Written) -> list[str]:

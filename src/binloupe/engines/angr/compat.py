@@ -9,6 +9,7 @@ from angr.procedures import definitions
 
 _IS_9 = angr.__version__.startswith("9.")
 
+NARROWS_TOO_FAR = _IS_9
 PROPAGATOR = s_propagator.SPropagatorAnalysis if _IS_9 else s_propagator.SPropagator
 
 

@@ -3,8 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
+import networkx
 from angr import ailment
 from angr.analyses.decompiler.decompiler import Decompiler
+from angr.analyses.decompiler.expression_narrower import EffectiveSizeExtractor
+from angr.analyses.decompiler.peephole_optimizations import RemoveRedundantConversions, RemoveRedundantShifts
 from angr.analyses.decompiler.region_simplifiers.region_simplifier import RegionSimplifier
 from angr.utils.ail import is_phi_assignment
 from angr.utils.ssa import VVarUsesCollector
@@ -12,6 +15,9 @@ from angr.utils.ssa import VVarUsesCollector
 from binloupe.engines.angr import compat
 
 _propagate = compat.PROPAGATOR._analyze
+_hoist_conversions = RemoveRedundantConversions.optimize
+_remove_shifts = RemoveRedundantShifts.optimize
+_measure_use = EffectiveSizeExtractor._handle_expr
 
 
 class _Structured(Exception):
@@ -32,18 +38,22 @@ class Structurer(Decompiler):  # type: ignore[misc]
         raise _Structured(root)
 
 
-def protect_loop_conditions(
-    graph: Any, new_variable: Callable[[Any], Any], new_index: Callable[[], int]
-) -> None:
-    """Copy each phi's value that a branch back to the phi tests.
+def protect_loop_values(graph: Any, new_variable: Callable[[Any], Any], new_index: Callable[[], int]) -> None:
+    """Copy the value of each phi in a loop, so that it is still there after the next one is computed.
 
-    angr 9 would give the phi its next value before the branch, which would then test that instead.
+    angr 9 misses some of the cases that need it. The copies that are not needed are merged away later.
     """
+    in_loops = {
+        block
+        for part in networkx.strongly_connected_components(graph)
+        for block in part
+        if len(part) > 1 or graph.has_edge(block, block)
+    }
     for block in graph:
         phis = [
             (i, statement) for i, statement in enumerate(block.statements) if is_phi_assignment(statement)
         ]
-        if not phis:
+        if not phis or block not in in_loops:
             continue
         uses = VVarUsesCollector()
         for predecessor in graph.predecessors(block):
@@ -52,8 +62,10 @@ def protect_loop_conditions(
             ):
                 uses.walk_statement(predecessor.statements[-1])
         statements = list(block.statements)
+        only_tests = sum(not isinstance(s, ailment.Stmt.Label) for s in statements) <= len(phis) + 1
         for position, phi in phis:
-            if phi.dst.varid in uses.vvars:
+            # A copy in a block that only tests would keep its loop from becoming a `while`.
+            if not only_tests or phi.dst.varid in uses.vvars:
                 fresh = new_variable(phi.dst)
                 statements[position] = ailment.Stmt.Assignment(phi.idx, fresh, phi.src, **phi.tags)
                 copy = ailment.Stmt.Assignment(new_index(), phi.dst, fresh, ins_addr=block.addr)
@@ -91,4 +103,34 @@ def _propagate_without_repeating(self: Any) -> None:
                 del replacements[old]
 
 
+def _hoist_conversions_soundly(self: Any, node: Any, **options: Any) -> Any:
+    """`(int)c + 1` is not `(int)(c + 1)`, and a byte extended with zeros does not compare as a signed byte."""
+    if isinstance(node, ailment.Expr.BinaryOp) and isinstance(left := node.operands[0], ailment.Expr.Convert):
+        is_ordering = node.op.startswith(("CmpL", "CmpG"))
+        if node.op in ("Add", "Sub") and left.from_bits < 32:
+            return None
+        if is_ordering and node.signed and not left.is_signed:
+            return None
+    return _hoist_conversions(self, node, **options)
+
+
+def _remove_shifts_soundly(self: Any, node: Any, **options: Any) -> Any:
+    """Shifting left and back with the sign extends it, which angr 9 takes for a mask."""
+    return None if node.op == "Sar" else _remove_shifts(self, node, **options)
+
+
+def _measure_every_use(self: Any, index: int, node: Any, *place: Any) -> None:
+    """Of several uses in one statement, angr 9 would narrow a variable to the narrowest."""
+    _measure_use(self, index, node, *place)
+    if node.likes(self._target_expr):
+        self.uses = getattr(self, "uses", 0) + 1
+        if self.uses > 1:
+            self.expr_to_effective_bits[node] = self.expr_to_effective_bits[self._target_expr] = 0, node.bits
+
+
+# angr looks these classes up by name from deep inside, so a subclass would not be used.
 compat.PROPAGATOR._analyze = _propagate_without_repeating
+RemoveRedundantConversions.optimize = _hoist_conversions_soundly
+RemoveRedundantShifts.optimize = _remove_shifts_soundly
+if compat.NARROWS_TOO_FAR:
+    EffectiveSizeExtractor._handle_expr = _measure_every_use

@@ -23,6 +23,7 @@ class Demand:
     """Temporaries that are a 32-bit value made wider."""
     move_stack: set[int] = field(default_factory=set)
     """Instructions that change the stack pointer, such as a push or a pop."""
+    pops: set[int] = field(default_factory=set)
     incidental: set[int] = field(default_factory=set)
     """Instructions whose write to a register may be a side effect: a pop, or arithmetic done to branch."""
 
@@ -81,7 +82,7 @@ def demand_of(irsb: Any, arch: Any) -> Demand:
     demand = Demand(arch.bytes)
     demand._need(irsb.next, _EVERYTHING)
     flags = arch.registers["cc_op"][0]
-    moves_stack = sets_flags = loads = False
+    moves_stack = sets_flags = loads = stores = False
     until_branch = None
     for statement in reversed(irsb.statements):
         kind = type(statement)
@@ -93,15 +94,18 @@ def demand_of(irsb: Any, arch: Any) -> Demand:
             moves_stack |= statement.offset == arch.sp_offset
             sets_flags |= statement.offset == flags
         elif kind is stmt.Store:
+            stores = True
             demand._need(statement.addr, _EVERYTHING)
             demand._need(statement.data, _EVERYTHING, computed=False)
         elif kind is stmt.IMark:
             instruction = statement.addr + statement.delta
             if moves_stack:
                 demand.move_stack.add(instruction)
-            if (moves_stack and loads) or (sets_flags and until_branch == 1):
+            if moves_stack and loads and not stores:
+                demand.pops.add(instruction)
+            if instruction in demand.pops or (sets_flags and until_branch == 1):
                 demand.incidental.add(instruction)
-            moves_stack = sets_flags = loads = False
+            moves_stack = sets_flags = loads = stores = False
             until_branch = None if until_branch is None else until_branch + 1
         elif kind is not stmt.AbiHint:
             until_branch = 0 if kind is stmt.Exit else until_branch

@@ -135,6 +135,9 @@ class Body:
         is_branch = stop is None and irsb.jumpkind == "Ijk_Boring" and _targets(irsb) - {after}
         if statements[guard].dst.value != after or is_branch:
             return None
+        if first != marks[0][0]:
+            # VEX may share a temporary between instructions, so this one is lifted by itself.
+            return self._finish(addr, self._translate(addr, block, _address(mark) - addr), block)
         stub = self.machine.new_stub()
         inputs = [s for s in statements[first:guard] if type(s) is stmt.WrTmp]
         rest = [stmt.IMark(stub, 0, 0), mark, *inputs, *statements[guard + 1 : stop]]

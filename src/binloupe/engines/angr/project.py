@@ -16,7 +16,7 @@ from angr.knowledge_plugins.functions.function import PrototypeSource
 
 from binloupe.engines.angr import compat, library
 from binloupe.engines.angr.calls import Signature, is_float
-from binloupe.engines.angr.corrections import CarefulRegionSimplifier, protect_loop_conditions
+from binloupe.engines.angr.corrections import CarefulRegionSimplifier, protect_loop_values
 from binloupe.engines.angr.lifting import Piece, constant
 from binloupe.engines.angr.machine import Machine
 from binloupe.engines.angr.signatures import Facts
@@ -115,7 +115,7 @@ class _InformedClinic(Clinic):  # type: ignore[misc]
         return block
 
     def _collect_dephi_vvar_mapping_and_rewrite_blocks(self, graph: Any, *arguments: Any) -> Any:
-        protect_loop_conditions(graph, self._variable_like, self._ail_manager.next_atom)
+        protect_loop_values(graph, self._variable_like, self._ail_manager.next_atom)
         return super()._collect_dephi_vvar_mapping_and_rewrite_blocks(graph, *arguments)
 
     def _variable_like(self, model: Any) -> Any:

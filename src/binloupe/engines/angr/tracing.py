@@ -234,7 +234,7 @@ class Tracer:
             return value if isinstance(value, AtEntry) else None
         if kind is expr.Load:
             addr, size = _atom(data.addr, temporaries), data.result_size(None) // 8
-            if isinstance(addr, OnStack) and instruction not in demand.move_stack:
+            if isinstance(addr, OnStack) and instruction not in demand.pops:
                 self._load_local(addr.offset, min(size, demand.widths.get(statement.tmp, size)))
             fixed = self._machine.constant_at(addr, size) if isinstance(addr, int) else None
             self._trace.constants[piece.addr, statement.tmp] = fixed if data.ty.startswith("Ity_I") else None

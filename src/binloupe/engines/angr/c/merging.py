@@ -7,6 +7,7 @@ from binloupe.engines.angr.c.tree import Expression, Local, Statement, bodies, e
 _LONGEST_FOLD = 24
 """In nodes. A longer expression reads better with a name."""
 _EFFECTS = ("Call", "Intrinsic", "Assign")
+_PURE = ("__flag", "__condition", "__rflags", "__eflags")
 Live = frozenset[Local]
 
 
@@ -23,7 +24,8 @@ class _Groups:
 
     def join(self, one: Local, other: Local) -> tuple[Local, Local]:
         kept, merged = sorted(
-            (self.find(one), self.find(other)), key=lambda v: (v.position is None, v.offset is None)
+            (self.find(one), self.find(other)),
+            key=lambda v: (v.position is None, v.offset is None, not v.register),
         )
         if kept is not merged:
             self._parents[merged] = kept
@@ -176,6 +178,7 @@ def _compatible(one: Local, other: Local) -> bool:
 
 def fold_temporaries(body: list[Statement]) -> None:
     """Move a value into the next statement, if that holds its only use."""
+    _drop_unread(body)
     mentions = Counter(node.local for node in expressions(body))
     for sequence in bodies(body):
         kept: list[Statement] = []
@@ -184,11 +187,31 @@ def fold_temporaries(body: list[Statement]) -> None:
                 kept.pop()
             kept.append(statement)
         sequence[:] = kept
-    for statement in statements(body):
-        node = statement.expression
-        local = node.operands[0].variable if node and node.op == "Assign" else None
-        if node and local and _is_temporary(local) and mentions[local] == 1 and node.operands[1].op == "Call":
-            statement.expression = node.operands[1]
+
+
+def _drop_unread(body: list[Statement]) -> None:
+    """Remove each write to a register that nothing reads, keeping any call in it."""
+    while True:
+        assignments = [
+            s for s in statements(body) if s.kind == "do" and s.expression and s.expression.op == "Assign"
+        ]
+        targets = {s.expression.operands[0] for s in assignments if s.expression}
+        read = {node.local for node in expressions(body) if node not in targets}
+        dead = set()
+        for statement in assignments:
+            assert statement.expression is not None
+            target, value = statement.expression.operands
+            if target.variable and _is_temporary(target.variable) and target.variable not in read:
+                if any(
+                    node.op in _EFFECTS and not str(node.value).startswith(_PURE) for node in value.walk()
+                ):
+                    statement.expression = value
+                else:
+                    dead.add(statement)
+        if not dead:
+            return
+        for sequence in bodies(body):
+            sequence[:] = [statement for statement in sequence if statement not in dead]
 
 
 def _is_temporary(local: Local) -> bool:

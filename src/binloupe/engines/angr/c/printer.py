@@ -23,12 +23,12 @@ class Printer:
         self._labels: dict[object, Mark] = {}
         self._result: Any = None
 
-    def run(self, body: list[Statement], variables: list[Local]) -> Pseudocode:
+    def run(self, body: list[Statement], variables: list[Local], result: Any) -> Pseudocode:
         addr = self._facts.body.function.addr
         for node in expressions(body):
             if node.op == "Load" and (place := node.operands[0].integer) is not None:
                 self._expressions.global_bits.setdefault(place, node.bits)
-        self._result = self._result_type(body)
+        self._result = self._result_type(body, result)
         self._statements(body)
         shown = {span.ref for line in self._lines for span in line.spans if span.kind == "variable"}
         variables = [local for local in variables if local.position is not None or local.key in shown]
@@ -50,17 +50,13 @@ class Printer:
         ]
         return Pseudocode(addr, prototype.text, lines, described)
 
-    def _result_type(self, body: list[Statement]) -> Any:
-        signature = self._facts.signature
-        if signature.result is None:
-            return None
-        guess = self._expressions.types.complete(signature.result)
+    def _result_type(self, body: list[Statement], guess: Any) -> Any:
         results = [s.expression for s in statements(body) if s.kind == "return" and s.expression]
         kinds = [self._expressions.print(node).type for node in results if node.integer is None]
         pointers = [
             kind for kind in kinds if types.is_pointer(kind) and types.bits(kind) == types.bits(guess)
         ]
-        return pointers[0] if pointers and not signature.declared else guess
+        return pointers[0] if pointers and not self._facts.signature.declared else guess
 
     def _prototype(self, arguments: list[Local]) -> Text:
         before, after = types.around(self._result)

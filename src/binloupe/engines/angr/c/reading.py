@@ -18,18 +18,29 @@ _HELPER_PREFIX = re.compile(r"^\w+?g_(?:calculate_|dirtyhelper_)?")
 
 
 class Reader:
-    def __init__(self, machine: Machine, arguments: list[Any], strings: Any) -> None:
-        """`arguments` are angr's variables for them, and `strings` is its table of those that it built."""
+    def __init__(self, machine: Machine, decompiler: Any, tables: dict[int, list[int]]) -> None:
+        """`tables` gives the targets of each block that ends in a jump through a table."""
+        clinic = decompiler.clinic
+        arguments = [variable for _, (variable, _) in sorted(clinic.arg_vvars.items())]
+        phis = clinic.vvar_to_vvar
         self._machine = machine
         self._word = machine.arch.bits
-        self._strings = strings
+        self._decompiler = decompiler
+        self._dispatchers = {b.addr: (b, tables[b.addr]) for b in clinic.cc_graph if b.addr in tables}
         self._locals: dict[Any, Local] = {}
         self.arguments = [self._local(variable) for variable in arguments]
         for position, local in enumerate(self.arguments):
             local.position = position
-        self.joined: list[tuple[Local, Local]] = []
-        """Pairs that a phi makes one variable."""
+        self._phis: dict[int, set[int]] = {source: {target} for source, target in phis.items()}
         self.unsupported: set[str] = set()
+
+    def joined(self) -> list[tuple[Local, Local]]:
+        """Pairs that a phi makes one variable. Some never appear in the code, and only link others."""
+        return [
+            (self._locals.setdefault(one, Local(0)), self._locals.setdefault(other, Local(0)))
+            for one, others in sorted(self._phis.items())
+            for other in sorted(others)
+        ]
 
     # Control flow
 
@@ -37,6 +48,7 @@ class Reader:
         if node is None:
             return []
         if isinstance(node, Block):
+            self._dispatchers.pop(node.addr, None)
             inner = [converted for statement in node.statements for converted in self._statement(statement)]
             return [Statement("label", label=(node.addr, node.idx)), *inner]
         match type(node).__name__:
@@ -63,13 +75,22 @@ class Reader:
                 cases = {
                     (key,) if isinstance(key, int) else tuple(key): arm for key, arm in node.cases.items()
                 }
+                before = self._dropped_dispatcher([arm.addr for arm in cases.values()])
                 default = [] if node.default_node is None else [node.default_node]
                 arms = [self.body(arm) for arm in (*cases.values(), *default)]
                 keys = [*cases, *[None] * len(default)]
-                return [Statement("switch", self._expression(node.switch_expr), arms, cases=keys)]
+                return [*before, Statement("switch", self._expression(node.switch_expr), arms, cases=keys)]
             case "IncompleteSwitchCaseNode":
                 return [statement for child in (node.head, *node.cases) for statement in self.body(child)]
         raise NotImplementedError(type(node).__name__)
+
+    def _dropped_dispatcher(self, cases: list[int]) -> list[Statement]:
+        """angr replaces the block that reads a jump table by the switch, whatever else that block does."""
+        for addr, (block, targets) in self._dispatchers.items():
+            if 2 * sum(case in targets for case in cases) > len(cases):
+                del self._dispatchers[addr]
+                return [s for node in block.statements for s in self._statement(node) if s.kind == "do"]
+        return []
 
     def _if(self, condition: Any, then: list[Statement], otherwise: list[Statement]) -> Statement:
         return Statement("if", self._expression(condition), [then, otherwise])
@@ -112,8 +133,8 @@ class Reader:
         addr = node.tags.get("ins_addr")
         if isinstance(node, Stmt.Assignment | Stmt.WeakAssignment):
             if isinstance(node.src, Expr.Phi):
-                sources = [source for _, source in node.src.src_and_vvars if source is not None]
-                self.joined += [(self._local(node.dst), self._local(source)) for source in sources]
+                sources = {source.varid for _, source in node.src.src_and_vvars if source is not None}
+                self._phis.setdefault(node.dst.varid, set()).update(sources)
                 return []
             return [_assign(self._expression(node.dst), self._expression(node.src), addr)]
         if isinstance(node, Stmt.Store):
@@ -170,7 +191,7 @@ class Reader:
         return Expression("Local", node.bits, local=self._locals.setdefault(name, Local(node.bits, name)))
 
     def _Const(self, node: Any) -> Expression:
-        if (text := self._strings(node)) is not None:
+        if (text := compat.built_string(self._decompiler, node)) is not None:
             return Expression("Const", self._word, value=text)
         if isinstance(node.value, float):
             return Expression("Const", node.bits, value=node.value, floating=True)
@@ -209,6 +230,10 @@ class Reader:
             return self._with(
                 "Cast", node, node.operand, signed=node.is_signed, floating=to_float, value=from_float
             )
+        if 1 < node.bits < node.from_bits and node.bits % 8:
+            # C has no such type, so the value keeps its size and loses its high bits.
+            mask = constant((1 << node.bits) - 1, node.from_bits)
+            return Expression("And", node.from_bits, [self._expression(node.operand), mask])
         return self._with("Convert", node, node.operand, signed=bool(node.is_signed))
 
     def _Reinterpret(self, node: Any) -> Expression:

@@ -1,8 +1,9 @@
 """Undoes what wide registers do to narrow values, so that an `int` looks like one."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import replace
 
+from binloupe.engines.angr.c.conditions import comparison
 from binloupe.engines.angr.c.flow import negate
 from binloupe.engines.angr.c.tree import (
     Expression,
@@ -11,11 +12,13 @@ from binloupe.engines.angr.c.tree import (
     constant,
     expressions,
     resize,
+    statements,
     to_signed,
 )
 
 _LOW_BITS_ONLY = ("Add", "Sub", "Mul", "And", "Or", "Xor", "Neg", "BitwiseNeg")
-_COMMUTATIVE = ("Add", "Mul", "And", "Or", "Xor")
+_COMMUTATIVE = ("Add", "Mul", "And", "Or", "Xor", "CmpEQ", "CmpNE")
+_MIRRORED = {"CmpLT": "CmpGT", "CmpGT": "CmpLT", "CmpLE": "CmpGE", "CmpGE": "CmpLE"}
 _ROUNDS = 4
 
 
@@ -25,6 +28,18 @@ def simplify(body: list[Statement]) -> None:
         if not _narrow_variables(body):
             break
         _rewrite_all(body)
+
+
+def narrow_result(body: list[Statement]) -> bool:
+    """Return 32 bits, if the rest are zero on every path."""
+    returns = [s for s in statements(body) if s.kind == "return" and s.expression]
+    results = [s.expression for s in returns if s.expression and s.expression.integer != 0]
+    if not results or any(node.bits <= 32 or _significant_bits(node) > 32 for node in results):
+        return False
+    for statement in returns:
+        statement.expression = statement.expression and resize(statement.expression, 32)
+    simplify(body)
+    return True
 
 
 def _rewrite_all(body: list[Statement]) -> None:
@@ -52,6 +67,13 @@ def _simpler(node: Expression) -> Expression | None:
         return operands[0]
     if node.op == "Not" and (opposite := negate(operands[0])).op != "Not":
         return opposite
+    if node.op == "Intrinsic":
+        return comparison(node)
+    if node.op == "Concat" and node.bits <= 64:
+        high, low = (resize(operand, node.bits) for operand in operands)
+        return Expression(
+            "Or", node.bits, [Expression("Shl", node.bits, [high, constant(operands[1].bits, 8)]), low]
+        )
     if node.op == "Insert":
         return _simpler_insertion(node)
     if len(operands) != 2 or node.floating:
@@ -59,6 +81,8 @@ def _simpler(node: Expression) -> Expression | None:
     left, right = operands
     if node.op in _COMMUTATIVE and left.op == "Const" and right.op != "Const":
         return replace(node, operands=[right, left])
+    if node.op in _MIRRORED and left.op == "Const" and right.op != "Const":
+        return replace(node, op=_MIRRORED[node.op], operands=[right, left])
     if node.op == "Add" and right.op == "Address" and left.op != "Address":
         return replace(node, operands=[right, left])
     if (
@@ -68,6 +92,16 @@ def _simpler(node: Expression) -> Expression | None:
         and 0 <= right.integer < 1 << 24
     ):
         return replace(left, value=left.value + right.integer)
+    if node.op == "And" and right.integer == 1 and _is_extension(left) and left.operands[0].bits == 1:
+        return resize(left.operands[0], node.bits)
+    if (
+        node.op == "Sar"
+        and left.op in ("Mul", "Shl")
+        and right.integer
+        and node.bits - right.integer in (8, 16, 32)
+    ):
+        if left.operands[1].integer == (1 << right.integer if left.op == "Mul" else right.integer):
+            return resize(_narrowed(left.operands[0], node.bits - right.integer), node.bits, signed=True)
     if node.op == "And" and node.bits > 32 and right.integer == 0xFFFFFFFF:
         return resize(_narrowed(left, 32), node.bits)
     if (
@@ -148,10 +182,11 @@ def _narrow_variables(body: list[Statement]) -> bool:
         elif node.variable and node not in targets:
             reads[node.variable].append(node)
     changed = False
+    needed = _needed_bits(body)
     for local, uses in reads.items():
-        if local.pinned or (local.offset is not None and local.position is None) or local.type is not None:
+        if not _may_narrow(local):
             continue
-        bits = max(use.bits for use in uses)
+        bits = min(max(use.bits for use in uses), max(needed[local], 32))
         if writes[local] and local.position is None:
             bits = min(bits, max(32, *(_significant_bits(write.operands[1]) for write in writes[local])))
         if local.position is not None:
@@ -167,6 +202,37 @@ def _narrow_variables(body: list[Statement]) -> bool:
                 write.bits = write.operands[0].bits = bits
                 write.operands[1] = resize(write.operands[1], bits)
     return changed
+
+
+def _may_narrow(local: Local) -> bool:
+    return not local.pinned and local.type is None and (local.offset is None or local.position is not None)
+
+
+def _needed_bits(body: list[Statement]) -> Counter[Local]:
+    """How many low bits of each variable can affect anything, even through other variables."""
+    needed: Counter[Local] = Counter()
+
+    def visit(node: Expression, bits: int) -> None:
+        bits = min(bits, node.bits)
+        if node.variable:
+            needed[node.variable] = max(needed[node.variable], bits)
+        elif node.op == "Assign" and (local := node.operands[0].variable):
+            visit(node.operands[1], needed[local] if _may_narrow(local) else node.bits)
+        else:
+            is_modular = node.op in (*_LOW_BITS_ONLY, "Convert") and not node.floating
+            for position, operand in enumerate(node.operands):
+                passes = (
+                    is_modular or (node.op == "Choose" and position) or (node.op == "Shl" and not position)
+                )
+                visit(operand, bits if passes else operand.bits)
+
+    total = -1
+    while total != needed.total():
+        total = needed.total()
+        for statement in reversed(list(statements(body))):
+            if statement.expression:
+                visit(statement.expression, statement.expression.bits)
+    return needed
 
 
 def _significant_bits(node: Expression) -> int:

@@ -7,7 +7,7 @@ from binloupe.engines.angr.c.expressions import Expressions
 from binloupe.engines.angr.c.inference import Inference
 from binloupe.engines.angr.c.printer import Printer
 from binloupe.engines.angr.c.reading import Reader
-from binloupe.engines.angr.c.simplifying import simplify
+from binloupe.engines.angr.c.simplifying import narrow_result, simplify
 from binloupe.engines.angr.c.symbols import Symbols
 from binloupe.engines.angr.c.tree import expressions, statements
 from binloupe.engines.angr.c.types import Types, is_float
@@ -34,11 +34,14 @@ def write(facts: Facts, reader: Reader, root: Any) -> Written:
         if facts.signature.declared or is_float(argument.type):
             local.type = maker.complete(argument.type)
 
-    merging.join_phis(body, reader.joined)
+    merging.join_phis(body, reader.joined())
     frame.split_partial_writes(body, machine.arch.bits)
     simplify(body)
     merging.merge_variables(body, reader.arguments, copies=not lost)
     simplify(body)
+    result = facts.signature.result and maker.complete(facts.signature.result)
+    if not facts.signature.declared and not is_float(result) and narrow_result(body):
+        result = maker.integer(32)
     frame.lay_out(body, facts)
     merging.fold_temporaries(body)
     simplify(body)
@@ -47,7 +50,7 @@ def write(facts: Facts, reader: Reader, root: Any) -> Written:
 
     variables = list(frame.name_variables(body, reader.arguments, facts))
     Inference(symbols, calls, maker).run(body, variables)
-    pseudocode = Printer(facts, Expressions(symbols, calls, maker)).run(body, variables)
+    pseudocode = Printer(facts, Expressions(symbols, calls, maker)).run(body, variables, result)
     if reader.unsupported:
         pseudocode.warnings.append(
             f"`__unknown()` stands for angr's {', '.join(sorted(reader.unsupported))}."
