@@ -26,6 +26,8 @@ class Callee:
     preserves: frozenset[str] = frozenset()
     """Registers that the convention would let it destroy."""
     returns: bool = True
+    frame: int | None = None
+    """Where it leaves the frame pointer, if it builds its caller's frame as MSVC's `__SEH_prolog` does."""
     gives_pc_in: str | None = None
     """32-bit x86 code learns its own address from a function that copies the return address."""
 
@@ -68,6 +70,9 @@ def summarise(body: Body, trace: Trace, *, passes_on: bool) -> Callee:
         pops=_pops(body),
         preserves=_preserved(body, trace),
         returns=not body.function.noreturn,
+        frame=next(
+            (state.offset("bp") for state in trace.returns.values() if _builds_frame(body, trace)), None
+        ),
         gives_pc_in=_pc_register(body),
     )
 
@@ -118,6 +123,11 @@ def _preserved(body: Body, trace: Trace) -> frozenset[str]:
     if abi.result not in abi.integers and any(abi.result in registers for registers in untouched):
         return frozenset({abi.result})
     return frozenset()
+
+
+def _builds_frame(body: Body, trace: Trace) -> bool:
+    """Any other function that points the frame pointer at the stack restores it before it returns."""
+    return body.machine.abi.stack_first and not trace.sites and len(trace.pieces) == 1
 
 
 def _pc_register(body: Body) -> str | None:

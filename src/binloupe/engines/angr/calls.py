@@ -94,7 +94,10 @@ def from_sizes(machine: Machine, sizes: dict[Place, int]) -> list[Argument]:
             size = 4 if sizes.get(place) == 4 else 8
             arguments.append(Argument(place, size, library.floating(size)))
         else:
-            size = 4 if sizes.get(place, abi.word) <= 4 else abi.word
+            size = sizes.get(place, abi.word)
+            # x86 can write a register's low byte alone, and leave rubbish in the rest.
+            is_partial = isinstance(place, str) and abi.return_address and size in (1, 2)
+            size = size if is_partial else 4 if size <= 4 else abi.word
             arguments.append(Argument(place, size, library.integer(size)))
     return arguments
 
@@ -197,7 +200,15 @@ class CallSite:
         is_full |= (
             self._is_defined(last) and not self._is_at_entry(last) and len(sizes) + 1 >= len(abi.integers)
         )
-        if callee.open if abi.stack_first else is_full or (callee.variadic and abi.variadic_on_stack):
+        is_cleared = (
+            abi.stack_first and not callee.needs and stack_change_after(self._machine, self._site) > 0
+        )
+        is_cleared &= self._machine.program.header.os == "windows"
+        if (
+            (callee.open or is_cleared)
+            if abi.stack_first
+            else is_full or (callee.variadic and abi.variadic_on_stack)
+        ):
             sizes = self._prepared_stack() | sizes
         return sizes
 

@@ -17,7 +17,6 @@ from binloupe.engines.angr import compat
 _propagate = compat.PROPAGATOR._analyze
 _hoist_conversions = RemoveRedundantConversions.optimize
 _remove_shifts = RemoveRedundantShifts.optimize
-_measure_use = EffectiveSizeExtractor._handle_expr
 
 
 class _Structured(Exception):
@@ -119,18 +118,8 @@ def _remove_shifts_soundly(self: Any, node: Any, **options: Any) -> Any:
     return None if node.op == "Sar" else _remove_shifts(self, node, **options)
 
 
-def _measure_every_use(self: Any, index: int, node: Any, *place: Any) -> None:
-    """Of several uses in one statement, angr 9 would narrow a variable to the narrowest."""
-    _measure_use(self, index, node, *place)
-    if node.likes(self._target_expr):
-        self.uses = getattr(self, "uses", 0) + 1
-        if self.uses > 1:
-            self.expr_to_effective_bits[node] = self.expr_to_effective_bits[self._target_expr] = 0, node.bits
-
-
 # angr looks these classes up by name from deep inside, so a subclass would not be used.
 compat.PROPAGATOR._analyze = _propagate_without_repeating
 RemoveRedundantConversions.optimize = _hoist_conversions_soundly
 RemoveRedundantShifts.optimize = _remove_shifts_soundly
-if compat.NARROWS_TOO_FAR:
-    EffectiveSizeExtractor._handle_expr = _measure_every_use
+compat.measure_every_use(EffectiveSizeExtractor)

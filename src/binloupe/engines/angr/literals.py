@@ -10,10 +10,11 @@ _ESCAPES |= {"\f": "\\f", "\v": "\\v"}
 _LONGEST_READ = 4096
 _LONGEST_NAME = 200
 _OPERATOR = re.compile(r"operator ?(?:new|delete|[-+*/%^&|~!=<>]{1,3}|\(\)|\[\])(?:\[\])?$")
-_KEYWORDS = frozenset(
-    "break case char const continue default do double else enum extern float for goto if int long return "
-    "short signed sizeof static struct switch typedef union unsigned void while NULL".split()
-)
+_KEYWORDS = frozenset({
+    "break", "case", "char", "const", "continue", "default", "do", "double", "else", "enum", "extern", "float",
+    "for", "goto", "if", "int", "long", "return", "short", "signed", "sizeof", "static", "struct", "switch",
+    "typedef", "union", "unsigned", "void", "while", "NULL",
+})  # fmt: skip
 
 
 def text_at(program: Program, addr: int, *, unit: int = 0) -> String | None:

@@ -16,6 +16,7 @@ _DEPTH = 3
 _PIECES_OF_CALLEE = 40
 _PIECES_OF_CALLER = 4
 _CALLERS = 5
+_SEH_RECORD = 32
 _LONGEST_THUNK_CHAIN = 4
 
 
@@ -158,6 +159,11 @@ class Signatures:
             limit = top + max(taken, pops, stack_change_after(self._machine, site))
             state.outgoing = {at: s for at, s in state.outgoing.items() if s.pushed and at >= limit}
             top += pops
+            if callee.frame is not None:
+                size = site.state.outgoing.get(top + 4)
+                state.registers["bp"] = Held(OnStack(top - 4 + callee.frame), frozenset())
+                state.outgoing.clear()
+                top -= _SEH_RECORD + (size.value if size and isinstance(size.value, int) else 0)
         state.registers["sp"] = Held(OnStack(top), frozenset())
 
     def _guess_pops(self, site: Site, top: int) -> int:
@@ -232,7 +238,7 @@ class Signatures:
             is_possible &= not any(
                 isinstance(value, int) and value in self._machine.program.memory for value in held
             )
-            if register in wanted and not (definitions == {(ENTRY, register)}):
+            if register in wanted and definitions != {(ENTRY, register)}:
                 is_bool = wanted[register] == 1
                 offered[register] = 1 if is_bool else max([*widths, wanted[register]]), 2
             elif not is_missing and (is_deliberate or is_possible):

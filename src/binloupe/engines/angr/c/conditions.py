@@ -75,7 +75,7 @@ def _chained(node: Expression) -> Expression | None:
 
 def _given(node: Expression, test: Expression, arm: int) -> Expression:
     """An operand's value once it is known which way a test went."""
-    if node.op == "Choose" and _shape(node.operands[0]) == _shape(test):
+    if node.op == "Choose" and node.operands[0].shape() == test.shape():
         return node.operands[arm]
     if node.op not in ("Or", "Convert") or node.signed:
         return node
@@ -83,7 +83,3 @@ def _given(node: Expression, test: Expression, arm: int) -> Expression:
     if None in (values := [operand.integer for operand in operands]):
         return replace(node, operands=operands)
     return constant((values[0] or 0) | (values[-1] or 0), node.bits)
-
-
-def _shape(node: Expression) -> list[object]:
-    return [(inner.op, inner.bits, inner.value, inner.local, inner.signed) for inner in node.walk()]

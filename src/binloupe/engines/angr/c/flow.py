@@ -65,12 +65,12 @@ def flatten(body: list[Statement], stops: set[int]) -> None:
         if statement.kind != "if" or statement.expression is None:
             continue
         then, otherwise = statement.bodies
-        leaving = _leaves(then, stops), _leaves(otherwise, stops)
+        leaving = leaves(then, stops), leaves(otherwise, stops)
         shorter = all(leaving) and _size(otherwise) < _size(then)
         if (otherwise and not then) or leaving == (False, True) or shorter:
             then, otherwise = otherwise, then
             statement.expression = negate(statement.expression)
-        if _leaves(then, stops):
+        if leaves(then, stops):
             result += otherwise
             otherwise = []
         statement.bodies = [then, otherwise]
@@ -93,12 +93,12 @@ def _size(body: list[Statement]) -> int:
     return sum(1 for _ in statements(body))
 
 
-def _leaves(body: list[Statement], stops: set[int]) -> bool:
+def leaves(body: list[Statement], stops: set[int]) -> bool:
     if not body:
         return False
     last = body[-1]
     if last.kind == "if":
-        return all(_leaves(arm, stops) for arm in last.bodies)
+        return all(leaves(arm, stops) for arm in last.bodies)
     if last.kind == "do" and last.expression:
         return last.expression.op == "Call" and last.expression.addr in stops
     return last.kind in ("return", "goto", "break", "continue")

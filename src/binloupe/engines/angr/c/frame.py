@@ -80,8 +80,8 @@ def _start(local: Local) -> int:
     return local.offset or 0
 
 
-def name_variables(body: list[Statement], arguments: list[Local], facts: Facts) -> dict[Local, bool]:
-    """Every variable in the order of declaration, and whether the function gives it a value."""
+def name_variables(body: list[Statement], arguments: list[Local], facts: Facts) -> list[Local]:
+    """Every variable, in the order of declaration."""
     written: defaultdict[Local, list[int]] = defaultdict(list)
     found = dict.fromkeys(arguments)
     for node in expressions(body):
@@ -107,7 +107,7 @@ def name_variables(body: list[Statement], arguments: list[Local], facts: Facts) 
     names: set[str] = set()
     for local in sorted(ordered, key=lambda v: min(written[v], default=0)):
         local.key, local.name = _unique(local.key, keys, "#"), _unique(local.name, names, "_")
-    return {local: bool(written[local]) for local in ordered}
+    return ordered
 
 
 def _unique(wanted: str, taken: set[str], separator: str) -> str:

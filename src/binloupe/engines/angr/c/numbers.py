@@ -35,5 +35,5 @@ def real(value: int | float, bits: int) -> str:
         return "NAN" if math.isnan(value) else "INFINITY" if value > 0 else "-INFINITY"
     if bits != 32:
         return repr(value)
-    shortest = (float(f"{value:.{digits}g}") for digits in range(1, 10))
-    return f"{next((s for s in shortest if abs(s) < 3.4e38 and struct.pack(layout, s) == struct.pack(layout, value)), value)!r}f"
+    digits = next((n for n in range(1, 9) if math.isclose(float(f"{value:.{n}g}"), value, rel_tol=2**-25)), 9)
+    return f"{float(f'{value:.{digits}g}')!r}f"

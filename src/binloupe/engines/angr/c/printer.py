@@ -60,9 +60,11 @@ class Printer:
 
     def _prototype(self, arguments: list[Local]) -> Text:
         before, after = types.around(self._result)
-        parameters = [*map(_declare, arguments), *[["..."]] * self._facts.signature.variadic]
+        parameters = [_declare(argument) for argument in arguments]
+        if self._facts.signature.variadic:
+            parameters.append(["..."])
         name = self._expressions.symbols.callee(self._facts.body.function.addr)
-        return [before, name, "(", *join(", ", parameters or [["void"]]), ")", after]  # type: ignore[list-item]
+        return [before, name, "(", *join(", ", parameters or [["void"]]), ")", after]
 
     def _line(self, *text: str | Mark, of: list[Statement] | None = None, outdent: int = 0) -> None:
         nodes = [node for s in of or () if s.expression for node in s.expression.walk()]

@@ -14,6 +14,7 @@ _EXPRESSIONS = (
     "Extract", "Insert", "StackBaseOffset", "MultiStatementExpression", "VEXCCallExpression",
     "DirtyExpression", "Register",
 )  # fmt: skip
+_PLAIN_NAMES = {"mbusevent_imbe_fence": "__memory_barrier"}
 _HELPER_PREFIX = re.compile(r"^\w+?g_(?:calculate_|dirtyhelper_)?")
 
 
@@ -273,7 +274,7 @@ class Reader:
 
     def _VEXCCallExpression(self, node: Any) -> Expression:
         name = re.sub(r"\W+", "_", _HELPER_PREFIX.sub("", str(node.callee))).strip("_").lower()
-        return self._with("Intrinsic", node, *node.operands, value=f"__{name}")
+        return self._with("Intrinsic", node, *node.operands, value=_PLAIN_NAMES.get(name, f"__{name}"))
 
     _DirtyExpression = _VEXCCallExpression
 

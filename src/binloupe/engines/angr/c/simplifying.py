@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import replace
 
+from binloupe.engines.angr.c.bitfields import simpler_shift
 from binloupe.engines.angr.c.conditions import comparison
 from binloupe.engines.angr.c.flow import negate
 from binloupe.engines.angr.c.tree import (
@@ -55,18 +56,28 @@ def _rewrite(node: Expression) -> Expression:
     return node
 
 
+def _rewrite_below(node: Expression) -> None:
+    for inner in reversed(list(node.walk())[1:]):
+        _rewrite(inner)
+
+
 def _narrowed(node: Expression, bits: int) -> Expression:
     return _rewrite(resize(node, bits))
 
 
 def _simpler(node: Expression) -> Expression | None:
     operands = node.operands
+    if shift := simpler_shift(node):
+        _rewrite_below(shift)
+        return shift
     if node.op == "Convert":
         return _simpler_conversion(node, operands[0])
     if node.op == "Comma" and len(operands) == 1:
         return operands[0]
     if node.op == "Not" and (opposite := negate(operands[0])).op != "Not":
         return opposite
+    if node.op == "Choose" and operands[0].integer is not None:
+        return operands[1 if operands[0].integer else 2]
     if node.op == "Intrinsic":
         return comparison(node)
     if node.op == "Concat" and node.bits <= 64:
@@ -94,14 +105,8 @@ def _simpler(node: Expression) -> Expression | None:
         return replace(left, value=left.value + right.integer)
     if node.op == "And" and right.integer == 1 and _is_extension(left) and left.operands[0].bits == 1:
         return resize(left.operands[0], node.bits)
-    if (
-        node.op == "Sar"
-        and left.op in ("Mul", "Shl")
-        and right.integer
-        and node.bits - right.integer in (8, 16, 32)
-    ):
-        if left.operands[1].integer == (1 << right.integer if left.op == "Mul" else right.integer):
-            return resize(_narrowed(left.operands[0], node.bits - right.integer), node.bits, signed=True)
+    if node.op in ("Or", "Xor", "Add") and right.integer == 0:
+        return left
     if node.op == "And" and node.bits > 32 and right.integer == 0xFFFFFFFF:
         return resize(_narrowed(left, 32), node.bits)
     if (

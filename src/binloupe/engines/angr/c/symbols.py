@@ -1,8 +1,8 @@
 """Decides what an address in the code stands for: a function, a string, a global, or only a number."""
 
+from binloupe.engines.angr.c.text import Mark
 from binloupe.engines.angr.literals import identifier, quote, text_at
 from binloupe.engines.angr.signatures import Facts
-from binloupe.engines.angr.c.text import Mark
 from binloupe.model.image import Import
 
 _LOWEST_UNMISTAKABLE = 1 << 32
@@ -31,7 +31,7 @@ class Symbols:
         return external[0] if external and isinstance(external[0], str) else None
 
     def callee(self, addr: int) -> Mark:
-        return self.function(addr) or self._named(addr, "function", "sub")
+        return self.function(addr) or self._named(addr)
 
     def function(self, addr: int) -> Mark | None:
         """The function or imported function that starts at an address."""
@@ -41,7 +41,7 @@ class Symbols:
                 return None
             return Mark(identifier(entry.name), "function", entry.addr or 0)
         function = self._program.function(self._machine.code_address(addr))
-        return self._named(function.addr, "function", "sub") if function else None
+        return self._named(function.addr) if function else None
 
     def string(self, addr: int, unit: int = 0) -> Mark | None:
         """A literal, unless the program can change the text."""
@@ -49,7 +49,7 @@ class Symbols:
         if region is None or (region.writable and not region.executable):
             return None
         found = text_at(self._program, addr, unit=unit)
-        return found and Mark(quote(found.text, wide=found.kind == "utf-16"), "string", addr)
+        return Mark(quote(found.text, wide=found.kind == "utf-16"), "string", addr) if found else None
 
     def data(self, addr: int) -> tuple[Mark, int]:
         """The global that holds an address, and the offset into it."""
@@ -61,6 +61,6 @@ class Symbols:
             return Mark(identifier(name.name), "global", name.addr), addr - name.addr
         return Mark(f"g_{addr:x}", "global", addr), 0
 
-    def _named(self, addr: int, kind: str, prefix: str) -> Mark:
+    def _named(self, addr: int) -> Mark:
         name = self._program.name_at(addr)
-        return Mark(identifier(name.name) if name else f"{prefix}_{addr:x}", "function", addr)
+        return Mark(identifier(name.name) if name else f"sub_{addr:x}", "function", addr)

@@ -58,6 +58,10 @@ class Expression:
     def become(self, other: "Expression") -> None:
         vars(self).update(vars(other))
 
+    def shape(self) -> list[object]:
+        """Equal for two expressions that are written the same."""
+        return [(node.op, node.bits, node.value, node.local, node.signed) for node in self.walk()]
+
     def walk(self) -> Iterator["Expression"]:
         """Itself and all below it, each before its operands."""
         pending = [self]

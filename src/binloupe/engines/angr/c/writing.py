@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from binloupe.engines.angr.c import flow, frame, merging
+from binloupe.engines.angr.c import flow, frame, merging, switches
 from binloupe.engines.angr.c.expressions import Expressions
 from binloupe.engines.angr.c.inference import Inference
 from binloupe.engines.angr.c.printer import Printer
@@ -27,6 +27,7 @@ def write(facts: Facts, reader: Reader, root: Any) -> Written:
     maker, symbols = Types(machine.arch), Symbols(facts)
     calls = {pieces[addr].last: signature for addr, signature in facts.calls.items()}
     body = reader.body(root)
+    switches.restore_switches(body, list(pieces.values()), thumb=facts.body.function.thumb)
     lost = flow.link_labels(body)
     lost |= {s.addr or facts.body.entry for s in statements(body) if s.kind == "goto" and s.expression}
     for local, argument in zip(reader.arguments, facts.signature.arguments, strict=True):
@@ -45,10 +46,12 @@ def write(facts: Facts, reader: Reader, root: Any) -> Written:
     frame.lay_out(body, facts)
     merging.fold_temporaries(body)
     simplify(body)
-    flow.flatten(body, {piece.last for piece in pieces.values() if piece.calls and not piece.successors})
+    stops = {piece.last for piece in pieces.values() if piece.calls and not piece.successors}
+    flow.flatten(body, stops)
+    switches.inline_cases(body, stops)
     flow.drop_final_return(body)
 
-    variables = list(frame.name_variables(body, reader.arguments, facts))
+    variables = frame.name_variables(body, reader.arguments, facts)
     Inference(symbols, calls, maker).run(body, variables)
     pseudocode = Printer(facts, Expressions(symbols, calls, maker)).run(body, variables, result)
     if reader.unsupported:

@@ -1,0 +1,123 @@
+"""What the decompiler says of the sample program, on every target, against its source."""
+
+import re
+
+import pytest
+
+from binloupe.engines.angr.decompiler import decompile
+from binloupe.engines.angr.literals import identifier, quote
+from binloupe.model.errors import BinloupeError, Code
+from binloupe.model.image import Arch, LoadOptions
+from tests.engines.support import named_text, pseudocode, stored, text_of
+from tests.fixtures import TARGETS, build, build_source
+
+IN_THE_SOURCE = {
+    "check_password": ['die("no password");', 'strcmp(a1, "open sesame")', r'"Access \"denied\"\tfor now"'],
+    "forward": ["return bump(a1 * 3);"],
+    "greet": ['puts("Grüße aus Köln");', 'return wide_length(L"Wide greeting") + 1;'],
+    "shout": ["(char *a1)", ", a1, 63);"],
+    "dispatch": ['puts("case zero");', 'printf("case two: %d\\n", ', "counter = a2;", ", 88) + 3"],
+}
+
+
+def raw(code: str, arch: Arch = Arch.X86_64):
+    return decompile(stored(bytes.fromhex(code), LoadOptions(arch, 0x400000)), 0x400000)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_calls_have_their_names_arguments_and_strings(target):
+    fixture = build("sample", target)
+    for name, phrases in IN_THE_SOURCE.items():
+        text = named_text(fixture, name)
+        assert [phrase for phrase in phrases if phrase not in text] == [], text
+        assert pseudocode(fixture, name).warnings == []
+    assert named_text(fixture, "die").splitlines()[2:] == [
+        '    printf("fatal: %s\\n", a1);',
+        "    exit(3);",
+        "}",
+    ]
+    assert re.search(r'has %d\\n", [^,]+, [^,]+, [^,]+\);', named_text(fixture, "deposit"))
+
+
+@pytest.mark.parametrize(
+    "target", ["elf-x86-64", "elf-x86", "elf-arm", "elf-thumb", "pe-x86-64", "macho-x86-64"]
+)
+def test_a_jump_table_is_a_switch(target):
+    text = named_text(build("sample", target), "dispatch")
+    assert re.findall(r"case (\d):", text) == list("01234567"), text
+
+
+def test_main_has_its_prototype_and_spans_cover_every_name(sample):
+    code = pseudocode(sample, "main")
+    assert code.prototype == code.lines[0].text == "int main(int argc, char **argv, char **envp)"
+    variables = {variable.key: variable.name for variable in code.variables}
+    assert len(variables) == len(code.variables)
+    assert variables["arg1"] == "argv"
+    for line in code.lines:
+        rest = line.text
+        for span in reversed(line.spans):
+            if span.kind == "variable":
+                assert line.text[span.start : span.end] == variables[span.ref]
+            rest = rest[: span.start] + rest[span.end :]
+        assert set(re.findall(r"\b[A-Za-z_]\w*", rest)) <= {"int", "char", "long", "if", "return", "NULL"}
+    program = stored(sample.path.read_bytes())
+    ((call, *_),) = [ref for ref in program.references_to(sample.symbols["greet"]) if ref[3] == code.addr]
+    (line,) = [line for line in code.lines if call in line.addrs]
+    assert sample.symbols["greet"] in [span.ref for span in line.spans]
+
+
+def test_the_text_does_not_depend_on_what_came_before(sample):
+    program = stored(sample.path.read_bytes())
+    first = decompile(program, sample.symbols["main"])
+    decompile(program, sample.symbols["dispatch"])
+    assert decompile(program, sample.symbols["main"]) == first
+
+
+@pytest.mark.parametrize("target", ["pe-x86", "pe-x86-64", "pe-arm64"])
+def test_win32_calls_use_their_prototypes(target):
+    source = """#include <windows.h>
+    int main(void) {
+        HANDLE file = CreateFileW(L"a.txt", 1, FILE_SHARE_READ, 0, OPEN_EXISTING, FILE_ATTRIBUTE_NORMAL, 0);
+        Sleep(5);
+        return CloseHandle(file) + 1;
+    }"""
+    text = named_text(build_source(source, target), "main")
+    assert (
+        'v1 = CreateFileW(L"a.txt", 1, FILE_SHARE_READ, NULL, OPEN_EXISTING, FILE_ATTRIBUTE_NORMAL, NULL);'
+        in text
+    )
+    assert "CloseHandle(v1)" in text
+
+
+def test_a_fortified_call_shows_what_its_format_asks_for():
+    source = """int __printf_chk(int, const char *, ...);
+    int main(int argc, char **argv) { return __printf_chk(1, "%s %d %d %d %d", argv[0], 2, 3, 4, 5) + 1; }"""
+    text = named_text(build_source(source, "elf-x86-64"), "main")
+    assert '__printf_chk(1, "%s %d %d %d %d", *argv, 2, 3, 4, 5)' in text
+
+
+def test_an_instruction_that_angr_lacks_is_shown_and_warned_of():
+    code = raw("62f17548fec2 b807000000 c3")  # vpaddd zmm0, zmm1, zmm2; mov eax, 7; ret
+    assert '__asm("vpaddd' in text_of(code)
+    assert "return 7;" in text_of(code)
+    assert "0x400000" in code.warnings[0]
+
+
+def test_a_string_instruction_runs_forwards():
+    text = text_of(raw("4889d1 f3a4 c3"))  # mov rcx, rdx; rep movsb; ret
+    assert "a1++" in text
+    assert "a2++" in text
+
+
+def test_an_address_that_starts_no_function_is_an_error(sample):
+    with pytest.raises(BinloupeError) as caught:
+        decompile(stored(sample.path.read_bytes()), sample.symbols["counter"])
+    assert caught.value.code == Code.DECOMPILE_FAILED
+
+
+def test_text_from_the_file_cannot_pose_as_code():
+    assert identifier("f();\n/* \x1b[2J") == "f_2J"
+    assert identifier("return") == "_return"
+    assert identifier("std::vector<std::pair<int, int>>::~vector") == "std::vector::~vector"
+    assert identifier("Matrix::operator+=") == "Matrix::operator+="
+    assert quote('"\x1b1\u202e\n') == r'"\"\0331\u202e\n"'
