@@ -97,8 +97,8 @@ def test_a_fortified_call_shows_what_its_format_asks_for():
 
 
 def test_an_instruction_that_angr_lacks_is_shown_and_warned_of():
-    code = raw("62f17548fec2 b807000000 c3")  # vpaddd zmm0, zmm1, zmm2; mov eax, 7; ret
-    assert '__asm("vpaddd' in text_of(code)
+    code = raw("0f01c1 b807000000 c3")  # vmcall; mov eax, 7; ret
+    assert '__asm("vmcall");' in text_of(code)
     assert "return 7;" in text_of(code)
     assert "0x400000" in code.warnings[0]
 
@@ -121,3 +121,16 @@ def test_text_from_the_file_cannot_pose_as_code():
     assert identifier("std::vector<std::pair<int, int>>::~vector") == "std::vector::~vector"
     assert identifier("Matrix::operator+=") == "Matrix::operator+="
     assert quote('"\x1b1\u202e\n') == r'"\"\0331\u202e\n"'
+
+
+@pytest.mark.parametrize("target", ["elf-x86-64", "pe-x86-64", "macho-arm64"])
+def test_a_variadic_function_of_the_file_takes_what_its_format_asks_for(target):
+    source = """#include <stdarg.h>
+    #include <stdio.h>
+    __attribute__((noinline)) int say(const char *format, ...) {
+        va_list list;
+        va_start(list, format);
+        return vprintf(format, list) + 1;
+    }
+    int main(int argc, char **argv) { return say("%d %s", argc, argv[0]) + 1; }"""
+    assert 'say("%d %s", argc, *argv)' in named_text(build_source(source, target), "main")

@@ -114,6 +114,8 @@ def _portable(kind: Any, machine: Machine) -> Any:
         if isinstance(target, types.SimStruct):
             return _parse_type("FILE *" if "FILE" in target.name else "void *", machine)
         return types.SimTypePointer(_portable(target, machine))
+    if isinstance(kind, types.SimStruct | types.SimTypeArray):  # A `va_list`, which travels as a pointer.
+        return _parse_type("void *", machine)
     if type(kind) is types.SimTypeLong and machine.program.header.os == "windows":
         return integer(4, signed=kind.signed)
     if isinstance(kind, types.SimTypeLength):

@@ -320,6 +320,8 @@ class Expressions(values.Values):
             name = [intrinsic]
         else:
             name = [self.symbols.callee(target.integer)]
+        if not signature.declared:
+            operands = [_without_padding(operand) for operand in operands]
         wanted = [self.types.complete(argument.type) for argument in signature.arguments]
         arguments = [
             self.assigned(operand, parameter)
@@ -332,3 +334,9 @@ class Expressions(values.Values):
             )
         ]
         return Printed([*name, "(", *join(", ", arguments), ")"], kind)
+
+
+def _without_padding(node: Expression) -> Expression:
+    """Every 32-bit value gets zeros above it in a register, which says nothing about its type."""
+    is_padded = node.op == "Convert" and not node.signed and node.operands[0].bits == 32 < node.bits
+    return node.operands[0] if is_padded else node

@@ -231,7 +231,7 @@ class Reader:
             return self._with(
                 "Cast", node, node.operand, signed=node.is_signed, floating=to_float, value=from_float
             )
-        if 1 < node.bits < node.from_bits and node.bits % 8:
+        if 1 < node.bits < node.from_bits and node.bits not in (8, 16, 32, 64, 80, 128, 256):
             # C has no such type, so the value keeps its size and loses its high bits.
             mask = constant((1 << node.bits) - 1, node.from_bits)
             return Expression("And", node.from_bits, [self._expression(node.operand), mask])

@@ -51,6 +51,11 @@ class Symbols:
         found = text_at(self._program, addr, unit=unit)
         return Mark(quote(found.text, wide=found.kind == "utf-16"), "string", addr) if found else None
 
+    def fixed_value(self, addr: int, size: int) -> int | None:
+        """What is at an address, if the program cannot change it."""
+        region = self._program.section_at(addr)
+        return self._program.memory.integer(addr, size) if region and not region.writable else None
+
     def data(self, addr: int) -> tuple[Mark, int]:
         """The global that holds an address, and the offset into it."""
         external = self._machine.external_at(addr)

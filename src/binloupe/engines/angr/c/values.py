@@ -131,6 +131,11 @@ class Values:
         fits = types.is_scalar(wanted) and types.bits(wanted) == width
         kind = wanted if fits else self.types.integer(width)
         if pointer.integer is not None and self.symbols.is_address(pointer.integer):
+            if (
+                types.is_float(kind)
+                and (fixed := self.symbols.fixed_value(pointer.integer, width // 8)) is not None
+            ):
+                return Printed([numbers.real(fixed, width)], kind, PREFIX)
             mark, offset = self.symbols.data(pointer.integer)
             if not offset and self.global_bits.get(pointer.integer, width) == width:
                 return Printed([mark], kind if types.is_float(kind) else self.types.integer(width))

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from binloupe.engines.angr.c import flow, frame, merging, switches
+from binloupe.engines.angr.c import floats, flow, frame, merging, switches
 from binloupe.engines.angr.c.expressions import Expressions
 from binloupe.engines.angr.c.inference import Inference
 from binloupe.engines.angr.c.printer import Printer
@@ -27,6 +27,7 @@ def write(facts: Facts, reader: Reader, root: Any) -> Written:
     maker, symbols = Types(machine.arch), Symbols(facts)
     calls = {pieces[addr].last: signature for addr, signature in facts.calls.items()}
     body = reader.body(root)
+    floats.restore_scalars(body, pieces.values())
     switches.restore_switches(body, list(pieces.values()), thumb=facts.body.function.thumb)
     lost = flow.link_labels(body)
     lost |= {s.addr or facts.body.entry for s in statements(body) if s.kind == "goto" and s.expression}
