@@ -27,6 +27,7 @@ REQUESTS = {
     "graph": [{"target": "main", "kind": "calls", "format": form} for form in ("data", "mermaid", "dot")],
     "search": [{"query": "FORGED"}],
     "read_memory": [{"target": "message", "view": view} for view in ("hex", "string")],
+    "annotate": [{"edits": [{"action": "comment", "target": "inner", "value": PLANTED}]}],
     "job": [],
     "close_binary": [],
 }

@@ -36,6 +36,9 @@ def test_schemas_suit_every_host(session):
     for tool in listing:
         assert 0 < len(tool["description"]) < 2000
         assert {"readOnlyHint", "destructiveHint"} <= set(tool["annotations"])
+        assert tool["annotations"]["readOnlyHint"] == (
+            tool["name"] not in ("annotate", "close_binary", "job")
+        )
         for schema in tool["inputSchema"]["properties"].values():
             assert schema["type"] in ("string", "integer", "number", "boolean") or schema["items"]["type"]
     assert "untrusted" in session.client.instructions
@@ -57,6 +60,7 @@ def test_every_tool_answers_within_its_schema_and_page(session, sample):
         "graph": ({"target": "main", "kind": "calls"}, "deposit"),
         "search": ({"query": "no such text"}, "(none)"),
         "read_memory": ({"target": "greeting"}, "47 72 c3 bc"),
+        "annotate": ({"edits": [{"action": "comment", "target": "add", "value": ""}]}, "removed the comment"),
         "close_binary": ({}, "Closed"),
     }
     assert set(calls) == set(session.tools)

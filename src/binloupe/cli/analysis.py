@@ -1,6 +1,8 @@
 """Makes a command from an operation of the catalogue."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,10 +13,11 @@ from msgspec import inspect as types
 from binloupe.cli import output
 from binloupe.model.errors import BinloupeError
 from binloupe.model.image import Arch
-from binloupe.operations.base import Failure, Operation, PagedResult, Problem, Result
+from binloupe.operations.base import Failure, Operation, PagedResult, Problem, R, Result
 from binloupe.operations.binaries import load_options
 from binloupe.operations.call import execute
 from binloupe.operations.views import to_json
+from binloupe.workspace.binary import Binary
 from binloupe.workspace.control import Control
 from binloupe.workspace.jobs import Job
 from binloupe.workspace.workspace import Workspace
@@ -47,6 +50,10 @@ def load_parameters() -> list[click.Parameter]:
     ]
 
 
+def json_option() -> click.Option:
+    return click.Option(["--json", "as_json"], is_flag=True, help="Print the structured result.")
+
+
 def command_for(operation: Operation[Any, Any]) -> click.Command:
     described = types.type_info(operation.request)
     assert isinstance(described, types.StructType)
@@ -56,14 +63,10 @@ def command_for(operation: Operation[Any, Any]) -> click.Command:
         del fields["target"]
 
     def run(file: str, arch: str, base: str, as_json: bool, **values: Any) -> None:
-        try:
+        with json_errors(as_json):
             operation.parse(values)
-            result = _answer(operation, file, arch, base, values)
-        except BinloupeError as error:
-            if as_json:
-                click.echo(to_json(Failure(error=Problem.of(error))))
-            raise
-        _show(result, as_json)
+            result = with_binary(file, arch, base, partial(answer, operation, values), operation.decompiles)
+        show(result, as_json)
 
     return click.Command(
         operation.command,
@@ -74,7 +77,7 @@ def command_for(operation: Operation[Any, Any]) -> click.Command:
             *arguments,
             *(_parameter(field, positional=False) for field in fields.values()),
             *load_parameters(),
-            click.Option(["--json", "as_json"], is_flag=True, help="Print the structured result."),
+            json_option(),
         ],
     )
 
@@ -92,7 +95,7 @@ def _parameter(field: types.Field, *, positional: bool) -> click.Parameter:
     elif isinstance(kind, types.IntType | types.FloatType):
         settings["type"] = _Integer() if isinstance(kind, types.IntType) else float
     if field.name in ("target", "targets", "function", "to"):
-        settings["shell_complete"] = _complete_name
+        settings["shell_complete"] = complete_name
     if positional:
         several = isinstance(kind, types.VarTupleType)
         return click.Argument(
@@ -118,23 +121,40 @@ def waiting(work: Callable[[Control], T]) -> T:
     return job.future.result()
 
 
-def _answer(
-    operation: Operation[Any, Any], file: str, arch: str, base: str, values: dict[str, Any]
-) -> Result:
+Work = Callable[[Workspace, Binary, Control], T]
+
+
+def with_binary(file: str, arch: str, base: str, work: Work[T], to_decompile: bool = False) -> T:
     options = load_options(arch, base)
-    with Workspace() as workspace:
-
-        def work(control: Control) -> Result:
-            binary = workspace.open(file, options, control, to_decompile=operation.decompiles)
-            result: Result = execute(
-                operation, operation.parse({**values, "binary": binary.id}), workspace, control
+    with Workspace(author="command line") as workspace:
+        return waiting(
+            lambda control: work(
+                workspace, workspace.open(file, options, control, to_decompile=to_decompile), control
             )
-            return result
-
-        return waiting(work)
+        )
 
 
-def _show(result: Result, as_json: bool) -> None:
+def answer(
+    operation: Operation[Any, R],
+    values: dict[str, Any],
+    workspace: Workspace,
+    binary: Binary,
+    control: Control,
+) -> R:
+    return execute(operation, operation.parse({**values, "binary": binary.id}), workspace, control)
+
+
+@contextmanager
+def json_errors(as_json: bool) -> Iterator[None]:
+    try:
+        yield
+    except BinloupeError as error:
+        if as_json:
+            click.echo(to_json(Failure(error=Problem.of(error))))
+        raise
+
+
+def show(result: Result, as_json: bool) -> None:
     if as_json:
         click.echo(to_json(result))
         return
@@ -145,7 +165,7 @@ def _show(result: Result, as_json: bool) -> None:
         output.complain("note", f"There are {result.total} in all.")
 
 
-def _complete_name(context: click.Context, _: click.Parameter, start: str) -> list[str]:
+def complete_name(context: click.Context, _: click.Parameter, start: str) -> list[str]:
     """Only from the cache: pressing Tab must not start an analysis."""
     try:
         options = load_options(context.params.get("arch") or "", context.params.get("base") or "")

@@ -49,7 +49,7 @@ def serve(
             f"A host other than loopback needs --allow and a bearer token in {TOKEN_VARIABLE}."
         )
     how = load_options(arch, base)
-    with Workspace(policy=PathPolicy.for_server(allow), resident=True) as workspace:
+    with Workspace(policy=PathPolicy.for_server(allow), resident=True, author="mcp") as workspace:
         for binary in waiting(lambda control: [workspace.open(file, how, control) for file in files]):
             # Clients were never given a path to open these again by.
             binary.idle_seconds = float("inf")

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from binloupe.formats.memory import Memory
 from binloupe.model.image import EntryPoint, Export, Header, Import, Region, Symbol
+from binloupe.model.index import Overrides
 
 
 @dataclass
@@ -28,6 +29,18 @@ class Image:
     mapping: list[tuple[int, str]] = field(default_factory=list)
     """Where Arm code (`a`, `x`), Thumb code (`t`) and data (`d`) begin, if the file says."""
     warnings: list[str] = field(default_factory=list)
+
+    overrides: Overrides = field(default_factory=Overrides)
+
+    def override(self, overrides: Overrides) -> None:
+        """Apply the user's patches, and keep the rest for the indexer."""
+        self.overrides = overrides
+        size = self.memory.pointer_size
+        for addr, data in overrides.patches:
+            for offset, byte in enumerate(data):
+                self.memory.write_integer(addr + offset, byte, 1)
+            for place in self.pointers.keys() & range(addr - size + 1, addr + len(data)):
+                self.pointers[place] = self.memory.pointer(place) or 0
 
     def section(self, name: str) -> Region | None:
         return next((section for section in self.sections if section.name == name), None)

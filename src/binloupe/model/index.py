@@ -108,3 +108,16 @@ class Instruction(Struct, gc=False):
     operands: str
     constants: tuple[int, ...] = ()
     """Immediate operands, unsigned, without branch targets."""
+
+
+class Overrides(Struct, frozen=True):
+    """What the user has decided about a program's bytes, against whatever the evidence says."""
+
+    patches: tuple[tuple[int, bytes], ...] = ()
+    functions: tuple[tuple[int, int, bool], ...] = ()
+    """Start, size (0 to trace it to its end), and whether it is Thumb code."""
+    not_code: tuple[tuple[int, int], ...] = ()
+    """Ranges that no function may start in or run into."""
+
+    def __bool__(self) -> bool:
+        return bool(self.patches or self.functions or self.not_code)

@@ -82,6 +82,18 @@ class Failure(Result, kw_only=True):
         return [f"Error ({self.error.code}): {self.error}"]
 
 
+def _tidied(arguments: Any) -> Any:
+    if not isinstance(arguments, Mapping):
+        return arguments
+    given: dict[str, Any] = {}
+    for name, value in arguments.items():
+        if type(value) is int and name in ("target", "to", "base", "function", "query", "value"):
+            given[name] = str(value) if name == "value" else hex(value)
+        elif value is not None:
+            given[name] = list(map(_tidied, value)) if isinstance(value, list) else value
+    return given
+
+
 Q = TypeVar("Q", bound=Request)
 R = TypeVar("R", bound=Result)
 
@@ -111,12 +123,8 @@ class Operation(Generic[Q, R]):
 
     def parse(self, arguments: Mapping[str, Any]) -> Q:
         """Models send null for "not given", numbers for addresses and strings for numbers."""
-        given = {name: value for name, value in arguments.items() if value is not None}
-        for name in ("target", "to", "base", "function", "query"):
-            if type(given.get(name)) is int:
-                given[name] = hex(given[name])
         try:
-            return msgspec.convert(given, self.request, strict=False)
+            return msgspec.convert(_tidied(arguments), self.request, strict=False)
         except (msgspec.ValidationError, UnicodeError) as error:
             hint = f"The arguments of {self.name} are: {', '.join(self.request.__struct_fields__)}."
             raise BinloupeError(Code.BAD_ARGUMENT, f"{str(error).replace('$.', '')}.", hint) from None

@@ -12,7 +12,7 @@ from binloupe.model.errors import BinloupeError, Code
 from binloupe.operations.base import Operation, PagedRequest, PagedResult, Q, R, Request
 from binloupe.operations.names import Names
 from binloupe.operations.views import to_json
-from binloupe.store.program import Program
+from binloupe.store.annotated import AnnotatedProgram
 from binloupe.workspace.binary import Binary
 from binloupe.workspace.control import Control
 from binloupe.workspace.workspace import Workspace
@@ -34,8 +34,7 @@ def execute(
     except sqlite3.DatabaseError:
         if not call.uses_binary:
             raise
-        workspace.cache.remove(call.program.folder)
-        workspace.rebuild(call.binary, control)
+        workspace.discard(call.binary, control)
         result = operation.run(Call(operation, request, workspace, control, paged), request)
     if call.uses_binary:
         result.binary = call.binary.id
@@ -68,9 +67,10 @@ class Call:
     def uses_binary(self) -> bool:
         return "binary" in vars(self)
 
-    @property
-    def program(self) -> Program:
-        return self.binary.program
+    @cached_property
+    def program(self) -> AnnotatedProgram:
+        """Fixed for the whole call, whatever others edit meanwhile."""
+        return self.workspace.current(self.binary, self.control)
 
     @cached_property
     def names(self) -> Names:
@@ -84,7 +84,7 @@ class Call:
 
     def remember(self, compute: Callable[[], T], *, reuse: bool = True) -> T:
         """The whole answer, worked out once for all of its pages."""
-        key = (self.binary.id, self._question)
+        key = (self.binary.id, self.program.annotations.revision, self._question)
         whole: T | None = self.workspace.results.get(key) if reuse else None
         if whole is None:
             whole = compute()

@@ -17,6 +17,7 @@ from binloupe.operations import (
     xrefs,
 )
 from binloupe.operations.base import BinaryRequest, Operation
+from binloupe.operations.editing import annotate
 
 _OPERATIONS: list[Operation[Any, Any]] = [
     Operation(binaries.open_binary, binaries.OpenBinary, binaries.Opened, repeatable=False),
@@ -40,5 +41,6 @@ _OPERATIONS: list[Operation[Any, Any]] = [
     Operation(graph.graph, graph.GraphRequest, graph.Graph, "graph", ("target",)),
     Operation(search.search, search.Search, search.Matches, "search", ("query",)),
     Operation(memory.read_memory, memory.ReadMemory, memory.Bytes, "read", ("target", "size")),
+    Operation(annotate.annotate, annotate.Annotate, annotate.Outcomes, read_only=False, repeatable=False),
 ]
 CATALOGUE = {operation.name: operation for operation in _OPERATIONS}

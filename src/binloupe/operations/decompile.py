@@ -5,13 +5,12 @@ from typing import Annotated, NamedTuple
 from msgspec import UNSET, Meta, UnsetType
 
 from binloupe.model.errors import BinloupeError, Code
-from binloupe.model.pseudocode import Pseudocode
 from binloupe.model.text import shorten
 from binloupe.operations.base import PagedRequest, PagedResult, Problem, Row, Target, about
 from binloupe.operations.call import Call, pieces
-from binloupe.operations.targets import fail, find_function
+from binloupe.operations.pseudocode import pseudocode_of
+from binloupe.operations.targets import find_function
 from binloupe.operations.views import Source, View
-from binloupe.store.program import StoredFunction
 from binloupe.workspace.prefetch import callees
 
 _MOST_TARGETS = 20
@@ -67,17 +66,6 @@ def decompile(call: Call, request: Decompile) -> Decompilation:
     return result
 
 
-def pseudocode_of(call: Call, function: StoredFunction, time_limit: float = 0) -> Pseudocode:
-    try:
-        return call.workspace.pseudocode(call.binary, function.addr, call.control, limit=time_limit)
-    except BinloupeError as error:
-        if error.code == Code.CANCELLED:
-            raise
-        message = f"Cannot decompile {call.names.of_function(function)}. {error.message}"
-        hint = f"{error.hint} To read it as assembly, disassemble {function.addr:#x}.".strip()
-        raise fail(call, error.code, message, hint) from None
-
-
 def _decompile_all(call: Call, request: Decompile, targets: list[str]) -> _Whole:
     whole = _Whole([], [], [])
     lines: list[tuple[str, list[int]]] = []
@@ -90,7 +78,7 @@ def _decompile_all(call: Call, request: Decompile, targets: list[str]) -> _Whole
             if function.addr in done:
                 continue
             entry = Decompiled(addr=hex(function.addr), name=shorten(call.names.of_function(function), 60))
-            pseudocode = pseudocode_of(call, function, request.time_limit)
+            pseudocode = pseudocode_of(call, function, limit=request.time_limit)
         except BinloupeError as error:
             call.control.check()
             errors.append(error)

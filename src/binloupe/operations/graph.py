@@ -175,7 +175,7 @@ def _call_node(call: Call, addr: int, depth: int | None = None) -> Node:
     return Node(addr=hex(addr), name=shorten(call.names.at(addr) or "", 200), imported=imported, depth=depth)
 
 
-def _neighbours(call: Call, addr: int, *, outward: bool) -> dict[int, str]:
+def neighbours(call: Call, addr: int, *, outward: bool) -> dict[int, str]:
     """Functions that this one calls, or that call it. Taking a function's address counts, as `address`."""
     found: dict[int, str] = {}
     for _, target, kind, owner in (references_from if outward else references_to)(call.program, addr):
@@ -205,7 +205,7 @@ def _calls(call: Call, request: GraphRequest) -> Iterator[Element]:
         current, level = level, []
         for addr in current:
             call.control.check()
-            for other, kind in _neighbours(call, addr, outward=outward).items():
+            for other, kind in neighbours(call, addr, outward=outward).items():
                 source, target = (addr, other) if outward else (other, addr)
                 yield Edge(source=hex(source), target=hex(target), kind=kind)
                 if other not in depths:
@@ -223,7 +223,7 @@ def _paths(call: Call, request: GraphRequest) -> Iterator[Element]:
         reached: dict[int, dict[int, str]] = defaultdict(dict)
         for addr in level:
             call.control.check()
-            for caller, kind in _neighbours(call, addr, outward=False).items():
+            for caller, kind in neighbours(call, addr, outward=False).items():
                 if caller not in onward:
                     reached[caller][addr] = kind
         onward |= reached

@@ -7,6 +7,7 @@ from msgspec import UNSET, UnsetType, structs
 
 from binloupe.model.image import Region
 from binloupe.model.text import one_line, safe_name
+from binloupe.operations import learnt
 from binloupe.operations.base import Filter, ListRequest, PagedResult, Row
 from binloupe.operations.call import Call
 from binloupe.operations.patterns import name_filter
@@ -22,6 +23,9 @@ Part = Literal[
     "symbols",
     "entry_points",
     "relocations",
+    "annotations",
+    "types",
+    "history",
 ]
 
 
@@ -95,6 +99,9 @@ class Inspection(PagedResult, kw_only=True):
     symbols: list[SymbolRow] | UnsetType = UNSET
     entry_points: list[EntryRow] | UnsetType = UNSET
     relocations: list[RelocationRow] | UnsetType = UNSET
+    annotations: list[learnt.AnnotationRow] | UnsetType = UNSET
+    types: list[learnt.TypeRow] | UnsetType = UNSET
+    history: list[learnt.HistoryRow] | UnsetType = UNSET
 
     def present(self) -> list[View]:
         content = getattr(self, self.part)
@@ -226,11 +233,14 @@ _LISTS: dict[str, Callable[[Call], Any]] = {
     "symbols": _symbols,
     "entry_points": _entry_points,
     "relocations": _relocations,
+    "annotations": learnt.annotations,
+    "types": learnt.types,
+    "history": learnt.history,
 }
 
 
 def inspect(call: Call, request: Inspect) -> Inspection:
-    """Show one part of the file's structure."""
+    """Show one part of the file's structure, or your own annotations, types and history of edits."""
     result = Inspection(part=request.part, warnings=list(call.program.summary.warnings))
     matches = name_filter(request.filter)
     if request.part == "headers":

@@ -10,15 +10,18 @@ from typing import Annotated, NamedTuple, overload
 from msgspec import Meta
 
 from binloupe.code.listing import decode
+from binloupe.declarations.printing import declaration
 from binloupe.model.errors import Code
 from binloupe.model.image import Arch
-from binloupe.model.index import Block, Instruction, RefKind
-from binloupe.model.text import shorten
+from binloupe.model.index import Block, Instruction, Reference, RefKind
+from binloupe.model.text import one_line, shorten
 from binloupe.operations.base import PagedRequest, PagedResult, Target, about
 from binloupe.operations.call import Call
 from binloupe.operations.names import Names
+from binloupe.operations.operands import formatted
 from binloupe.operations.targets import fail, find_address, function_holding
 from binloupe.operations.views import Source, View
+from binloupe.store.annotated import AnnotatedProgram
 from binloupe.store.program import Program, StoredFunction
 
 _NUMBER = re.compile(r"#?0x([0-9a-f]+)")
@@ -55,13 +58,17 @@ def instruction_at(program: Program, addr: int) -> Instruction | None:
 
 
 def render(
-    program: Program, names: Names, instruction: Instruction, labels: Sequence[int] = ()
+    program: AnnotatedProgram,
+    names: Names,
+    instruction: Instruction,
+    labels: Sequence[int] = (),
+    references: Sequence[Reference] | None = None,
 ) -> tuple[str, str]:
     """An instruction with names in place of addresses, and a remark on what else it refers to.
 
-    `labels` are the places inside its own function that it may jump to.
+    `labels` are the places inside its own function that it may jump to. `references` saves looking them up.
     """
-    references = program.references_from(instruction.addr)
+    references = program.references_from(instruction.addr) if references is None else references
     known = {target: names.around(target) for _, target, _, _ in references}
     known |= {label: names.at(label) or f"loc_{label:x}" for label in labels}
     shown = set()
@@ -71,7 +78,8 @@ def render(
         shown.add(addr)
         return known.get(addr) or number[0]
 
-    operands = _NUMBER.sub(substitute, instruction.operands)
+    operands = formatted(program, names, instruction.addr, instruction.operands)
+    operands = _NUMBER.sub(substitute, operands) if known else operands
     remarks = []
     for _, target, kind, _ in references:
         label = names.describe(target) or ""
@@ -83,6 +91,13 @@ def render(
             label = f"-> {names.describe(pointee) or hex(pointee)}"
         remarks.append(label)
     return f"{instruction.mnemonic} {operands}".strip(), ", ".join(dict.fromkeys(filter(None, remarks)))
+
+
+def one_line_of(call: Call, instruction: Instruction, references: Sequence[Reference] | None = None) -> str:
+    """With its remark and the user's comment."""
+    comment = call.program.annotations.get("comment", instruction.addr)
+    parts = (*render(call.program, call.names, instruction, (), references), comment and one_line(comment))
+    return "  ; ".join(filter(None, parts))
 
 
 class Place(NamedTuple):
@@ -170,27 +185,35 @@ def disassemble(call: Call, request: Disassemble) -> Disassembly:
 def _lines(call: Call, place: Place, body: Body | None, with_bytes: bool) -> Iterator[str]:
     instruction, block, function = place
     addr, names = instruction.addr, call.names
+    comment = (call.program.annotations.get("comment", addr) or "").splitlines()
     if function and addr == function.addr:
-        yield from _heading(names, function)
+        yield from _heading(call, function)
     elif body and (addr in body.jumped_to or addr in body.cases):
         cases = f"  ; table entry {_ranges(body.cases[addr])}" if addr in body.cases else ""
         yield f"{names.at(addr) or f'loc_{addr:x}'}:{cases}"
-    elif not body and (name := names.at(addr)):
+    elif name := call.program.given_name(addr) if body else names.at(addr):
         yield f"{name}:"
+    if len(comment) > 1 or (function and addr == function.addr):
+        yield from (f"  ; {line}".rstrip() for line in comment)
+        comment = []
     labels = block.successors[:2] if block and addr == block.last else ()
     text, remark = render(call.program, names, instruction, labels)
     if with_bytes:
         text = f"{call.program.memory.read(addr, instruction.size).hex():<20}  {text}"
-    yield f"  {addr:#x}  " + (f"{text:<{_COMMENT_COLUMN}}  ; {shorten(remark, 400)}" if remark else text)
+    remark = "  ; ".join(filter(None, [shorten(remark, 400), *comment]))
+    yield f"  {addr:#x}  " + (f"{text:<{_COMMENT_COLUMN}}  ; {remark}" if remark else text)
 
 
-def _heading(names: Names, function: StoredFunction) -> Iterator[str]:
+def _heading(call: Call, function: StoredFunction) -> Iterator[str]:
+    name = call.names.of_function(function)
     traits = [f"{function.size} bytes", f"found by {function.source}", f"references: {function.refs}"]
     if function.parent is not None:
         yield ""
-        traits = [f"cold part of {names.at(function.parent)}"]
+        traits = [f"cold part of {call.names.at(function.parent)}"]
     traits += ["never returns"] * function.noreturn + ["thumb"] * function.thumb
-    yield f"{names.of_function(function)}:  ; {', '.join(traits)}"
+    yield f"{name}:  ; {', '.join(traits)}"
+    if prototype := call.program.type_at(function.addr):
+        yield f"  ; {shorten(declaration(prototype, name), 1000)}"
 
 
 def _ranges(numbers: list[int]) -> str:

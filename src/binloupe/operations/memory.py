@@ -1,17 +1,22 @@
 """Reading bytes as the program sees them."""
 
+import struct
+from itertools import islice
 from typing import Annotated, Literal
 
 from msgspec import UNSET, Meta, UnsetType
 
+from binloupe.declarations.layout import Member
+from binloupe.model.c_types import Array, Enumeration, Named, Pointer
 from binloupe.model.errors import Code
-from binloupe.model.text import quoted
+from binloupe.model.text import quoted, shorten
 from binloupe.operations.base import PagedRequest, PagedResult, Row, Target, about
 from binloupe.operations.call import Call
 from binloupe.operations.targets import fail, find_address
 from binloupe.operations.views import Source, Table, View
 
 _ROW = 16
+_MOST_LEAVES = 100_000
 _DUMP_LINE = 88
 _DEFAULT_SIZE, _LARGEST = 256, 64 << 20
 _WIDTHS = {"u8": 1, "u16": 2, "u32": 4, "u64": 8}
@@ -24,8 +29,8 @@ class ReadMemory(PagedRequest, kw_only=True, frozen=True):
         int, Meta(description="Bytes; by default the thing's size, or 256", ge=0, le=_LARGEST)
     ] = 0
     view: Annotated[
-        Literal["hex", "string", "utf-16", "pointers", "u8", "u16", "u32", "u64"],
-        about("A string ends at its terminator"),
+        Literal["hex", "string", "utf-16", "pointers", "u8", "u16", "u32", "u64", "typed"],
+        about("A string ends at its terminator; typed follows the type given to the target"),
     ] = "hex"
 
 
@@ -74,6 +79,15 @@ def read_memory(call: Call, request: ReadMemory) -> Bytes:
         result.text = "".join(chunks)
         result.size = len(result.text.encode(encoding))
         start = addr + len(text[: call.offset * 100].encode(encoding))
+    elif request.view == "typed":
+        kind = program.annotations.get("type", addr)
+        if kind is None or not (size := program.data_size(addr)):
+            raise fail(call, Code.BAD_ARGUMENT, f"{addr:#x} has no data type.", "Give it one first.")
+        leaves = call.remember(lambda: list(islice(program.types.leaves(kind), _MOST_LEAVES)))
+        if len(leaves) == _MOST_LEAVES:
+            result.warnings.append(f"Only the first {_MOST_LEAVES:,} members are read.")
+        result.values = call.fill(result, leaves, lambda leaf: typed_value(call, addr, leaf))
+        start, result.size = addr, size
     else:
         size = _mapped(call, addr, wanted)
         if size < request.size:
@@ -119,6 +133,29 @@ def _string(call: Call, addr: int, most: int, encoding: str) -> str:
         if terminator or len(data) < size or size == most:
             return text
         size = min(most, size * 8)
+
+
+def typed_value(call: Call, start: int, leaf: Member) -> Value:
+    types, data = call.program.types, call.program.memory.read(start + leaf.offset, leaf.size)
+    kind, number = types.resolve(leaf.type), int.from_bytes(data, "little")
+    width = leaf.bits or leaf.size * 8
+    number = number >> leaf.bit_offset & ((1 << width) - 1)
+    value, meaning = hex(number), None
+    if isinstance(kind, Array):
+        text = data.decode(
+            "utf-8" if types.size(kind.of) == 1 else f"utf-{types.size(kind.of) * 8}-le", "replace"
+        )
+        value = quoted(shorten(text.partition("\0")[0], 1000))
+    elif isinstance(kind, Pointer):
+        meaning = call.names.describe(number) if number else None
+    elif isinstance(kind, Enumeration):
+        meaning = next((name for name, known in kind.members if known % (1 << width) == number), None)
+    elif isinstance(kind, Named) and kind.name in ("float", "double") and len(data) == leaf.size:
+        value = repr(struct.unpack("<f" if kind.name == "float" else "<d", data)[0])
+    elif isinstance(kind, Named) and types.is_signed(kind):
+        value = str(number - (number >> width - 1 << width))
+    label = " ".join(filter(None, [f"{call.names.at(start) or ''}{leaf.name}", meaning]))
+    return Value(addr=hex(start + leaf.offset), value=value, label=label)
 
 
 def _value(call: Call, place: int, width: int, view: str) -> Value:

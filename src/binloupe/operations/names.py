@@ -2,7 +2,8 @@
 
 from binloupe.model.index import Function
 from binloupe.model.text import quoted, safe_name, shorten
-from binloupe.store.program import Program
+from binloupe.store.annotated import AnnotatedProgram
+from binloupe.store.program import Name
 
 _STRING_PREVIEW = 120
 
@@ -10,7 +11,7 @@ _STRING_PREVIEW = 120
 class Names:
     """Lives for one call, so what it remembers cannot go stale."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: AnnotatedProgram) -> None:
         self._program = program
         self._exact: dict[int, str | None] = {}
 
@@ -28,11 +29,15 @@ class Names:
         return self._exact[addr]
 
     def around(self, addr: int) -> str | None:
-        """The name of an address, or of what holds it: `table+0x10`."""
+        """The name of an address, or of what holds it: `table+0x10`, or with a type `table[1].owner`."""
         if exact := self.at(addr):
             return exact
         holder = self._program.function_at(addr) or self._program.name_around(addr)
-        return f"{self.at(holder.addr)}{addr - holder.addr:+#x}" if holder else None
+        if holder is None:
+            return None
+        if isinstance(holder, Name) and (kind := self._program.annotations.get("type", holder.addr)):
+            return f"{self.at(holder.addr)}{self._program.types.path(kind, addr - holder.addr)}"
+        return f"{self.at(holder.addr)}{addr - holder.addr:+#x}"
 
     def text_at(self, addr: int) -> str | None:
         """The string that a pointer to this address reads."""

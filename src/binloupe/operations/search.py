@@ -3,21 +3,23 @@
 import re
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
 from typing import Annotated, Any, Literal, NamedTuple
 
 from msgspec import Meta
 
 from binloupe.model.errors import BinloupeError, Code
-from binloupe.model.index import Instruction
+from binloupe.model.index import Instruction, Reference
 from binloupe.model.pseudocode import Pseudocode
-from binloupe.model.text import quoted, shorten
+from binloupe.model.text import one_line, quoted, shorten
 from binloupe.operations.base import ListRequest, PagedResult, Row, about
 from binloupe.operations.call import Call
-from binloupe.operations.listing import instructions_in, render
+from binloupe.operations.listing import instructions_in, one_line_of
 from binloupe.operations.patterns import regular_expression
+from binloupe.operations.pseudocode import pseudocode_of
 from binloupe.operations.strings import strings_of
-from binloupe.operations.targets import find_function, number
+from binloupe.operations.targets import find_function, function_holding, number
 from binloupe.operations.views import Table, View
 from binloupe.store.program import StoredFunction
 
@@ -33,7 +35,9 @@ class Search(ListRequest, kw_only=True, frozen=True):
     query: Annotated[str, Meta(min_length=1, max_length=_LONGEST_MATCH)]
     kind: Annotated[
         Literal["text", "bytes", "constant", "instruction", "pseudocode"],
-        about("text: UTF-8 and UTF-16; bytes: 48 8b ?? 4?; pseudocode: decompiles as it goes, so is slow"),
+        about(
+            "text: UTF-8, UTF-16, your names and comments; bytes: 48 8b ?? 4?; pseudocode: slow the first time"
+        ),
     ] = "text"
     regex: Annotated[bool, about("The query is RE2; for text, over the listed strings")] = False
     case_sensitive: bool = False
@@ -134,7 +138,7 @@ def search(call: Call, request: Search) -> Matches:
     def row(hit: _Hit) -> Match:
         text = hit.found
         if isinstance(text, Instruction):
-            text = "  ; ".join(filter(None, render(call.program, call.names, text)))
+            text = one_line_of(call, text)
         section = call.program.section_at(hit.addr)
         where = call.names.around(hit.addr) or (shorten(section.name, 100) if section else None)
         return Match(addr=hex(hit.addr), where=where, text=shorten(text, 240))
@@ -210,31 +214,52 @@ def _text(scan: _Scan) -> Iterator[_Hit | None]:
         return quoted(shorten(string.text if before < 60 else "…" + string.text[before - 40 :], 200))
 
     if not request.regex:
-        return _in_memory(scan, [literal("utf-8"), literal("utf-16-le")], show)
+        return chain(_in_annotations(scan), _in_memory(scan, [literal("utf-8"), literal("utf-16-le")], show))
     matches = scan.matcher()
     strings = list(scan.call.program.strings())
     if scan.only:
         strings = strings_of(scan.call.program, scan.only.addr)
-    return (_Hit(s.addr, quoted(shorten(s.text, 200))) if matches(s.text) else None for s in strings)
+    hits = (_Hit(s.addr, quoted(shorten(s.text, 200))) if matches(s.text) else None for s in strings)
+    return chain(_in_annotations(scan), hits)
 
 
-def _instructions(scan: _Scan) -> Iterator[Instruction | None]:
+def _instructions(scan: _Scan) -> Iterator[tuple[Instruction, Sequence[Reference]] | None]:
     program = scan.call.program
     functions = scan.functions()
     for position, function in enumerate(functions):
         scan.fraction = position / len(functions)
+        references: dict[int, list[Reference]] = {}
+        for reference in program.references_of(function.addr):
+            references.setdefault(reference[0], []).append(reference)
         for block in program.blocks(function.addr):
-            yield from instructions_in(program, block.start, block.end, function)
+            for instruction in instructions_in(program, block.start, block.end, function):
+                yield instruction, references.get(instruction.addr, ())
         yield None
 
 
 def _instruction(scan: _Scan) -> Iterator[_Hit | None]:
+    """Both as the listing shows it and with plain addresses."""
     matches = scan.matcher()
-    for instruction in _instructions(scan):
-        if instruction is None:
+    annotations = scan.call.program.annotations
+    for step in _instructions(scan):
+        if step is None:
             yield None
-        elif matches(f"{instruction.mnemonic} {instruction.operands}".rstrip()):
-            yield _Hit(instruction.addr, instruction)
+            continue
+        instruction, references = step
+        addr = instruction.addr
+        dressed = references or annotations.at("comment", addr) or annotations.at("operand", addr)
+        if matches(f"{instruction.mnemonic} {instruction.operands}".rstrip()) or (
+            dressed and matches(one_line_of(scan.call, instruction, references))
+        ):
+            yield _Hit(addr, instruction)
+
+
+def _in_annotations(scan: _Scan) -> Iterator[_Hit]:
+    matches, program = scan.matcher(), scan.call.program
+    for kind in ("name", "local_name", "comment", "bookmark"):
+        for addr, _, text in program.annotations.all(kind):
+            if matches(text) and (scan.only is None or function_holding(program, addr) == scan.only):
+                yield _Hit(addr, f"{kind.replace('_', ' ')}: {one_line(text)}")
 
 
 def _constant(scan: _Scan) -> Iterator[_Hit | None]:
@@ -245,12 +270,13 @@ def _constant(scan: _Scan) -> Iterator[_Hit | None]:
         raise BinloupeError(Code.BAD_ARGUMENT, "The constant is wider than 64 bits.", "Search for its bytes.")
     forms = {value % (1 << 8 * width) for width in widths}
     program = scan.call.program
-    users = {source for source, *_ in program.references_to(value)} if value > 0xFFFF else set()
-    for instruction in _instructions(scan):
-        if instruction is None:
+    for step in _instructions(scan):
+        if step is None:
             yield None
-        elif instruction.addr in users or not forms.isdisjoint(instruction.constants):
-            yield _Hit(instruction.addr, instruction)
+        elif not forms.isdisjoint(step[0].constants) or (
+            value > 0xFFFF and any(r[1] == value for r in step[1])
+        ):
+            yield _Hit(step[0].addr, step[0])
     if abs(value) > 0xFFFF:
         packed = (value % (1 << 8 * widths[0])).to_bytes(widths[0], "little")
 
@@ -272,7 +298,7 @@ def _pseudocode(scan: _Scan) -> Iterator[_Hit | None]:
             call = scan.call
             wait = min(max(scan.deadline - time.monotonic(), 0), 3600)
             try:
-                pseudocode = call.workspace.pseudocode(call.binary, function.addr, call.control, wait=wait)
+                pseudocode = pseudocode_of(call, function, wait=wait)
             except TimeoutError:
                 pass
             except BinloupeError as error:

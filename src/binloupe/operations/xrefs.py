@@ -6,7 +6,7 @@ from binloupe.model.index import Exit, Reference, RefKind
 from binloupe.model.text import shorten
 from binloupe.operations.base import ListRequest, PagedResult, Row, Target, about
 from binloupe.operations.call import Call
-from binloupe.operations.listing import instruction_at, render
+from binloupe.operations.listing import instruction_at, one_line_of
 from binloupe.operations.targets import find_address, function_holding
 from binloupe.operations.views import Table, View
 from binloupe.store.program import Program
@@ -62,7 +62,7 @@ def xrefs(call: Call, request: Xrefs) -> CrossReferences:
         source, target, kind, function = reference
         instruction = None if function is None else instruction_at(program, source)
         if instruction:
-            text = "  ; ".join(filter(None, render(program, names, instruction)))
+            text = one_line_of(call, instruction)
         else:
             section = program.section_at(source)
             text = f"data in {names.around(source) or (section and section.name)}"
@@ -82,14 +82,7 @@ def xrefs(call: Call, request: Xrefs) -> CrossReferences:
 
 def aliases(program: Program, addr: int) -> set[int]:
     """A function with its stubs, or an import with all of its slots and stubs."""
-    function = program.function(addr)
-    slot = function.target if function and function.target is not None else addr
-    found = {addr}
-    if imported := program.import_slots.get(slot):
-        same = (imported.raw, imported.library)
-        found |= {
-            place for place, entry in program.import_slots.items() if (entry.raw, entry.library) == same
-        }
+    found = set(program.import_places.get(addr, [addr]))
     waiting = list(found)
     while waiting:
         fresh = {thunk.addr for thunk in program.thunks_to(waiting.pop())} - found

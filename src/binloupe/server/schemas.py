@@ -20,17 +20,19 @@ def _fields(struct: type[Struct]) -> tuple[types.Field, ...]:
     return described.fields
 
 
-def _schema(kind: types.Type, *, nullable: bool = False) -> dict[str, Any]:
+def _schema(kind: types.Type, *, output: bool = False) -> dict[str, Any]:
     if isinstance(kind, types.Metadata):
         return _schema(kind.type) | (kind.extra_json_schema or {})
+    if isinstance(kind, types.StructType) and not output:
+        return input_schema(kind.cls)
     if isinstance(kind, types.UnionType):
         (inner,) = (member for member in kind.types if not isinstance(member, types.NoneType))
         schema = _schema(inner)
-        return schema | {"type": [schema["type"], "null"]} if nullable else schema
+        return schema | {"type": [schema["type"], "null"]} if output else schema
     if isinstance(kind, types.LiteralType):
         return {"type": "string", "enum": list(kind.values)}
     if isinstance(kind, types.ListType | types.VarTupleType):
-        return {"type": "array", "items": _schema(kind.item_type)}
+        return {"type": "array", "items": _schema(kind.item_type, output=output)}
     bounds = {key: value for name, key in _BOUNDS.items() if (value := getattr(kind, name, None))}
     return {"type": _SIMPLE.get(type(kind), "object"), **bounds}
 
@@ -50,6 +52,6 @@ def output_schema(result: type[Struct]) -> dict[str, Any]:
     call may answer with a pending job instead."""
     properties = {"job": {"type": "string"}}
     for field in _fields(result):
-        properties[field.name] = _schema(field.type, nullable=True)
+        properties[field.name] = _schema(field.type, output=True)
         properties[field.name].pop("enum", None)
     return {"type": "object", "properties": properties, "required": ["status"]}

@@ -1,5 +1,6 @@
 """The cache: one folder for each file and way of loading it. It is all derived, so it is safe to delete."""
 
+import hashlib
 import os
 import shutil
 import sqlite3
@@ -17,6 +18,7 @@ import msgspec
 
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.image import LoadOptions
+from binloupe.model.index import Overrides
 from binloupe.model.pseudocode import Pseudocode
 from binloupe.store.files import write_atomically
 from binloupe.store.program import Program
@@ -37,10 +39,18 @@ def _fingerprint(*parts: str) -> str:
     return f"{checksum:08x}"
 
 
-def content_key(sha256: str, options: LoadOptions) -> str:
+def digest(value: msgspec.Struct) -> str:
+    return hashlib.sha256(msgspec.msgpack.encode(value)).hexdigest()[:20]
+
+
+def content_key(sha256: str, options: LoadOptions, overrides: Overrides | None = None) -> str:
     """What a program is: its bytes, and the options that change their meaning."""
     base = "" if options.base is None else f"@{options.base:x}"
-    return sha256 + (f"+{options.arch}{base}" if options.arch else "")
+    return (
+        sha256
+        + (f"+{options.arch}{base}" if options.arch else "")
+        + (f"~{digest(overrides)}" if overrides else "")
+    )
 
 
 class Entry(NamedTuple):
@@ -128,7 +138,7 @@ def cannot_write(folder: Path, error: Exception) -> BinloupeError:
 
 def _pseudocode_path(program: Program, name: str) -> Path:
     # Each line of Python has its own line of angr.
-    version = _fingerprint("model/pseudocode.py", "engines/angr/**/*.py")
+    version = _fingerprint("model/pseudocode.py", "engines/angr/**/*.py", "declarations/*.py")
     return program.folder / f"c-{name}.{version}-{sys.version_info.minor}"
 
 

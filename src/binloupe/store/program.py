@@ -87,6 +87,17 @@ class Program:
         return {entry.addr: entry for entry in self.imports if entry.addr is not None}
 
     @cached_property
+    def import_places(self) -> dict[int, list[int]]:
+        """For each import's slot or stub, all of that import's slots and stubs."""
+        groups: dict[tuple[str, str], list[int]] = {}
+        for slot, entry in self.import_slots.items():
+            groups.setdefault((entry.library, entry.raw), []).append(slot)
+        for group in groups.values():
+            for place in group:
+                group += [thunk.addr for thunk in self.thunks_to(place) if thunk.addr not in group]
+        return {place: group for group in groups.values() for place in group}
+
+    @cached_property
     def exports(self) -> list[Export]:
         return self._fact("exports", list[Export])
 

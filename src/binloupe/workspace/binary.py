@@ -6,7 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from binloupe.model.image import LoadOptions
+from binloupe.store.annotated import AnnotatedProgram
+from binloupe.store.annotations.database import AnnotationDatabase
 from binloupe.store.cache import content_key
+from binloupe.store.folders import folders
 from binloupe.store.program import Program
 from binloupe.workspace.source import Source, Stamp, stamp
 
@@ -23,9 +26,11 @@ class Binary:
     """Every place that this content was opened from."""
     names: set[str] = field(default_factory=set)
     last_used: float = field(default_factory=time.monotonic)
+    latest: AnnotatedProgram | None = None
+    """`program` with the annotations, as they were at the last call."""
 
     def __post_init__(self) -> None:
-        self.key = content_key(self.source.sha256, self.options)
+
         header = self.program.header
         # An `arch` that only repeats what the file says does not make it another binary.
         base = header.base if self.source.raw else None
@@ -33,6 +38,7 @@ class Binary:
         self.identity = content_key(self.source.sha256, distinct)
         plain = self.identity == self.source.sha256
         self.id = (self.identity if plain else hashlib.sha256(self.identity.encode()).hexdigest())[:12]
+        self.database = AnnotationDatabase(folders().data / "annotations" / f"{self.identity}.sqlite")
 
     def is_stale_at(self, path: Path) -> bool:
         """Whether the file at a path has been replaced. One that is gone has not."""

@@ -7,10 +7,14 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Self
 
+from binloupe.model.c_types import TypeHints
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.image import LoadOptions
+from binloupe.model.index import Overrides
 from binloupe.model.pseudocode import Pseudocode
-from binloupe.store.cache import Cache, content_key, load_pseudocode, save_pseudocode
+from binloupe.store.annotated import AnnotatedProgram, overrides
+from binloupe.store.annotations.state import Annotations
+from binloupe.store.cache import Cache, content_key, digest, load_pseudocode, save_pseudocode
 from binloupe.store.folders import folders
 from binloupe.store.program import Program
 from binloupe.store.settings import Settings, load_settings
@@ -36,10 +40,17 @@ class Workspace:
     """
 
     def __init__(
-        self, settings: Settings | None = None, policy: PathPolicy | None = None, *, resident: bool = False
+        self,
+        settings: Settings | None = None,
+        policy: PathPolicy | None = None,
+        *,
+        resident: bool = False,
+        author: str = "python",
     ) -> None:
         self.settings = settings or load_settings()
         self.policy = policy or PathPolicy()
+        self.author = author
+        """Who the history says made this workspace's edits."""
         self.cache = Cache(folders().cache, self.settings.cache_mb << 20)
         self.binaries = Registry(self.settings.max_binaries)
         self.jobs = Jobs()
@@ -48,7 +59,7 @@ class Workspace:
         self.pool = Pool(self.settings)
         self._shared = SharedWork()
         self._prefetching = resident and self.settings.prefetch
-        self._prefetcher = Prefetcher(self.pseudocode, lambda: self.pool.busy)
+        self._prefetcher = Prefetcher(self._prefetch, lambda: self.pool.busy)
         self._closed = threading.Event()
         if resident:
             threading.Thread(target=self._keep_house, name="housekeeping", daemon=True).start()
@@ -96,7 +107,7 @@ class Workspace:
                 if to_decompile:
                     self.pool.warm(INDEXING)
                     self.pool.warm(DECOMPILING)
-                program = self._index(source, options, control)
+                program = self._index(source, options, Overrides(), control)
             control.check()
         return self.binaries.add(
             Binary(source, options, program, Path(path).name, self.settings.idle_seconds)
@@ -127,23 +138,48 @@ class Workspace:
         self.binaries.remove(binary, "on request")
         self._prefetcher.drop(binary)
 
-    def rebuild(self, binary: Binary, control: Control) -> None:
-        """Index a binary again, because its cache entry is gone or broken."""
+    def current(self, binary: Binary, control: Control) -> AnnotatedProgram:
+        """A binary with every edit that any process has made so far."""
+        annotations, latest = binary.database.current(), binary.latest
+        if latest and latest.annotations is annotations:
+            return latest
+        view = binary.latest = self.annotated(binary, annotations, control)
+        if latest and latest.folder not in (view.folder, binary.program.folder):
+            self.cache.remove(latest.folder)
+        return view
+
+    def annotated(self, binary: Binary, annotations: Annotations, control: Control) -> AnnotatedProgram:
+        """Patches and definitions of code have an index of their own; all else is laid over one."""
+        wanted = overrides(binary.program, annotations)
+        if not wanted:
+            return AnnotatedProgram(binary.program, annotations)
+        key = content_key(binary.source.sha256, binary.options, wanted)
+        if binary.latest and binary.latest.folder == self.cache.folder(key):
+            return AnnotatedProgram(binary.latest.indexed, annotations)
+        return AnnotatedProgram(
+            self.cache.load(key) or self._index_again(binary, wanted, control), annotations
+        )
+
+    def discard(self, binary: Binary, control: Control) -> None:
+        """Replace a binary's cache entries, because one has turned out to be broken."""
+        for program in filter(None, (binary.program, binary.latest)):
+            self.cache.remove(program.folder)
+        binary.program, binary.latest = self._index_again(binary, Overrides(), control), None
+
+    def _index_again(self, binary: Binary, wanted: Overrides, control: Control) -> Program:
         with naming(binary.source.path):
             source = examine(binary.source.path, binary.options, self.policy, self.settings.max_file_mb)
-            binary.program = self._index(
-                source._replace(sha256=binary.source.sha256), binary.options, control
-            )
+            return self._index(source._replace(sha256=binary.source.sha256), binary.options, wanted, control)
 
-    def _index(self, source: Source, options: LoadOptions, control: Control) -> Program:
-        key, seconds = content_key(source.sha256, options), self.settings.index_seconds
+    def _index(self, source: Source, options: LoadOptions, wanted: Overrides, control: Control) -> Program:
+        key, seconds = content_key(source.sha256, options, wanted), self.settings.index_seconds
 
         def build(control: Control) -> Program:
             if program := self.cache.load(key):
                 return program
             with self.cache.building(key, source.path) as folder:
                 task = IndexTask(
-                    os.fsencode(source.path), source.sha256, source.size, options, os.fsencode(folder)
+                    os.fsencode(source.path), source.sha256, source.size, options, wanted, os.fsencode(folder)
                 )
                 try:
                     self.pool.run(INDEXING, task, type(None), seconds, control)
@@ -163,37 +199,41 @@ class Workspace:
 
     # Pseudocode
 
-    def cached_pseudocode(self, binary: Binary, addr: int) -> Pseudocode | None:
-        return load_pseudocode(binary.program, f"{addr:x}")
-
     def pseudocode(
         self,
         binary: Binary,
+        program: AnnotatedProgram,
         addr: int,
+        hints: TypeHints,
         control: Control,
-        *,
-        limit: float | None = None,
+        limit: float = 0,
         wait: float | None = None,
     ) -> Pseudocode:
-        """`limit` bounds the work. After `wait`, `TimeoutError` is raised and the work goes on."""
+        """As the decompiler wrote it, without the user's names.
+
+        `limit` bounds the work. After `wait`, `TimeoutError` is raised and the work goes on.
+        """
         seconds = limit or self.settings.decompile_seconds
+        name = f"{addr:x}" + (f"-{digest(hints)}" if hints else "")
 
         def decompile(control: Control) -> Pseudocode:
-            if not binary.program.folder.is_dir():
-                self.rebuild(binary, control)
-            task = DecompileTask(os.fsencode(binary.program.folder), addr)
+            if not program.folder.is_dir():
+                self._index_again(binary, overrides(binary.program, program.annotations), control)
+            task = DecompileTask(os.fsencode(program.folder), addr, hints)
             try:
                 result = self.pool.run(DECOMPILING, task, Pseudocode, seconds, control)
             except TimeoutError:
-                hint = "Give a higher time_limit."
-                raise BinloupeError(
-                    Code.TIMEOUT, f"Decompiling took more than {seconds:g} s.", hint
-                ) from None
-            save_pseudocode(binary.program, f"{addr:x}", result)
+                message = f"Decompiling took more than {seconds:g} s."
+                raise BinloupeError(Code.TIMEOUT, message, "Give a higher time_limit.") from None
+            save_pseudocode(program, name, result)
             return result
 
-        cached = self.cached_pseudocode(binary, addr)
-        return cached or self._shared.run((binary.key, addr, seconds), decompile, control, wait)
+        cached = load_pseudocode(program, name)
+        return cached or self._shared.run((program.folder, name, seconds), decompile, control, wait)
+
+    def _prefetch(self, binary: Binary, addr: int, control: Control) -> None:
+        program = self.current(binary, control)
+        self.pseudocode(binary, program, addr, program.hints(addr), control)
 
     def expect(self, binary: Binary, addrs: Iterable[int]) -> None:
         """Say which functions are likely to be decompiled next."""

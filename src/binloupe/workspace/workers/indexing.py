@@ -30,6 +30,7 @@ def run(task: IndexTask, report: Callable[[str, float | None], None]) -> None:
     if hashlib.sha256(data).hexdigest() != task.sha256:
         raise BinloupeError(Code.UNREADABLE, "The file has changed since it was opened.", "Open it again.")
     image = load(data, task.options)
+    image.override(task.overrides)
     index = build_index(image, lambda fraction: report("Indexing", 0.1 + 0.75 * fraction))
     report("Storing", 0.85)
     folder = Path(os.fsdecode(task.folder))

@@ -2,8 +2,10 @@
 
 from msgspec import Raw, Struct
 
+from binloupe.model.c_types import TypeHints
 from binloupe.model.errors import Code
 from binloupe.model.image import LoadOptions
+from binloupe.model.index import Overrides
 
 
 class Order(Struct):
@@ -35,9 +37,11 @@ class IndexTask(Struct):
     sha256: str
     size: int
     options: LoadOptions
+    overrides: Overrides
     folder: bytes
 
 
 class DecompileTask(Struct):
     folder: bytes
     addr: int
+    hints: TypeHints

@@ -1,0 +1,174 @@
+"""The commands that make, take back and export annotations. Each is a short way to write a batch of edits."""
+
+import sys
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Any, BinaryIO, get_args
+
+import click
+
+from binloupe.cli import output
+from binloupe.cli.analysis import (
+    answer,
+    complete_name,
+    json_errors,
+    json_option,
+    load_parameters,
+    show,
+    with_binary,
+)
+from binloupe.model.errors import BinloupeError, Code
+from binloupe.operations.catalogue import CATALOGUE
+from binloupe.operations.editing.annotate import Outcomes
+from binloupe.operations.editing.draft import Action
+from binloupe.operations.editing.exporting import ExportFormat, export, read_edits
+from binloupe.store.annotated import AnnotatedProgram
+from binloupe.store.files import write_atomically
+from binloupe.workspace.binary import Binary
+from binloupe.workspace.control import Control
+from binloupe.workspace.workspace import Workspace
+
+COMMANDS: list[click.Command] = []
+Edits = Callable[[AnnotatedProgram], list[Any]]
+_file = click.argument("file", type=click.Path(readable=False))
+_target = click.argument("target", shell_complete=complete_name)
+_variable = click.option("--variable", help="A local or an argument of the function TARGET.")
+
+
+def _editing(describe: Callable[..., Edits | dict[str, Any]]) -> click.Command:
+    """A command from a function that turns its parameters into one edit, or into a maker of several."""
+
+    @wraps(describe)
+    def run(file: str, arch: str, base: str, as_json: bool, **parameters: Any) -> None:
+        manner = {name: parameters.pop(name, False) for name in ("atomic", "dry_run")}
+
+        def work(workspace: Workspace, binary: Binary, control: Control) -> Outcomes:
+            edits = [wanted] if isinstance(wanted, dict) else wanted(workspace.current(binary, control))
+            if not edits:
+                return Outcomes(applied=0, failed=0, results=[])
+            outcomes: Outcomes = answer(
+                CATALOGUE["annotate"], {"edits": edits, **manner}, workspace, binary, control
+            )
+            return outcomes
+
+        with json_errors(as_json):
+            wanted = describe(**parameters)
+            result = with_binary(file, arch, base, work)
+        if as_json or len(result.results) != 1 or manner["dry_run"]:
+            show(result, as_json)
+        elif error := result.results[0].error:
+            output.complain("error", str(error))
+        else:
+            output.show([result.results[0].summary])
+        sys.exit(1 if result.failed else 0)
+
+    command = click.command()(run)
+    command.params += [*load_parameters(), json_option()]
+    COMMANDS.append(command)
+    return command
+
+
+def _text_of(source: BinaryIO) -> str:
+    try:
+        return source.read().decode("utf-8-sig")
+    except UnicodeError as error:
+        raise BinloupeError(
+            Code.UNREADABLE, f"{source.name} is not UTF-8: {error}.", "Save it as UTF-8."
+        ) from None
+
+
+@_editing
+@_file
+@_target
+@click.argument("name")
+@_variable
+def rename(target: str, name: str, variable: str | None) -> dict[str, Any]:
+    """Rename a function, global, label or variable. An empty NAME brings back the original."""
+    return {"action": "rename", "target": target, "value": name, "variable": variable}
+
+
+@_editing
+@_file
+@_target
+@click.argument("text")
+def comment(target: str, text: str) -> dict[str, Any]:
+    """Comment on a function or an address. Empty TEXT removes the comment."""
+    return {"action": "comment", "target": target, "value": text}
+
+
+@_editing
+@_file
+@_target
+@click.argument("c_type", metavar="TYPE")
+@_variable
+def retype(target: str, c_type: str, variable: str | None) -> dict[str, Any]:
+    """Give a function its prototype, or data or a variable its C type."""
+    return {"action": "type", "target": target, "value": c_type, "variable": variable}
+
+
+@_editing
+@_file
+@click.argument("header", type=click.File("rb"))
+def declare(header: BinaryIO) -> dict[str, Any]:
+    """Declare the structs, unions, enums and typedefs in a C HEADER (- for standard input)."""
+    return {"action": "declare", "value": _text_of(header)}
+
+
+@_editing
+@_file
+@click.argument("edits", type=click.File("rb"), required=False)
+@click.option(
+    "--action", type=click.Choice(get_args(Action)), help="Make one edit from the options, with no EDITS."
+)
+@click.option("--target", shell_complete=complete_name)
+@click.option("--value")
+@click.option("--size", help="Bytes, for define and undefine.")
+@click.option("--operand", help="Which operand to format, from 0.")
+@_variable
+@click.option("--atomic", is_flag=True, help="Keep none unless all succeed.")
+@click.option("--dry-run", is_flag=True, help="Check the edits and keep none.")
+@click.option("--force", is_flag=True, help="Import annotations that were made for another program.")
+def annotate(edits: BinaryIO | None, force: bool, **single: Any) -> Edits | dict[str, Any]:
+    """Apply a batch of EDITS, or import an export: a JSON file, or - for standard input."""
+    if (edits is None) == (single["action"] is None):
+        raise click.UsageError("Give either EDITS or --action.")
+    if edits is None:
+        return single
+    text = _text_of(edits)
+    return lambda program: read_edits(text, program, force=force)
+
+
+@_editing
+@_file
+@click.argument("entry", required=False)
+def undo(entry: str | None) -> dict[str, Any]:
+    """Take back the last edits, or one ENTRY of `inspect FILE history`."""
+    return {"action": "undo", "value": entry}
+
+
+@click.command("export", params=load_parameters())
+@_file
+@click.option(
+    "--format", "form", type=click.Choice(get_args(ExportFormat)), default="json", show_default=True
+)
+@click.option(
+    "--out", type=click.Path(dir_okay=False, path_type=Path), help="Write here, not to standard output."
+)
+def export_command(file: str, arch: str, base: str, form: ExportFormat, out: Path | None) -> None:
+    """Export the annotations as JSON, a script for IDA or Ghidra, or a C header."""
+    text = with_binary(
+        file, arch, base, lambda space, binary, control: export(space.current(binary, control), form)
+    )
+    if out is None:
+        click.echo(text, nl=False)
+    elif out.exists() and out.samefile(file):
+        raise click.UsageError("--out must not be the program itself.")
+    else:
+        try:
+            write_atomically(out, text.encode())
+        except OSError as error:
+            raise BinloupeError(Code.STORAGE, f"Cannot write {out}: {error.strerror}.") from None
+
+
+COMMANDS.append(export_command)

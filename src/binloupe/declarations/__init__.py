@@ -1,0 +1,1 @@
+"""C declarations: reading them, laying them out and writing them back."""

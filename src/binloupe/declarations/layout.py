@@ -1,0 +1,192 @@
+"""Sizes and offsets, by the rules of a program's platform."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from binloupe.declarations.spellings import BUILT_IN, POINTER_SIZED, SCALAR_SIZES
+from binloupe.model.c_types import Array, CType, Enumeration, Field, Named, Pointer, Record, Signature
+from binloupe.model.errors import BinloupeError, Code
+from binloupe.model.image import Arch, Header
+
+_DEEPEST = 100
+
+
+class Member(NamedTuple):
+    name: str
+    type: CType
+    offset: int
+    size: int
+    bits: int | None = None
+    bit_offset: int = 0
+
+
+class Layout(NamedTuple):
+    size: int
+    alignment: int
+    members: tuple[Member, ...] = ()
+
+
+def _round_up(value: int, step: int) -> int:
+    return value + -value % step
+
+
+def mentions(kind: CType) -> Iterator[Named]:
+    """The names that stand in a type's own text."""
+    match kind:
+        case Named():
+            yield kind
+        case Pointer(inner) | Array(inner):
+            yield from mentions(inner)
+        case Signature(returns, fields):
+            yield from mentions(returns)
+            yield from (name for field in fields for name in mentions(field.type))
+        case Record(fields):
+            yield from (name for field in fields for name in mentions(field.type))
+
+
+class Types:
+    """A set of definitions on one platform. Tags and typedefs share one space of names, as in IDA."""
+
+    def __init__(self, header: Header, definitions: Mapping[str, CType]) -> None:
+        self.definitions = definitions
+        self.pointer_size = header.arch.pointer_size
+        self._windows = header.os == "windows"
+        self._arch = header.arch
+        self._layouts: dict[int, tuple[Record, Layout]] = {}
+        plain_double = self._windows or header.arch in (Arch.ARM, Arch.THUMB)
+        plain_double |= (header.os, header.arch) == ("macos", Arch.ARM64)
+        self._sizes = {
+            **SCALAR_SIZES,
+            **dict.fromkeys(POINTER_SIZED, self.pointer_size),
+            "long": 4 if self._windows else self.pointer_size,
+            "wchar_t": 2 if self._windows else 4,
+            "long double": 8 if plain_double else 12 if header.arch == Arch.X86 else 16,
+        }
+
+    def scalar_size(self, name: str) -> int | None:
+        return self._sizes.get(name.removeprefix("unsigned ").removeprefix("signed "))
+
+    def is_signed(self, kind: Named) -> bool:
+        return not kind.name.startswith(("unsigned", "size_t", "wchar_t", "_Bool"))
+
+    def resolve(self, kind: CType) -> CType:
+        """What a name stands for in the end. A scalar, or a tag with no definition, stays a name."""
+        for _ in range(_DEEPEST):
+            if not isinstance(kind, Named):
+                return kind
+            meaning = self.definitions.get(kind.name) or BUILT_IN.get(kind.name)
+            if meaning is None or (isinstance(meaning, Named) and meaning.name == kind.name):
+                return kind
+            kind = meaning
+        raise BinloupeError(Code.BAD_DECLARATION, "A typedef is defined in terms of itself.")
+
+    def size(self, kind: CType) -> int:
+        return self.layout(kind).size
+
+    def layout(self, kind: CType, depth: int = 0) -> Layout:
+        if depth > _DEEPEST:
+            raise BinloupeError(Code.BAD_DECLARATION, "A type contains itself.", "Use a pointer.")
+        match resolved := self.resolve(kind):
+            case Pointer():
+                return Layout(self.pointer_size, self.pointer_size)
+            case Array(element, count):
+                inner = self.layout(element, depth + 1)
+                return Layout(inner.size * count, inner.alignment)
+            case Enumeration(members):
+                size = 4 if all(-(1 << 31) <= value < 1 << 32 for _, value in members) else 8
+                return Layout(size, size)
+            case Record():
+                if id(resolved) not in self._layouts:
+                    self._layouts[id(resolved)] = resolved, self._record(resolved, depth)
+                return self._layouts[id(resolved)][1]
+            case Named(name):
+                if not (scalar := self.scalar_size(name)):
+                    hint = "Declare it first, or use a pointer to it."
+                    raise BinloupeError(Code.BAD_DECLARATION, f"The size of {name} is not known.", hint)
+                return Layout(
+                    scalar, min(scalar, 4) if self._arch == Arch.X86 and not self._windows else scalar
+                )
+        raise BinloupeError(Code.BAD_DECLARATION, "A function has no size.", "Use a pointer to it.")
+
+    def _record(self, record: Record, depth: int) -> Layout:
+        members = []
+        end = widest = 0  # Both in bits.
+        unit = (0, 0)  # The start and the size of the storage that bit fields are filling.
+        alignment = 1
+        for field in record.members:
+            size, natural, _ = self.layout(field.type, depth + 1)
+            step = min(natural, record.pack or natural)
+            if record.union:
+                end, unit = 0, (0, 0)
+            start, unit = self._place(field, size * 8, step * 8, end, unit, packed=bool(record.pack))
+            end = start + (size * 8 if field.bits is None else field.bits)
+            widest = max(widest, end, sum(unit))
+            if field.bits is None or field.name or (self._windows and field.bits):
+                alignment = max(alignment, step)
+            offset = (unit[0] if unit[1] else start - start % (step * 8)) // 8
+            if field.bits is None or field.name:
+                members.append(Member(field.name, field.type, offset, size, field.bits, start - offset * 8))
+        return Layout(_round_up(_round_up(widest, 8) // 8, alignment), alignment, tuple(members))
+
+    def _place(
+        self, field: Field, size: int, step: int, end: int, unit: tuple[int, int], *, packed: bool
+    ) -> tuple[int, tuple[int, int]]:
+        """The first bit of a member. Microsoft's compilers share storage only among bit fields of one size."""
+        if field.bits and field.bits > size:
+            raise BinloupeError(Code.BAD_DECLARATION, f"The bit field {field.name} is wider than its type.")
+        fresh = _round_up(max(end, sum(unit)), step)
+        if not field.bits:
+            return fresh, (0, 0)
+        if not self._windows:
+            return (end if packed or end % step + field.bits <= size else fresh), (0, 0)
+        if unit[1] == size and end + field.bits <= sum(unit):
+            return end, unit
+        return fresh, (fresh, size)
+
+    def path(self, kind: CType, offset: int) -> str:
+        """How C names the byte at an offset: `.owner[2]`, with `+0x1` for what is left over."""
+        steps = ""
+        while True:
+            resolved = self.resolve(kind)
+            if isinstance(resolved, Array) and (size := self.size(resolved.of)):
+                steps += f"[{offset // size}]"
+                kind, offset = resolved.of, offset % size
+                continue
+            members = self.layout(resolved).members if isinstance(resolved, Record) else ()
+            member = next((m for m in members if m.offset <= offset < m.offset + m.size), None)
+            if member is None:
+                return steps + (f"+{offset:#x}" if offset else "")
+            steps += f".{member.name}" if member.name else ""
+            kind, offset = member.type, offset - member.offset
+
+    def leaves(self, kind: CType, name: str = "", offset: int = 0) -> Iterator[Member]:
+        """Every scalar, pointer and character array in a type, named by its path."""
+        resolved = self.resolve(kind)
+        if isinstance(resolved, Record):
+            for member in self.layout(resolved).members:
+                path = f"{name}.{member.name}" if member.name else name
+                if member.bits:
+                    yield member._replace(name=path, offset=offset + member.offset)
+                else:
+                    yield from self.leaves(member.type, path, offset + member.offset)
+        elif isinstance(resolved, Array) and not self._is_character(resolved.of):
+            size = self.size(resolved.of)
+            for position in range(resolved.count if size else 0):
+                yield from self.leaves(resolved.of, f"{name}[{position}]", offset + position * size)
+        else:
+            yield Member(name, kind, offset, self.size(kind))
+
+    def _is_character(self, kind: CType) -> bool:
+        names = {named.name for named in (kind, self.resolve(kind)) if isinstance(named, Named)}
+        return not names.isdisjoint({"char", "wchar_t", "WCHAR", "char16_t"})
+
+    def needed_by(self, kinds: list[CType]) -> dict[str, CType]:
+        """The definitions behind some types, by name."""
+        found: dict[str, CType] = {}
+        waiting = [name.name for kind in kinds for name in mentions(kind)]
+        while waiting:
+            name = waiting.pop()
+            if name in self.definitions and name not in found:
+                found[name] = self.definitions[name]
+                waiting += [inner.name for inner in mentions(found[name])]
+        return {name: found[name] for name in sorted(found)}

@@ -1,0 +1,58 @@
+"""What a user has learnt about a program."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+ItemKind = Literal[
+    "name",
+    "comment",
+    "bookmark",
+    "note",
+    "type",
+    "declaration",
+    "local_name",
+    "local_type",
+    "define",
+    "patch",
+    "operand",
+]
+DefinedAs = Literal["function", "code", "data", "string", "utf-16", "undefined"]
+PATCH_CHUNK = 64
+"""Patches are kept in aligned chunks of hex digits, with `..` for each byte that is left alone."""
+
+
+class Definition(Struct, frozen=True, omit_defaults=True):
+    """What the bytes from some address on are."""
+
+    kind: DefinedAs
+    size: int
+    """For a function, 0 means as far as its code goes."""
+    thumb: bool = False
+
+
+class Change(Struct, array_like=True, frozen=True):
+    """One item's value before and after, as JSON. None is no value."""
+
+    kind: ItemKind
+    addr: int
+    """0 for a note or a declaration, which have only a key."""
+    key: str
+    """A variable's key, an operand's number, a note's title or a type's name."""
+    old: Any
+    new: Any
+
+
+class Entry(Struct, kw_only=True):
+    """One edit in the journal."""
+
+    id: int = 0
+    batch: int = 0
+    """The id of the first entry that was made together with this one."""
+    time: float = 0
+    author: str = ""
+    summary: str
+    addr: int | None
+    changes: list[Change]
+    undoes: int | None = None
+    undone_by: int | None = None

@@ -1,0 +1,69 @@
+"""C types as users declare them. They are stored in this shape, so a field may be added but never changed."""
+
+from msgspec import Struct
+
+
+class _Type(Struct, frozen=True, tag=True, omit_defaults=True):
+    pass
+
+
+class Named(_Type, frozen=True):
+    """A type of C's own, such as `unsigned int`, or one that has a definition."""
+
+    name: str
+    keyword: str = ""
+    """`struct`, `union` or `enum`, if the user wrote it."""
+    const: bool = False
+
+
+class Pointer(_Type, frozen=True):
+    to: "CType"
+
+
+class Array(_Type, frozen=True):
+    of: "CType"
+    count: int
+
+
+class Field(Struct, frozen=True, omit_defaults=True):
+    """A member or a parameter. Either may have no name."""
+
+    name: str
+    type: "CType"
+    bits: int | None = None
+
+
+class Signature(_Type, frozen=True):
+    returns: "CType"
+    parameters: tuple[Field, ...]
+    variadic: bool = False
+    convention: str = ""
+    """`cdecl`, `stdcall`, `fastcall`, `thiscall`, or empty for the platform's own."""
+    noreturn: bool = False
+
+
+class Record(_Type, frozen=True):
+    members: tuple[Field, ...]
+    union: bool = False
+    pack: int = 0
+
+
+class Enumeration(_Type, frozen=True):
+    members: tuple[tuple[str, int], ...]
+
+
+CType = Named | Pointer | Array | Signature | Record | Enumeration
+
+
+class TypeHints(Struct, frozen=True):
+    """What the user has said about the types in one function."""
+
+    addresses: dict[int, CType] = {}
+    """The prototypes of the function and of what it calls, and the types of the data that it uses."""
+    variables: dict[str, CType] = {}
+    """By `Variable.key`."""
+    definitions: dict[str, CType] = {}
+    """Every user's type that those mention, however indirectly."""
+
+    def __bool__(self) -> bool:
+        return bool(self.addresses or self.variables)

@@ -1,0 +1,1 @@
+"""Annotating: one module for each family of edits."""

@@ -1,0 +1,129 @@
+"""Annotations as edits that would make them again, and as files for other tools."""
+
+import json
+from collections.abc import Iterator
+from importlib import resources
+from typing import Any, Literal
+
+import msgspec
+
+from binloupe.declarations.layout import mentions
+from binloupe.declarations.printing import declaration, header
+from binloupe.declarations.spellings import BUILT_IN
+from binloupe.model.c_types import CType, Signature
+from binloupe.model.errors import BinloupeError, Code
+from binloupe.operations.editing.draft import Edit
+from binloupe.store.annotated import AnnotatedProgram
+
+FORMAT_VERSION = 1
+ExportFormat = Literal["json", "ida", "ghidra", "header"]
+
+
+class Export(msgspec.Struct, kw_only=True):
+    binloupe_annotations: int
+    sha256: str
+    arch: str = ""
+    base: str = ""
+    edits: list[Edit]
+
+
+def as_edits(program: AnnotatedProgram) -> Iterator[Edit]:
+    """In an order in which each finds what it needs."""
+    annotations = program.annotations
+    if definitions := annotations.at("declaration"):
+        yield Edit(action="declare", value=header(definitions))
+    for addr, data in annotations.patches():
+        yield Edit(action="patch", target=hex(addr), value=data.hex())
+    for addr, _, defined in annotations.all("define"):
+        if defined.kind in ("undefined", "code"):
+            yield Edit(action="undefine", target=hex(addr), size=defined.size)
+        if defined.kind != "undefined":
+            is_arm = defined.kind == "function" and program.header.arch in ("arm", "thumb")
+            word = ("thumb" if defined.thumb else "arm") if is_arm else defined.kind
+            yield Edit(action="define", target=hex(addr), value=word, size=defined.size)
+    for addr, _, kind in annotations.all("type"):
+        yield Edit(action="type", target=hex(addr), value=_spelled(kind))
+    # A name that was taken from one symbol and given to another needs the first to be free.
+    names = list(annotations.all("name"))
+    for addr, _, name in names:
+        for holder in program.indexed.named(name):
+            if holder.addr != addr and annotations.get("name", holder.addr):
+                yield Edit(action="rename", target=hex(holder.addr), value=f"renamed_{holder.addr:x}")
+    yield from (Edit(action="rename", target=hex(addr), value=name) for addr, _, name in names)
+    for addr, key, kind in annotations.all("local_type"):
+        yield Edit(action="type", target=hex(addr), variable=f"key:{key}", value=_spelled(kind))
+    for addr, key, name in annotations.all("local_name"):
+        yield Edit(action="rename", target=hex(addr), variable=f"key:{key}", value=name)
+    for addr, key, form in annotations.all("operand"):
+        yield Edit(action="format", target=hex(addr), value=form, operand=int(key))
+    yield from (
+        Edit(action="comment", target=hex(a), value=text) for a, _, text in annotations.all("comment")
+    )
+    yield from (
+        Edit(action="bookmark", target=hex(a), value=text) for a, _, text in annotations.all("bookmark")
+    )
+    yield from (Edit(action="note", target=title, value=text) for _, title, text in annotations.all("note"))
+
+
+def _spelled(kind: CType) -> str:
+    # A convention cannot be written without a name after it.
+    return declaration(kind, "f" if isinstance(kind, Signature) else "")
+
+
+def export(program: AnnotatedProgram, form: ExportFormat) -> str:
+    if form == "header":
+        return header(program.annotations.at("declaration"))
+    document = Export(
+        binloupe_annotations=FORMAT_VERSION,
+        sha256=program.summary.file.sha256,
+        arch=program.header.arch,
+        base=hex(program.header.base),
+        edits=list(as_edits(program)),
+    )
+    plain = msgspec.to_builtins(document)
+    if form == "json":
+        return json.dumps(plain, indent=1) + "\n"
+    template = resources.files(__package__).joinpath(f"{form}.py.txt").read_text(encoding="utf-8")
+    plain["spellings"] = _spellings(program)
+    # The script holds the user's text only as JSON inside one escaped literal, so none of it can run.
+    return template.replace("@ANNOTATIONS@", repr(json.dumps(plain)))
+
+
+def _spellings(program: AnnotatedProgram) -> list[str]:
+    """Typedefs for the Windows and IDA names in use, which the other tool may not know."""
+    annotations = program.annotations
+    items = [*annotations.all("declaration"), *annotations.all("type"), *annotations.all("local_type")]
+    waiting = sorted({named.name for _, _, kind in items for named in mentions(kind)})
+    lines: list[str] = []
+    for name in waiting:
+        if name in BUILT_IN and name not in annotations.at("declaration"):
+            lines.insert(0, f"typedef {declaration(BUILT_IN[name], name)};")
+            waiting += [named.name for named in mentions(BUILT_IN[name])]
+    return list(dict.fromkeys(lines))
+
+
+def read_edits(text: str, program: AnnotatedProgram, *, force: bool = False) -> list[Any]:
+    """The edits in an export, in a list, or alone. They are checked when they are applied."""
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise BinloupeError(Code.BAD_ARGUMENT, f"The edits are not JSON: {error}.") from None
+    if not isinstance(document, dict) or "edits" not in document:
+        return document if isinstance(document, list) else [document]
+    if document.get("binloupe_annotations", FORMAT_VERSION) != FORMAT_VERSION:
+        raise BinloupeError(
+            Code.UNSUPPORTED, "A newer binloupe exported these annotations.", "Upgrade binloupe."
+        )
+    ours = {
+        "sha256": program.summary.file.sha256,
+        "arch": program.header.arch,
+        "base": hex(program.header.base),
+    }
+    for key, value in ours.items():
+        if not force and (document.get(key) or value) != value:
+            message = f"The annotations are for another program: its {key} is {document[key]}, not {value}."
+            raise BinloupeError(
+                Code.CONFLICT, message, "To apply them at the same addresses anyway, force it."
+            )
+    edits: list[Any] = document["edits"]
+    return edits

@@ -1,0 +1,131 @@
+"""Declaring types, and giving them to functions, variables, data and operands."""
+
+from binloupe.declarations.layout import mentions
+from binloupe.declarations.printing import declaration
+from binloupe.model.c_types import CType, Named, Pointer, Record, Signature
+from binloupe.model.errors import BinloupeError, Code
+from binloupe.operations.editing.draft import Draft, Edit
+from binloupe.operations.editing.naming import find_variable
+from binloupe.operations.listing import instruction_at
+from binloupe.operations.operands import FORMATS, split_operands
+
+
+def check_types(draft: Draft) -> None:
+    """Every type that is in use must still have a size."""
+    annotations = draft.annotations
+    for kind in annotations.at("declaration").values():
+        if not isinstance(draft.types.resolve(kind), Named):
+            _check_usable(draft, kind)
+    for _, _, kind in (*annotations.all("type"), *annotations.all("local_type")):
+        _check_usable(draft, kind)
+
+
+def _check_usable(draft: Draft, kind: CType) -> None:
+    types = draft.types
+    resolved = types.resolve(kind)
+    if not isinstance(resolved, Signature):
+        types.size(resolved)
+        return
+    for parameter in resolved.parameters:
+        if not isinstance(types.resolve(parameter.type), Signature):
+            types.size(parameter.type)
+    returned = types.resolve(resolved.returns)
+    if not (isinstance(returned, Named) and returned.name == "void"):
+        types.size(returned)
+
+
+def declare(draft: Draft, edit: Edit) -> str:
+    """Declaring a name again replaces it. With a name as the target and no text, the type is removed."""
+    from binloupe.declarations.parsing import parse_definitions
+
+    if not draft.value(edit).strip() and edit.target:
+        return _remove(draft, edit.target.strip())
+    known = draft.annotations.at("declaration")
+    defined = parse_definitions(draft.value(edit), known)
+    for name, kind in defined.items():
+        # `typedef struct a a;` ahead of the body says nothing about a type that is already there.
+        if not (isinstance(kind, Named) and kind.name == name and name in known):
+            draft.set("declaration", 0, kind, name)
+    check_types(draft)
+    return draft.keep(f"declared {', '.join(defined)}", None)
+
+
+def _remove(draft: Draft, name: str) -> str:
+    annotations = draft.annotations
+    if annotations.get("declaration", 0, name) is None:
+        raise BinloupeError(Code.UNKNOWN_TARGET, f"No type is named {name}.")
+    uses = [(key, kind) for key, kind in annotations.at("declaration").items() if key != name]
+    uses += [
+        (draft.label(addr), kind)
+        for addr, _, kind in (*annotations.all("type"), *annotations.all("local_type"))
+    ]
+    for user, kind in uses:
+        if any(named.name == name for named in mentions(kind)):
+            raise BinloupeError(Code.BAD_DECLARATION, f"{name} is used by {user}.", "Change that first.")
+    draft.set("declaration", 0, None, name)
+    return draft.keep(f"removed the type {name}", None)
+
+
+def set_type(draft: Draft, edit: Edit) -> str:
+    from binloupe.declarations.parsing import parse_type
+
+    text = draft.value(edit).strip()
+    kind = parse_type(text, draft.annotations.at("declaration")) if text else None
+    resolved = kind and draft.types.resolve(kind)
+    if kind:
+        _check_usable(draft, kind)
+    shown = declaration(kind) if kind else "its default type"
+    if edit.variable:
+        function, key, _ = find_variable(draft, edit)
+        draft.set(
+            "local_type", function, Pointer(kind) if kind and isinstance(resolved, Signature) else kind, key
+        )
+        return draft.keep(f"{edit.variable} in {draft.label(function)} is now {shown}", function)
+    addr = draft.address(edit)
+    if resolved:
+        kind = resolved if isinstance(resolved, Signature) else kind
+        _check_place(draft, addr, resolved)
+    if isinstance(kind, Signature):
+        # The newer word on an argument wins.
+        for position, parameter in enumerate(kind.parameters):
+            draft.set("local_type", addr, None, f"arg{position}")
+            if parameter.name:
+                draft.set("local_name", addr, None, f"arg{position}")
+    for place in draft.program.indexed.import_places.get(addr, [addr]):
+        draft.set("type", place, kind if place == addr else None)
+    return draft.keep(f"{draft.label(addr)} is now {shown}", addr)
+
+
+def _check_place(draft: Draft, addr: int, kind: CType) -> None:
+    def fits() -> bool:
+        function = draft.program.function_at(addr)
+        if isinstance(kind, Signature):
+            return addr in draft.program.import_slots or bool(function and function.addr == addr)
+        return not function or not any(b.start <= addr < b.end for b in draft.program.blocks(function.addr))
+
+    if not fits():
+        draft.reanalyse()
+    if not fits() and isinstance(kind, Signature):
+        hint = "Give the function's start, define one here, or use a pointer type."
+        raise BinloupeError(Code.NOT_A_FUNCTION, f"No function starts at {addr:#x}.", hint)
+    if not fits():
+        hint = "Give a prototype, or define it as data first."
+        raise BinloupeError(Code.BAD_DECLARATION, f"{draft.label(addr)} is code.", hint)
+    if (
+        not isinstance(kind, Signature)
+        and addr + max(draft.types.size(kind), 1) - 1 not in draft.program.memory
+    ):
+        raise BinloupeError(Code.UNMAPPED, f"The type runs past the mapped memory at {addr:#x}.")
+
+
+def format_operand(draft: Draft, edit: Edit) -> str:
+    addr, form = draft.address(edit), draft.value(edit).strip().removeprefix("struct ")
+    if form and form not in FORMATS and not isinstance(draft.types.resolve(Named(form)), Record):
+        raise BinloupeError(Code.BAD_ARGUMENT, f"{form} is neither a struct nor one of {', '.join(FORMATS)}.")
+    instruction = instruction_at(draft.program, addr)
+    if instruction is None or not 0 <= edit.operand < len(split_operands(instruction.operands)):
+        raise BinloupeError(
+            Code.BAD_ARGUMENT, f"{addr:#x} has no operand {edit.operand}.", "They count from 0."
+        )
+    draft.set("operand", addr, form or None, str(edit.operand))
+    return draft.keep(f"operand {edit.operand} of {draft.label(addr)} shows as {form or 'usual'}", addr)

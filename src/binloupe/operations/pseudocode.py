@@ -1,0 +1,115 @@
+"""The decompiler's text with the user's names and comments put in, which needs no new decompilation."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+
+from msgspec import structs
+
+from binloupe.model.c_types import Signature, TypeHints
+from binloupe.model.errors import BinloupeError, Code
+from binloupe.model.pseudocode import Line, Pseudocode, Span
+from binloupe.model.text import one_line
+from binloupe.operations.call import Call
+from binloupe.operations.targets import fail
+from binloupe.store.annotated import AnnotatedProgram
+from binloupe.store.program import StoredFunction
+
+
+def pseudocode_of(
+    call: Call,
+    function: StoredFunction,
+    *,
+    limit: float = 0,
+    wait: float | None = None,
+    hints: TypeHints | None = None,
+) -> Pseudocode:
+    """`limit` bounds the work. After `wait`, `TimeoutError` is raised and the work goes on."""
+    program = call.program
+    hints = program.hints(function.addr) if hints is None else hints
+    try:
+        found = call.workspace.pseudocode(
+            call.binary, program, function.addr, hints, call.control, limit, wait
+        )
+    except BinloupeError as error:
+        if error.code == Code.CANCELLED:
+            raise
+        message = f"Cannot decompile {call.names.of_function(function)}. {error.message}"
+        hint = f"{error.hint} To read it as assembly, disassemble {function.addr:#x}.".strip()
+        raise fail(call, error.code, message, hint) from None
+    return with_annotations(program, found)
+
+
+def with_annotations(program: AnnotatedProgram, pseudocode: Pseudocode) -> Pseudocode:
+    if not program.annotations.revision and not program.annotations.has("local_name"):
+        return pseudocode
+    locals_ = _variable_names(program, pseudocode)
+    lines = [_renamed(program, line, locals_) for line in pseudocode.lines]
+    pairs = zip(pseudocode.lines, lines, strict=True)
+    return structs.replace(
+        pseudocode,
+        prototype=next(
+            (new.text for old, new in pairs if old.text == pseudocode.prototype), pseudocode.prototype
+        ),
+        lines=list(_commented(program, pseudocode.addr, lines)),
+        variables=[
+            structs.replace(variable, name=locals_[variable.key]) for variable in pseudocode.variables
+        ],
+    )
+
+
+def _variable_names(program: AnnotatedProgram, pseudocode: Pseudocode) -> dict[str, str]:
+    """A name that the decompiler chose gives way if the user has given it to another variable."""
+    prototype = program.type_at(pseudocode.addr)
+    parameters = prototype.parameters if isinstance(prototype, Signature) else ()
+    given = {f"arg{position}": field.name for position, field in enumerate(parameters) if field.name}
+    given |= program.annotations.at("local_name", pseudocode.addr)
+    names: dict[str, str] = {}
+    taken: set[str] = set()
+    for variable in sorted(pseudocode.variables, key=lambda variable: variable.key not in given):
+        name = given.get(variable.key, variable.name)
+        while name in taken:
+            name += "_"
+        taken.add(name)
+        names[variable.key] = name
+    return names
+
+
+def _renamed(program: AnnotatedProgram, line: Line, locals_: dict[str, str]) -> Line:
+    text, spans, done = "", [], 0
+    for span in sorted(line.spans, key=lambda span: span.start):
+        word = line.text[span.start : span.end]
+        if isinstance(span.ref, str):
+            word = locals_.get(span.ref, word)
+        elif given := program.given_name(span.ref):
+            # A string says more than its name, so it gets both.
+            word = f"{word} /* {given} */" if span.kind == "string" else given
+        text += line.text[done : span.start]
+        spans.append(Span(len(text), len(text) + len(word), span.kind, span.ref))
+        text, done = text + word, span.end
+    return Line(text + line.text[done:], line.addrs, spans)
+
+
+def _commented(program: AnnotatedProgram, function: int, lines: list[Line]) -> Iterator[Line]:
+    """A comment goes to the line that holds its instruction or, if that was optimised away, to the next."""
+    line_of: dict[int, int] = {}
+    for number, line in reversed(list(enumerate(lines))):
+        line_of |= dict.fromkeys(line.addrs, number)
+    line_of |= {line.addrs[0]: number for number, line in reversed(list(enumerate(lines))) if line.addrs}
+    known = sorted(line_of)
+    above: list[str] = []
+    beside: dict[int, list[str]] = {}
+    for addr, text in program.comments_in(function):
+        if addr == function or not known:
+            above += text.split("\n")
+        else:
+            nearest = known[min(bisect_right(known, addr - 1), len(known) - 1)]
+            beside.setdefault(line_of[nearest], []).extend(text.split("\n"))
+    yield from (Line(f"// {one_line(text)}".rstrip()) for text in above)
+    for number, line in enumerate(lines):
+        remarks = [f"// {one_line(text)}".rstrip() for text in beside.get(number, [])]
+        if len(remarks) == 1:
+            yield Line(f"{line.text}  {remarks[0]}", line.addrs, line.spans)
+        else:
+            indent = line.text[: len(line.text) - len(line.text.lstrip())]
+            yield from (Line(indent + remark) for remark in remarks)
+            yield line

@@ -1,0 +1,112 @@
+"""A program's annotations at one moment."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from typing import Any, get_args
+
+import msgspec
+
+from binloupe.model.annotations import PATCH_CHUNK, Change, Definition, ItemKind
+from binloupe.model.c_types import CType
+
+_VALUE_TYPES: dict[ItemKind, Any] = {
+    "type": CType,
+    "declaration": CType,
+    "local_type": CType,
+    "define": Definition,
+}
+
+
+class Annotations:
+    """One that readers can see is never changed: an editor works on a `copy`."""
+
+    def __init__(self, revision: int = 0) -> None:
+        self.revision = revision
+        self._items: dict[ItemKind, dict[int, dict[str, Any]]] = {kind: {} for kind in get_args(ItemKind)}
+        self._owned = set(self._items)
+        self._addresses: dict[str, int] = {}
+        self._sorted: dict[ItemKind, list[int]] = {}
+
+    def copy(self) -> "Annotations":
+        """Cheap: each kind is copied only when it is first changed."""
+        other = Annotations(self.revision)
+        other._items, other._owned, other._addresses = dict(self._items), set(), self._addresses
+        return other
+
+    def get(self, kind: ItemKind, addr: int, key: str = "") -> Any:
+        at = self._items[kind].get(addr)
+        return at.get(key) if at else None
+
+    def at(self, kind: ItemKind, addr: int = 0) -> dict[str, Any]:
+        """The values at one address, by key."""
+        return self._items[kind].get(addr, {})
+
+    def all(self, kind: ItemKind) -> Iterator[tuple[int, str, Any]]:
+        for addr, values in sorted(self._items[kind].items()):
+            for key, value in values.items():
+                yield addr, key, value
+
+    def has(self, kind: ItemKind) -> bool:
+        return bool(self._items[kind])
+
+    def address_named(self, name: str) -> int | None:
+        return self._addresses.get(name)
+
+    def set(self, kind: ItemKind, addr: int, key: str, value: Any) -> Change:
+        """Takes a value as an object or as its JSON form. None removes it."""
+        if kind not in self._owned:
+            self._owned.add(kind)
+            self._items[kind] = dict(self._items[kind])
+            self._addresses = dict(self._addresses) if kind == "name" else self._addresses
+        self._sorted.pop(kind, None)
+        plain = as_json(value)
+        values = dict(self._items[kind].pop(addr, {}))
+        old = values.pop(key, None)
+        if kind == "name" and self._addresses.get(old) == addr:
+            del self._addresses[old]
+        if value is not None:
+            values[key] = msgspec.convert(plain, _VALUE_TYPES.get(kind, str))
+            if kind == "name":
+                self._addresses[value] = addr
+        if values:
+            self._items[kind][addr] = values
+        return Change(kind, addr, key, as_json(old), plain)
+
+    def _starts(self, kind: ItemKind) -> list[int]:
+        if kind not in self._sorted:
+            self._sorted[kind] = sorted(self._items[kind])
+        return self._sorted[kind]
+
+    def nearest(self, kind: ItemKind, addr: int) -> list[int]:
+        """The highest address with an item that is not above this one, if there is any."""
+        position = bisect_right(self._starts(kind), addr)
+        return self._starts(kind)[max(position - 1, 0) : position]
+
+    def within(self, kind: ItemKind, start: int, end: int) -> list[tuple[int, Any]]:
+        starts = self._starts(kind)
+        return [
+            (a, self.get(kind, a))
+            for a in starts[bisect_right(starts, start - 1) : bisect_right(starts, end - 1)]
+        ]
+
+    def definitions_in(self, start: int, end: int) -> list[tuple[int, Definition]]:
+        """Those that touch a range. Definitions never overlap; a function counts as its first byte."""
+        found = self.within("define", min(self.nearest("define", start), default=start), end)
+        return [(addr, d) for addr, d in found if addr + (1 if d.kind == "function" else d.size) > start]
+
+    def patches(self) -> list[tuple[int, bytes]]:
+        """Each unbroken run of patched bytes."""
+        runs: list[tuple[int, bytearray]] = []
+        for chunk, _, digits in self.all("patch"):
+            for offset in range(PATCH_CHUNK):
+                if (pair := digits[2 * offset : 2 * offset + 2]) != "..":
+                    if not runs or runs[-1][0] + len(runs[-1][1]) != chunk + offset:
+                        runs.append((chunk + offset, bytearray()))
+                    runs[-1][1].append(int(pair, 16))
+        return [(addr, bytes(data)) for addr, data in runs]
+
+
+def as_json(value: Any) -> Any:
+    return (
+        value if value is None or isinstance(value, str) else msgspec.json.decode(msgspec.json.encode(value))
+    )
