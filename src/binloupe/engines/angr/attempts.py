@@ -93,10 +93,12 @@ def _warnings(facts: Facts, attempt: Written) -> list[str]:
         if site.target is None and site.piece.tail and site.state.offset() != 0
         if (block := body.block_at(site.piece.last)) and block.exit == Exit.UNKNOWN
     }
+    unreached = body.unreached() if body.function.parent is None else set()
     kinds = {
         "The calls at {} are missing from the text.": attempt.missing_calls,
         "The control flow around {} could not be written as C.": attempt.lost_jumps,
         "The targets of the jumps at {} are not known, so the code that they lead to is missing.": unresolved,
+        "No path from the entry reaches the code at {}, such as an exception handler.": unreached,
         "The effects of the instructions at {} are not modelled: see `__asm`.": body.untranslated,
     }
     return [message.format(_listed(addrs)) for message, addrs in kinds.items() if addrs]

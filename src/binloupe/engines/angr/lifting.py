@@ -69,6 +69,11 @@ class Body:
     def holds(self, addr: int) -> bool:
         return self.block_at(addr) is not None
 
+    def unreached(self) -> set[int]:
+        """The blocks that nothing has asked for, leaving out those that only follow another such block."""
+        left = [block for block in self._blocks.values() if block.start | self._thumb not in self._pieces]
+        return {block.start for block in left} - {target for block in left for target in block.successors}
+
     def returning_blocks(self) -> list[Block]:
         return [block for block in self._blocks.values() if block.exit == Exit.RETURN]
 

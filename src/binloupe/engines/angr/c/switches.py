@@ -8,9 +8,12 @@ from binloupe.engines.angr.c.values import unscaled
 from binloupe.engines.angr.lifting import Piece
 
 
-def restore_switches(body: list[Statement], pieces: list[Piece], *, thumb: bool) -> None:
+def restore_switches(body: list[Statement], pieces: dict[int, Piece], *, thumb: bool) -> None:
     """Each case is a `goto` at first."""
-    tables = {piece.last: piece.table for piece in pieces if piece.table}
+    tables = {piece.last: piece.table for piece in pieces.values() if piece.table}
+    labelled = {
+        statement.label[0] for statement in statements(body) if statement.kind == "label" and statement.label
+    }
     for statement in list(statements(body)):
         table = tables.get(statement.addr or 0)
         if statement.kind != "goto" or table is None or statement.expression is None:
@@ -18,10 +21,20 @@ def restore_switches(body: list[Statement], pieces: list[Piece], *, thumb: bool)
         if index := _index(statement.expression, table.table, table.entry_size):
             cases = defaultdict(list)
             for number, target in enumerate(table.targets):
-                cases[target | thumb].append(number)
+                cases[_first_kept(target | thumb, pieces, labelled)].append(number)
             statement.kind, statement.expression = "switch", index
             statement.cases = [tuple(numbers) for numbers in cases.values()]
             statement.bodies = [[Statement("goto", label=(target, None))] for target in cases]
+
+
+def _first_kept(addr: int, pieces: dict[int, Piece], labelled: set[int]) -> int:
+    """angr removes a block once it has moved all of its work into the next."""
+    seen = {addr}
+    while addr not in labelled and addr in pieces and len(following := pieces[addr].successors) == 1:
+        if following[0] in seen:
+            break
+        seen.add(addr := following[0])
+    return addr
 
 
 def _index(target: Expression, table: int, entry_size: int) -> Expression | None:

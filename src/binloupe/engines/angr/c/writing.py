@@ -28,7 +28,7 @@ def write(facts: Facts, reader: Reader, root: Any) -> Written:
     calls = {pieces[addr].last: signature for addr, signature in facts.calls.items()}
     body = reader.body(root)
     floats.restore_scalars(body, pieces.values())
-    switches.restore_switches(body, list(pieces.values()), thumb=facts.body.function.thumb)
+    switches.restore_switches(body, pieces, thumb=facts.body.function.thumb)
     lost = flow.link_labels(body)
     lost |= {s.addr or facts.body.entry for s in statements(body) if s.kind == "goto" and s.expression}
     for local, argument in zip(reader.arguments, facts.signature.arguments, strict=True):
