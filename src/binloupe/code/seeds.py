@@ -20,6 +20,8 @@ def seed(space: Space, processor: Processor, warnings: list[str]) -> Starts:
     image = space.image
     starts = Starts(space)
     extents: dict[int, Extent] = {}
+    for addr, _, thumb in image.overrides.functions:
+        starts.add(addr, "user", thumb)
     for symbol in image.symbols:
         if symbol.kind == "function" and starts.add(symbol.addr, "symbol", symbol.thumb):
             if symbol.size:
@@ -34,6 +36,10 @@ def seed(space: Space, processor: Processor, warnings: list[str]) -> Starts:
         addr, thumb = space.split_mode(pointer)
         starts.add(addr, "header", thumb)
     _add_unwind_tables(space, processor, starts, extents, warnings)
+    for addr, size, _ in image.overrides.functions:
+        starts.cold.discard(addr)
+        if size and addr in starts:
+            extents.setdefault(addr, Extent(addr, 0)).end = addr + size
     starts.describe(extents)
     return starts
 
@@ -43,9 +49,12 @@ def _add_unwind_tables(
 ) -> None:
     modes = Modes(space, processor, starts)
     latest: Extent | None = None
+    cuts = {start for start, _ in space.image.overrides.not_code}
     for extent in read_extents(space.image, warnings):
         start = extent.start = space.split_mode(extent.start)[0]
         area = space.area_at(start)
+        if area and area.end in cuts:
+            extent.end = min(extent.end, area.end)
         # One entry covers a whole table of stubs, and linkers leave empty ones for discarded code.
         if area is None or area.stubs or (extent.end and not start < extent.end <= area.end + _OVERHANG):
             continue

@@ -1,7 +1,7 @@
 """Where a program's code can be, and which function has claimed which bytes."""
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from binloupe.formats.image import Image
 from binloupe.model.image import Arch, Region
@@ -19,6 +19,8 @@ _STUB_SECTIONS = (
 _SLOT_SECTIONS = (".got", ".got.plt", "__got", "__auth_got", "__la_symbol_ptr", "__nl_symbol_ptr")
 # A smaller number is far more often a count or an offset than an address.
 _LOWEST_GUESS = 0x400
+_LONGEST_IN_DATA = 0x1000
+"""How far a function may run that the user defines, with no size, outside the code."""
 _FREE, _CLAIMED, _CLAIM_START = 0, 1, 2
 
 
@@ -151,12 +153,26 @@ def _code_areas(image: Image) -> list[Area]:
     for entry in image.entry_points[:1]:
         if not any(_holds(region, entry.addr) for region in regions):
             regions += [r for r in [*loaded, *image.memory.segments] if _holds(r, entry.addr)][:1]
+    for addr, size, _ in image.overrides.functions:
+        if not any(_holds(region, addr) for region in regions):
+            regions.append(Region("", addr, size or _LONGEST_IN_DATA, 0, 0, "r-x"))
     areas: list[Area] = []
+    done = 0
     for region in sorted(regions, key=lambda region: region.start):
-        start = max(region.start, areas[-1].end if areas else 0)
-        if code := bytes(image.memory.view(start, region.end - start)):
-            areas.append(Area(start, code, stubs=region.name.endswith(_STUB_SECTIONS)))
+        for start, end in _without(max(region.start, done), region.end, image.overrides.not_code):
+            if code := bytes(image.memory.view(start, end - start)):
+                areas.append(Area(start, code, stubs=region.name.endswith(_STUB_SECTIONS)))
+                done = areas[-1].end
     return areas
+
+
+def _without(start: int, end: int, holes: Iterable[tuple[int, int]]) -> Iterator[tuple[int, int]]:
+    """What is left of a range. The holes are in address order."""
+    for first, last in holes:
+        if first < end and last > start:
+            yield start, first
+            start = last
+    yield start, end
 
 
 def _holds(region: Region, addr: int) -> bool:

@@ -6,7 +6,7 @@ from binloupe.code.space import Space
 from binloupe.formats.unwind import Extent
 
 SOURCES = (
-    *("symbol", "export", "entry", "go", "unwind", "header", "stub", "vector"),
+    *("user", "symbol", "export", "entry", "go", "unwind", "header", "stub", "vector"),
     *("call", "pointer", "jump", "base", "prologue", "gap"),
 )
 """Kinds of evidence for a start, strongest first."""
