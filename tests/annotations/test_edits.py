@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.fixtures import build
+from tests.fixtures import build, build_source
 
 ACCOUNT = "struct account { int id; int balance; const char *owner; };"
 
@@ -185,9 +185,47 @@ def test_typed_data(editing):
     ]
     (row,) = editor.ask("inspect", part="types")["types"]
     assert (row["size"], "others[2]; /* 0x8 */" in row["definition"]) == (24, True)
-    editor.edit("declare", value="struct halves { short low, high; };")
-    editor.edit("type", editor.at("counter"), "halves")
-    assert re.search(r"g_\w+\.low|&g_\w+", editor.code(editor.at("bump")))
+
+
+RECORDS = """
+    enum state { IDLE, BUSY = 7 };
+    struct item { struct item *next; enum state state; short marks[6]; struct { int x, y; } at; char name[8]; };"""
+
+
+@pytest.mark.parametrize("target", ["pe-x86", "pe-x86-64", "macho-arm64"])
+def test_members_read_as_they_were_written(editing, target):
+    source = f"""{RECORDS}
+        int puts(const char *);
+        struct item first;
+        #define KEEP __attribute__((noinline))
+        KEEP int mark(struct item *p, long long i) {{ p->state = BUSY; puts(p->name); return p->next->at.y; }}
+        KEEP int peek(struct item *p, unsigned long i) {{ return p->marks[i]; }}
+        KEEP int global(void) {{ return first.at.y + first.marks[2]; }}
+        KEEP int local(int n) {{ struct item own; own.at.x = n; own.next = 0; return mark(&own, 0) + 1; }}
+        int main(int n, char **v) {{ first.at.y = first.marks[2] = n;
+            return local(n) + global() + peek(&first, n); }}"""
+    editor = editing(build_source(source, target))
+    editor.edit("declare", value=RECORDS)
+    editor.edit("type", editor.at("mark"), "int f(item *p, long long i)")
+    editor.edit("type", editor.at("peek"), "int f(item *p, size_t i)")
+    editor.edit("type", editor.at("first"), "item")
+    editor.edit("rename", editor.at("first"), "head")
+    own = re.search(r"\(&?(var_\w+)", editor.code(editor.at("local")))[1]
+    editor.edit("type", editor.at("local"), "item", variable=own)
+    for function, texts in {
+        "mark": ["p->state = BUSY", "puts(p->name)", "->at.y"],
+        "peek": ["p->marks["],
+        "global": ["head.at.y", "head.marks[2]"],
+        "local": [f"item {own};", f"{own}.at.x = ", f"{own}.next = NULL", f"(&{own}"],
+    }.items():
+        code = editor.code(editor.at(function))
+        assert [text for text in texts if text not in code] == [], code
+
+
+def test_a_function_that_is_said_never_to_return_ends_its_caller(editor):
+    assert "total %d" in editor.code("main")
+    editor.edit("type", editor.at("check_password"), "void __noreturn f(char *)")
+    assert "total %d" not in editor.code("main")
 
 
 def test_patches_overlay_everything_but_the_file(editor):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from msgspec import structs
 
-from binloupe.model.c_types import Signature, TypeHints
+from binloupe.model.c_types import TypeHints
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.pseudocode import Line, Pseudocode, Span
 from binloupe.model.text import one_line
@@ -59,10 +59,7 @@ def with_annotations(program: AnnotatedProgram, pseudocode: Pseudocode) -> Pseud
 
 def _variable_names(program: AnnotatedProgram, pseudocode: Pseudocode) -> dict[str, str]:
     """A name that the decompiler chose gives way if the user has given it to another variable."""
-    prototype = program.type_at(pseudocode.addr)
-    parameters = prototype.parameters if isinstance(prototype, Signature) else ()
-    given = {f"arg{position}": field.name for position, field in enumerate(parameters) if field.name}
-    given |= program.annotations.at("local_name", pseudocode.addr)
+    given = program.annotations.at("local_name", pseudocode.addr)
     names: dict[str, str] = {}
     taken: set[str] = set()
     for variable in sorted(pseudocode.variables, key=lambda variable: variable.key not in given):

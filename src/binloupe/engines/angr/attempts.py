@@ -13,6 +13,7 @@ from binloupe.engines.angr.corrections import Structurer
 from binloupe.engines.angr.lifting import Body
 from binloupe.engines.angr.machine import Machine
 from binloupe.engines.angr.signatures import Facts, Signatures
+from binloupe.model.c_types import TypeHints
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.index import Exit
 from binloupe.model.pseudocode import Pseudocode
@@ -33,9 +34,9 @@ _UNWANTED_PASSES = (
 _LISTED = 5
 
 
-def best_attempt(program: Program, function: StoredFunction) -> Pseudocode:
+def best_attempt(program: Program, function: StoredFunction, hints: TypeHints) -> Pseudocode:
     try:
-        machine = Machine(program)
+        machine = Machine(program, hints)
         facts = Signatures(machine).facts(Body(machine, function))
         project.fold_constants(facts)
     except MemoryError:

@@ -33,17 +33,21 @@ class Callee:
 
 
 def imported(entry: Import, machine: Machine) -> Callee:
-    declared = library.prototype_of(entry, machine)
+    given = machine.given.prototype(entry.addr)
+    declared = given or library.prototype_of(entry, machine)
     caller_pops = (
         machine.program.header.os != "windows"
         or library.is_c_runtime(entry)
         or bool(declared and declared.variadic)
     )
+    if given and given.convention:
+        caller_pops = given.convention == "cdecl"
     pops = 0 if caller_pops else None
     if declared and not caller_pops:
         sizes = [argument.with_arch(machine.arch).size or 0 for argument in declared.args]
+        sizes = sizes[given.registers :] if given else sizes
         pops = sum(max(-(-size // 32) * 4, 4) for size in sizes)
-    return Callee(entry.name, declared, pops=pops)
+    return Callee(entry.name, declared, pops=pops, returns=not (given and given.noreturn))
 
 
 def summarise(body: Body, trace: Trace, *, passes_on: bool) -> Callee:

@@ -54,7 +54,9 @@ def lay_out(machine: Machine, prototype: Any, extra: list[Any] | None = None) ->
         else:
             parts.append((kind, size, name))
         fixed = len(parts) if is_fixed else fixed
-    places = abi.places([(size, is_float(kind)) for kind, size, _ in parts], fixed)
+    in_registers = list(("ecx", "edx")[: getattr(prototype, "registers", 0) * abi.stack_first])[: len(parts)]
+    on_stack = parts[len(in_registers) :]
+    places = [*in_registers, *abi.places([(size, is_float(kind)) for kind, size, _ in on_stack], fixed)]
     arguments = [
         Argument(place, size, kind, name) for place, (kind, size, name) in zip(places, parts, strict=True)
     ]

@@ -4,6 +4,7 @@ import gc
 import logging
 import sys
 
+from binloupe.model.c_types import TypeHints
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.pseudocode import Pseudocode
 from binloupe.store.program import Program
@@ -25,7 +26,7 @@ def warm_up() -> None:
             gc.enable()
 
 
-def decompile(program: Program, addr: int) -> Pseudocode:
+def decompile(program: Program, addr: int, hints: TypeHints | None = None) -> Pseudocode:
     """The function that starts at `addr`, with its fragments."""
     if "binloupe.engines.angr.attempts" not in sys.modules:
         warm_up()
@@ -34,4 +35,4 @@ def decompile(program: Program, addr: int) -> Pseudocode:
     function = program.function(addr)
     if function is None or not program.blocks(addr):
         raise BinloupeError(Code.DECOMPILE_FAILED, f"There is no code for a function at {addr:#x}.")
-    return best_attempt(program, function)
+    return best_attempt(program, function, hints or TypeHints())

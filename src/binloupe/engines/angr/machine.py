@@ -3,6 +3,8 @@
 from itertools import pairwise
 
 from binloupe.engines.angr.abi import abi_of
+from binloupe.engines.angr.given import Given
+from binloupe.model.c_types import TypeHints
 from binloupe.model.image import Arch, Import
 from binloupe.store.program import Program
 
@@ -13,10 +15,11 @@ _OFFSET_TABLES = (".got", ".got.plt", "__got", "__auth_got")
 
 
 class Machine:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, hints: TypeHints) -> None:
         self.program = program
         self.abi = abi_of(program.header)
         self.arch = self.abi.processor()
+        self.given = Given(program.header, hints, self.arch)
         self.is_arm32 = program.header.arch in (Arch.ARM, Arch.THUMB)
         if self.abi.float_result:
             self.arch.fp_ret_offset = self.arch.registers[self.abi.float_result][0]

@@ -17,6 +17,7 @@ from angr.knowledge_plugins.functions.function import PrototypeSource
 from binloupe.engines.angr import compat, library
 from binloupe.engines.angr.calls import Signature, is_float
 from binloupe.engines.angr.corrections import CarefulRegionSimplifier, protect_loop_values
+from binloupe.engines.angr.given import for_angr
 from binloupe.engines.angr.lifting import Piece, constant
 from binloupe.engines.angr.machine import Machine
 from binloupe.engines.angr.signatures import Facts
@@ -274,6 +275,6 @@ def _declare(project: Any, machine: Machine, addr: int, signature: Signature, *,
 
 
 def _prototype(machine: Machine, signature: Signature) -> Any:
-    arguments = [argument.type for argument in signature.arguments]
-    result = library.void() if signature.result is None else signature.result
+    arguments = [for_angr(argument.type) for argument in signature.arguments]
+    result = library.void() if signature.result is None else for_angr(signature.result)
     return sim_type.SimTypeFunction(arguments, result).with_arch(machine.arch)

@@ -61,7 +61,9 @@ class Signatures:
         if target is None:
             return Callee()
         if (target, depth) not in self._callees:
-            self._callees[target, depth] = self._examine(target, depth)
+            callee = self._callees[target, depth] = self._examine(target, depth)
+            if given := self._machine.given.prototype(self._machine.code_address(target)):
+                callee.declared, callee.returns = given, callee.returns and not given.noreturn
         return self._callees[target, depth]
 
     def _examine(self, target: int, depth: int) -> Callee:
@@ -78,7 +80,7 @@ class Signatures:
                 break
             if slot := program.import_slots.get(function.target):
                 callee = imported(slot, machine)
-                callee.returns = not first.noreturn
+                callee.returns &= not first.noreturn
                 return callee
             function = program.function(function.target)
         if function is None:
@@ -203,6 +205,8 @@ class Signatures:
 
     def _own(self, body: Body, trace: Trace, calls: dict[int, Signature]) -> Signature:
         function = body.function
+        if given := self._machine.given.prototype(function.addr):
+            return lay_out(self._machine, given)
         if function.name == "main" or function.target is not None:
             declared = self._callee(function.addr, 0).declared
             if declared:

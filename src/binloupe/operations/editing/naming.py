@@ -14,7 +14,7 @@ from binloupe.operations.targets import find_function
 _NAME = re.compile(r"(?!\d)[\w.$@?]+(?:::~?[\w.$@?]+)*", re.ASCII)
 _IDENTIFIER = re.compile(r"(?!\d)\w+", re.ASCII)
 _AUTOMATIC = re.compile(r"(?:sub|g|loc|label)_([0-9a-f]+)", re.IGNORECASE)
-_VARIABLE_KEY = re.compile(r"key:(arg\d+|stack[+-]0x[0-9a-f]+|\w+@0x[0-9a-f]+)(#\d+)?")
+_VARIABLE_KEY = re.compile(r"key:(arg\d+|stack[+-]0x[0-9a-f]+|\w+@(?:0x[0-9a-f]+|entry))(#\d+)?")
 _LONGEST_NAME, _LONGEST_COMMENT, _LONGEST_NOTE = 255, 2000, 100_000
 
 

@@ -15,4 +15,4 @@ preload = warm_up
 
 def run(task: DecompileTask, report: Callable[[str, float | None], None]) -> Pseudocode:
     report("Decompiling", None)
-    return decompile(Program(Path(os.fsdecode(task.folder))), task.addr)
+    return decompile(Program(Path(os.fsdecode(task.folder))), task.addr, task.hints)

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 from angr import sim_type
 
+from binloupe.engines.angr.c import types
 from binloupe.engines.angr.c.tree import Expression, Local, Statement, bodies, expressions
 from binloupe.engines.angr.signatures import Facts
 
@@ -33,6 +34,11 @@ def lay_out(body: list[Statement], facts: Facts) -> None:
     for node in nodes:
         if node.local and node.local.offset is not None:
             whole[node.local] = max(whole[node.local], node.bits if node.op == "Local" else 0)
+    given = {slot: facts.body.machine.given.variable(_stack_key(slot)) for slot in whole}
+    given = {slot: kind for slot, kind in given.items() if kind and slot.position is None}
+    for slot, kind in given.items():
+        whole[slot] = max(whole[slot], types.bits(kind))
+        slot.pinned |= not types.is_scalar(kind)
     slots = sorted(whole, key=lambda local: (local.offset, -whole[local]))
     owners: dict[Local, Local] = {}
     outer = None
@@ -59,7 +65,9 @@ def lay_out(body: list[Statement], facts: Facts) -> None:
             continue
         slot.bits = whole[slot] or 8 * room.get(_start(slot), arch.bytes)
         length = room.get(_start(slot), 0)
-        if slot.pinned and whole[slot] <= 8 and length > arch.bytes:
+        if slot in given:
+            slot.type = given[slot]
+        elif slot.pinned and whole[slot] <= 8 and length > arch.bytes:
             slot.bits, slot.type = (
                 8 * length,
                 sim_type.SimTypeArray(sim_type.SimTypeChar(), length).with_arch(arch),
@@ -74,6 +82,24 @@ def lay_out(body: list[Statement], facts: Facts) -> None:
             and (node.variable.pinned or node in targets)
         ):
             node.become(Expression("Load", node.bits, [replace(node, op="Address", bits=arch.bits, value=0)]))
+
+
+def _stack_key(local: Local) -> str:
+    return f"stack{_start(local):+#x}"
+
+
+def apply_given_types(variables: list[Local], facts: Facts) -> list[str]:
+    """For arguments and registers; `lay_out` has done the frame. Returns a warning for each misfit."""
+    warnings = []
+    for local in variables:
+        kind = facts.body.machine.given.variable(local.key)
+        if kind and types.is_scalar(kind):
+            local.type = kind
+        elif kind and local.type is not kind and not local.key.startswith("stack"):
+            warnings.append(
+                f"{types.spell(kind)} does not fit the register variable {local.key}; use a pointer."
+            )
+    return warnings
 
 
 def _start(local: Local) -> int:
@@ -97,7 +123,7 @@ def name_variables(body: list[Statement], arguments: list[Local], facts: Facts) 
             local.name, local.key = given or f"a{local.position + 1}", f"arg{local.position}"
         elif local.offset is not None:
             local.name = f"{'var' if local.offset < 0 else 'arg'}_{abs(local.offset):x}"
-            local.key = f"stack{local.offset:+#x}"
+            local.key = _stack_key(local)
         elif written[local]:
             temporaries += 1
             local.name, local.key = f"v{temporaries}", f"{local.register or 'value'}@{min(written[local]):#x}"

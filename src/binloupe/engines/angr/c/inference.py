@@ -43,7 +43,10 @@ class Inference:
             if node.op == "Assign" and (target := node.operands[0].variable)
             if (source := split_offset(node.operands[1])[0].variable)
         ]
+        loads = [node.operands for node in nodes if node.op == "Assign" and node.operands[1].op == "Load"]
         for _ in range(_ROUNDS):
+            for place, load in loads:
+                self._suggest(place.variable, _RETURNED, self._declared_type(load))
             for pair in copies:
                 for one, other in (pair, pair[::-1]):
                     known = other.type or self._best.get(other, (0, None))[1]
@@ -52,6 +55,23 @@ class Inference:
         for local in variables:
             default = self._types.integer(local.bits, self._signedness[local] >= 0)
             local.type = local.type or self._best.get(local, (0, default))[1]
+
+    def _declared_type(self, load: Expression) -> Any:
+        """The type of a member or a global that is read, if it has been declared."""
+        base, offset = split_offset(load.operands[0])
+        if base.integer is not None and (kind := self._symbols.given_type(base.integer)):
+            offset = self._symbols.data(base.integer)[1]
+        elif base.local:
+            kind = base.local.type or self._best.get(base.local, (0, None))[1]
+            if base.op == "Address":
+                offset += base.value
+            else:
+                kind = kind.pts_to if types.is_pointer(kind) else None
+        else:
+            return None
+        if found := types.member(kind, offset, load.bits):
+            return found[1]
+        return kind if not offset and types.is_pointer(kind) and not types.is_void(kind.pts_to) else None
 
     def _suggest(self, local: Local | None, weight: int, kind: Any) -> None:
         if local is None or kind is None or types.bits(kind) != local.bits:

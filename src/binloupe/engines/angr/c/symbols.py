@@ -1,5 +1,7 @@
 """Decides what an address in the code stands for: a function, a string, a global, or only a number."""
 
+from typing import Any
+
 from binloupe.engines.angr.c.text import Mark
 from binloupe.engines.angr.literals import identifier, quote, text_at
 from binloupe.engines.angr.signatures import Facts
@@ -62,9 +64,19 @@ class Symbols:
         if external and isinstance(entry := external[0], Import):
             return Mark(identifier(entry.name), "global", entry.addr or 0), external[1]
         name = self._program.name_around(addr)
+        if typed := self._machine.given.data_around(addr):
+            name = self._program.name_at(typed[0])
+            return Mark(
+                identifier(name.name) if name else f"g_{typed[0]:x}", "global", typed[0]
+            ), addr - typed[0]
         if name and name.kind != "function":
             return Mark(identifier(name.name), "global", name.addr), addr - name.addr
         return Mark(f"g_{addr:x}", "global", addr), 0
+
+    def given_type(self, addr: int) -> Any:
+        """The user's type of the global that holds an address."""
+        typed = self._machine.given.data_around(addr)
+        return typed and typed[1]
 
     def _named(self, addr: int) -> Mark:
         name = self._program.name_at(addr)

@@ -1,5 +1,6 @@
 """Questions about angr's types, and their spelling in C."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from angr import sim_type as types
@@ -79,20 +80,35 @@ def text_unit(kind: Any) -> int:
     """The size of a character, if the type is a pointer to text."""
     if not is_pointer(kind):
         return 0
-    return 2 if isinstance(kind.pts_to, types.SimTypeWideChar) else int(spell(kind.pts_to) == "char")
+    return 2 if isinstance(kind.pts_to, types.SimTypeWideChar) else int(_base(kind.pts_to) == "char")
 
 
 def member(kind: Any, offset: int, width: int) -> tuple[str, Any] | None:
     """The name and type of the scalar at an offset in a structure."""
-    if not isinstance(kind, types.SimStruct):
-        return None
-    for name, start in kind.offsets.items():
-        inner = kind.fields[name]
-        if start == offset and is_scalar(inner) and bits(inner) == width:
-            return name, inner
-        if start <= offset < start + bits(inner) // 8 and (found := member(inner, offset - start, width)):
-            return f"{name}.{found[0]}", found[1]
-    return None
+    return next(
+        (
+            (path, inner)
+            for path, inner in members_at(kind, offset)
+            if is_scalar(inner) and bits(inner) == width
+        ),
+        None,
+    )
+
+
+def members_at(kind: Any, offset: int, path: str = "") -> Iterator[tuple[str, Any]]:
+    """Each part of a structure that starts at an offset, the outer ones first, with a path such as `a.b[2]`."""
+    if path and offset == 0:
+        yield path, kind
+    if is_record(kind):
+        for name, start in kind.offsets.items():
+            if start <= offset < start + max(bits(kind.fields[name]) // 8, 1):
+                yield from members_at(kind.fields[name], offset - start, f"{path}.{name}" if path else name)
+    elif path and is_array(kind) and (size := bits(kind.elem_type) // 8):
+        yield from members_at(kind.elem_type, offset % size, f"{path}[{offset // size}]")
+
+
+def is_record(kind: Any) -> bool:
+    return isinstance(kind, types.SimStruct)
 
 
 def constant_name(kind: Any, value: int) -> str | None:
@@ -108,6 +124,8 @@ def spell(kind: Any) -> str:
 
 def around(kind: Any) -> tuple[str, str]:
     """What goes before and after the name in a declaration."""
+    if spelling := getattr(kind, "spelling", ""):
+        return f"{spelling} ", ""
     label = getattr(kind, "label", None) or ""
     if label.isupper():
         return f"{label} ", ""

@@ -85,6 +85,9 @@ class Values:
     def _address(self, addr: int, wanted: Any) -> Printed:
         if mark := self.symbols.function(addr):
             return Printed([mark], self.types.void_pointer)
+        if given := self.symbols.given_type(addr):
+            mark, offset = self.symbols.data(addr)
+            return self.displace(self._start_of(mark, given), offset)
         if mark := self.symbols.string(addr, types.text_unit(wanted)):
             return Printed([mark], self.types.text(wide=mark.text[0] == "L"))
         mark, offset = self.symbols.data(addr)
@@ -106,10 +109,20 @@ class Values:
 
     def _address_of_local(self, node: Expression) -> Printed:
         assert node.local is not None
-        kind, mark = node.local.type, mark_of(node.local)
+        return self.displace(self._start_of(mark_of(node.local), node.local.type), node.value)
+
+    def _start_of(self, mark: Mark, kind: Any) -> Printed:
         if types.is_array(kind):
-            return self.displace(Printed([mark], self.types.pointer(kind.elem_type)), node.value)
-        return self.displace(Printed(["&", mark], self.types.pointer(kind), PREFIX), node.value)
+            return Printed([mark], self.types.pointer(kind.elem_type))
+        return Printed(["&", mark], self.types.pointer(kind), PREFIX)
+
+    def _member_of(self, start: Printed, index: int, path: str) -> Text:
+        """`p->a`, `p[2].a`, or `s.a` for `(&s)->a`."""
+        if index:
+            return [*start.at(POSTFIX), f"[{numbers.number(index)}].{path}"]
+        if start.text[0] == "&":
+            return [*start.text[1:], f".{path}"]
+        return [*start.at(POSTFIX), f"->{path}"]
 
     def in_bytes(self, pointer: Printed) -> Printed:
         """A value that counts bytes when something is added to it."""
@@ -119,7 +132,13 @@ class Values:
     def displace(self, pointer: Printed, offset: int) -> Printed:
         if offset == 0:
             return pointer
-        if offset % types.stride(pointer.type):
+        index, rest = divmod(offset, types.stride(pointer.type))
+        if rest and offset > 0 and (found := next(types.members_at(pointer.type.pts_to, rest), None)):
+            text, kind = self._member_of(pointer, index, found[0]), found[1]
+            if types.is_array(kind):
+                return Printed(text, self.types.pointer(kind.elem_type))
+            return Printed(["&", *text], self.types.pointer(kind), PREFIX)
+        if rest:
             pointer = self.in_bytes(pointer)
         # An offset in bytes is written as the disassembly has it.
         stride = types.stride(pointer.type)
@@ -137,6 +156,11 @@ class Values:
             ):
                 return Printed([numbers.real(fixed, width)], kind, PREFIX)
             mark, offset = self.symbols.data(pointer.integer)
+            if given := self.symbols.given_type(pointer.integer):
+                start = self._start_of(mark, given)
+                return self._at_offset(start, offset, kind) or self._through(
+                    self.displace(start, offset), kind
+                )
             if not offset and self.global_bits.get(pointer.integer, width) == width:
                 return Printed([mark], kind if types.is_float(kind) else self.types.integer(width))
             start = Printed(
@@ -148,7 +172,7 @@ class Values:
         if segment := self._segment(pointer, width):
             return segment
         base, offset = split_offset(pointer)
-        if pointer.op == "Address" and pointer.local and types.is_array(pointer.local.type):
+        if pointer.op == "Address" and pointer.local and not types.is_scalar(pointer.local.type):
             base, offset = Expression("Address", pointer.bits, [], 0, pointer.local), pointer.value
         if self.symbols.is_address(offset):
             base, offset = pointer, 0
@@ -170,9 +194,11 @@ class Values:
 
     def _at_offset(self, start: Printed, offset: int, kind: Any) -> Printed | None:
         target = start.type.pts_to
-        if found := types.member(target, offset, types.bits(kind)):
-            return Printed([*start.at(POSTFIX), f"->{found[0]}"], found[1])
         index, rest = divmod(offset, types.stride(start.type))
+        # Past the end of a lone structure there is something else, not another of its kind.
+        is_lone = start.text[0] == "&" or offset < 0
+        if not (index and is_lone) and (found := types.member(target, rest, types.bits(kind))):
+            return Printed(self._member_of(start, index, found[0]), found[1])
         if rest or not self._holds(start.type, kind):
             return None
         if start.text[0] == "&" and len(start.text) == 2:
@@ -185,6 +211,10 @@ class Values:
         """`base[index]`, for a sum of a base and a multiple of the element's size."""
         size = max(types.bits(kind) // 8, 1)
         for base, other in (total.operands, total.operands[::-1]):
+            if base.op in ("Local", "Address", "Const") and (
+                found := self._in_record(base, other, offset, kind)
+            ):
+                return found
             index = unscaled(other, size)
             if index is None or offset % size or base.op in ("Mul", "Shl", "Convert"):
                 continue
@@ -196,6 +226,21 @@ class Values:
             if offset:
                 index = Expression("Add", index.bits, [index, constant(offset // size, index.bits)])
             return Printed([*start.at(POSTFIX), "[", *self.print(index).text, "]"], start.type.pts_to)
+        return None
+
+    def _in_record(self, base: Expression, scaled: Expression, offset: int, kind: Any) -> Printed | None:
+        """`p[index].member`, or `p->member[index]`."""
+        start = self.print(base)
+        record = start.type.pts_to if types.is_pointer(start.type) else None
+        if not types.is_record(record):
+            return None
+        found = types.member(record, offset, types.bits(kind))
+        if found and (index := unscaled(scaled, types.stride(start.type))):
+            return Printed([*start.at(POSTFIX), "[", *self.print(index).text, f"].{found[0]}"], found[1])
+        if found and found[0].endswith("[0]") and (index := unscaled(scaled, max(types.bits(kind) // 8, 1))):
+            return Printed(
+                [*self._member_of(start, 0, found[0][:-2]), *self.print(index).text, "]"], found[1]
+            )
         return None
 
     def _segment(self, pointer: Expression, width: int) -> Printed | None:

@@ -53,8 +53,10 @@ def write(facts: Facts, reader: Reader, root: Any) -> Written:
     flow.drop_final_return(body)
 
     variables = frame.name_variables(body, reader.arguments, facts)
+    misfits = frame.apply_given_types(variables, facts)
     Inference(symbols, calls, maker).run(body, variables)
     pseudocode = Printer(facts, Expressions(symbols, calls, maker)).run(body, variables, result)
+    pseudocode.warnings += misfits
     if reader.unsupported:
         pseudocode.warnings.append(
             f"`__unknown()` stands for angr's {', '.join(sorted(reader.unsupported))}."
