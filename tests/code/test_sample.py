@@ -37,8 +37,6 @@ def test_finds_each_function_and_nothing_inside_one(sample: Fixture, tables: boo
 
 
 def test_names_main(sample: Fixture) -> None:
-    if sample.target == "elf-thumb":
-        pytest.skip("zig assembles `_start` as Thumb but gives the entry point as ARM")
     assert of_file(sample.path).named("main").addr == sample.symbols["main"]
 
 

@@ -24,11 +24,12 @@ class Discovery:
         self.bodies: dict[int, Body] = {}
         self._starts = context.starts
         self._space = context.space
-        self._progress = progress
+        self.progress = progress
         self._stale: set[int] = set()
-        self._overturned: set[int] = set()
+        self.overturned: set[int] = set()
         """Functions whose callers were told the wrong thing about whether they return."""
         self._unreviewed: list[Body] = []
+        self._elsewhere: set[int] = set()
         self._never_cold = {entry.addr for entry in context.space.image.entry_points}
         self._verdicts = self._verdicts_by_name()
         for slot in context.space.imports:
@@ -55,6 +56,13 @@ class Discovery:
             for addr in sorted(batch):
                 if addr in starts and addr not in self.bodies and not self._is_fragment(addr):
                     self.trace(addr)
+
+    def trace_only(self, own: list[int], elsewhere: set[int]) -> None:
+        """Trace some functions. Of those that are traced `elsewhere`, only find out whether they return."""
+        self._elsewhere = elsewhere
+        for addr in own:
+            self.trace(addr)
+        self._elsewhere = set()
 
     def _is_fragment(self, addr: int) -> bool:
         return addr in self._starts.cold and self._starts.extent_around(addr) is not None
@@ -90,11 +98,12 @@ class Discovery:
             if wanted in active:
                 assumed.add(wanted)
             elif wanted is not None and wanted not in self.bodies:
-                self._claim_as_function(wanted)
+                self.claim_as_function(wanted)
                 self._note_overlap(wanted)
                 area = self._space.area_at(wanted)
                 assert area is not None
                 tracer = Tracer(self.context, area, wanted, wanted in self._starts.thumb)
+                tracer.until_return = wanted in self._elsewhere
                 stack.append((tracer, tracer.run()))
                 active.add(wanted)
             if not stack:
@@ -104,26 +113,33 @@ class Discovery:
                 stack.pop()
                 start = tracer.trace.start
                 active.remove(start)
-                self._record(tracer)
+                if tracer.until_return:
+                    self._judge(start, tracer.trace.returns)
+                else:
+                    self._record(tracer)
                 if start in assumed and start in self.context.noreturn:
-                    self._overturned.add(start)
+                    self.overturned.add(start)
 
-    def _claim_as_function(self, addr: int) -> None:
+    def claim_as_function(self, addr: int) -> None:
         if addr in self._starts.cold:
             self._starts.cold.remove(addr)
             self._never_cold.add(addr)
             if (parent := self.context.parents.get(addr)) is not None:
                 self._stale.add(parent)
 
-    def _record(self, tracer: Tracer) -> None:
-        start = tracer.trace.start
-        body = self.bodies[start] = make_body(tracer, self.context.processor)
+    def keep(self, start: int, body: Body, returns: bool) -> None:
+        self.bodies[start] = body
         for first, end in body.claims:
             if area := self._space.area_at(first):
                 area.claim(first, end, start)
-                self._progress(end - first)
+                self.progress(end - first)
         self._unreviewed.append(body)
-        self._judge(start, tracer.trace.returns)
+        self._judge(start, returns)
+
+    def _record(self, tracer: Tracer) -> None:
+        start = tracer.trace.start
+        body = make_body(tracer, self.context.processor)
+        self.keep(start, body, tracer.trace.returns)
         if not tracer.extent.end:
             if following := splits.jumped_into(tracer, body, self.context.processor):
                 self._starts.add(following, "jump", tracer.trace.thumb)
@@ -139,7 +155,7 @@ class Discovery:
             right, wrong = wrong, right
         if addr in wrong:
             wrong.remove(addr)
-            self._overturned.add(addr)
+            self.overturned.add(addr)
         right.add(addr)
 
     def attach(self, owner: int, addr: int, spans: list[tuple[int, int]]) -> None:
@@ -180,7 +196,7 @@ class Discovery:
 
     def _review(self) -> None:
         """Find the functions that what is now known would have traced differently."""
-        overturned, self._overturned = self._overturned, set()
+        overturned, self.overturned = self.overturned, set()
         for addr, body in self.bodies.items() if overturned else ():
             if not overturned.isdisjoint(map(itemgetter(1), body.references)):
                 self._stale.add(addr)

@@ -6,8 +6,10 @@ from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
 from operator import itemgetter
 
+from binloupe.code.beside import CAN_FORK
 from binloupe.code.body import Body
 from binloupe.code.discovery import Discovery
+from binloupe.code.halves import trace_in_halves
 from binloupe.code.pointers import find_pointers, guess_pointers
 from binloupe.code.processors import processor_for
 from binloupe.code.search import Search
@@ -27,8 +29,13 @@ _MOST_SEARCHES = 6
 _PROGRESS_STEPS = 32
 
 
-def build_index(image: Image, progress: Callable[[float], None] = lambda _: None) -> Index:
-    """`progress` gets the share of the work that is done, a few dozen times at most."""
+def build_index(
+    image: Image, progress: Callable[[float], None] = lambda _: None, *, may_fork: bool = False
+) -> Index:
+    """`progress` gets the share of the work that is done, a few dozen times at most.
+
+    Only a process with one thread may fork.
+    """
     with _collector_paused():
         index = Index([], {}, [], [], [], [])
         space = Space(image)
@@ -39,7 +46,7 @@ def build_index(image: Image, progress: Callable[[float], None] = lambda _: None
         discovery = Discovery(context, _Meter(code_size, progress))
         pointers = find_pointers(space)
         try:
-            _find_functions(discovery, pointers)
+            _find_functions(discovery, pointers, may_fork and CAN_FORK)
         except OutOfBudget:
             index.warnings.append(
                 "The code overlaps itself so much that tracing was stopped; functions are missing."
@@ -83,11 +90,13 @@ class _Meter:
             self._progress(0.9 * steps / _PROGRESS_STEPS)
 
 
-def _find_functions(discovery: Discovery, pointers: dict[int, int]) -> None:
+def _find_functions(discovery: Discovery, pointers: dict[int, int], may_fork: bool) -> None:
     """From the strongest evidence to the weakest, so that each guess is checked against all that is surer."""
     space, starts = discovery.context.space, discovery.context.starts
     search, to_code = Search(discovery), space.in_code(pointers)
     search.stubs()
+    if may_fork:
+        trace_in_halves(discovery)
     discovery.settle()
     search.named()
     discovery.trace_orphans()

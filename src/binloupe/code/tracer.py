@@ -55,6 +55,8 @@ class Tracer:
         self._space = context.space
         self._starts = context.starts
         self._probing = probing
+        self.until_return = False
+        """Stop at the first return, since it only matters whether there is one."""
         self.area = area
         self.trace = Trace(start, thumb)
         self.extent = self._starts.extents.get(start) or Extent(start)
@@ -100,7 +102,7 @@ class Tracer:
             if (extent := self._starts.extent_around(part)) and self._adopt(extent):
                 self._entries.append(part)
         yield from self._explore()
-        if not self._probing:
+        if not self._probing and not (self.until_return and trace.returns):
             # What no known path reaches may be dead code, which says nothing about returning.
             returns = trace.returns
             self._entries += self._starts.pieces.get(trace.start, ())
@@ -144,6 +146,8 @@ class Tracer:
             elif halt == Halt.RETURNED:
                 exits[last] = (end, _RETURN, ())
                 trace.returns = True
+                if self.until_return:
+                    break
             else:
                 yield from self._end_run(area, (last, end, halt, target, held))
                 end = runs[-1][1]

@@ -31,10 +31,11 @@ _RESERVED_SECTIONS = 0xFF00
 _BIND_NOW, _NOW, _PIE = 0x8, 0x1, 0x8000000
 
 
-def _relocation_types(*endings: str) -> frozenset[object]:
+def _relocation_types(*endings: str) -> tuple[object, ...]:
+    """Not a set: hashing an enumeration's member runs Python code, and a search by identity does not."""
     prefixes = ("X86_", "X86_64_", "ARM_", "AARCH64_")
     members = ELF.Relocation.TYPE.__members__
-    return frozenset(members[p + e] for p in prefixes for e in endings if p + e in members)
+    return tuple(members[p + e] for p in prefixes for e in endings if p + e in members)
 
 
 _RELATIVE = _relocation_types("RELATIVE", "IRELATIVE")
@@ -165,6 +166,7 @@ def _relocate(binary: ELF.Binary, image: Image) -> None:
         raw = text(symbol.name)
         return Import(slot, short_name(raw), raw, library, is_data=symbol.type == ELF.Symbol.TYPE.OBJECT)
 
+    values: dict[int, int] = {}
     for relocation in binary.relocations:
         kind, place = relocation.type, relocation.address
         if kind in _RELATIVE:
@@ -183,8 +185,8 @@ def _relocate(binary: ELF.Binary, image: Image) -> None:
                 image.imports.append(imported(symbol, None))
                 image.exports = [export for export in image.exports if export.addr != place]
             continue
-        if memory.write_integer(place, value, memory.pointer_size):
-            image.pointers[place] = value % (1 << 8 * memory.pointer_size)
+        values[place] = value
+    image.pointers = memory.write_pointers(values)
     bound = {entry.raw for entry in image.imports}
     unbound = (s for s in binary.dynamic_symbols if s.shndx == 0 and s.name and text(s.name) not in bound)
     image.imports.extend(imported(symbol, None) for symbol in unbound)

@@ -1,6 +1,7 @@
 """The loaded bytes of a program, and every translation between addresses and file offsets."""
 
-from bisect import bisect_right
+import struct
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 
 from binloupe.model.image import Region
@@ -61,6 +62,20 @@ class Memory:
             return False
         place[:] = (value & ((1 << 8 * size) - 1)).to_bytes(size, "little")
         return True
+
+    def write_pointers(self, values: dict[int, int]) -> dict[int, int]:
+        """Apply many relocations. Returns those whose places have bytes in the file."""
+        size, written = self.pointer_size, {}
+        mask, places = (1 << 8 * size) - 1, sorted(values)
+        write = struct.Struct("<Q" if size == 8 else "<I").pack_into
+        for segment, content in self:
+            start = segment.start
+            for place in places[
+                bisect_left(places, start) : bisect_right(places, start + len(content) - size)
+            ]:
+                value = written[place] = values[place] & mask
+                write(content, place - start, value)
+        return written
 
     def file_offset(self, addr: int) -> int | None:
         segment = self.segment_at(addr)

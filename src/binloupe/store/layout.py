@@ -10,6 +10,12 @@ INDEX_FILE = "index.sqlite"
 MEMORY_FILE = "memory.bin"
 """The bytes of every segment, one after another, so that readers can map them."""
 
+NO_FUNCTION = (1 << 64) - 1
+"""In `refs`, the function of a reference from data.
+
+References are kept as sorted arrays, twice, because a row for each took a tenth of the time of indexing.
+"""
+
 TABLES = """
 CREATE TABLE facts (key TEXT PRIMARY KEY, value BLOB NOT NULL) WITHOUT ROWID;
 CREATE TABLE functions (
@@ -20,15 +26,14 @@ CREATE TABLE functions (
 CREATE TABLE blocks (function INTEGER PRIMARY KEY, packed BLOB);
 CREATE TABLE extents (start INTEGER, end INTEGER, function INTEGER, PRIMARY KEY (start, function))
     WITHOUT ROWID;
-CREATE TABLE refs (source INTEGER, target INTEGER, kind INTEGER, function INTEGER,
-    PRIMARY KEY (source, target, kind)) WITHOUT ROWID;
+CREATE TABLE refs (ordered_by TEXT PRIMARY KEY, sources BLOB, targets BLOB, kinds BLOB, functions BLOB);
 CREATE TABLE jump_tables (function INTEGER, packed BLOB);
 CREATE TABLE strings (addr INTEGER PRIMARY KEY, size INTEGER, kind TEXT, text TEXT);
 CREATE TABLE names (addr INTEGER, name TEXT, raw TEXT, kind TEXT, size INTEGER);
 """
 
 INDEXES = """
-CREATE INDEX refs_by_target ON refs (target);
+
 CREATE INDEX functions_by_parent ON functions (parent) WHERE parent IS NOT NULL;
 CREATE INDEX functions_by_target ON functions (target) WHERE target IS NOT NULL;
 CREATE INDEX jump_tables_by_function ON jump_tables (function);

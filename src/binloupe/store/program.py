@@ -4,9 +4,11 @@ import mmap
 import sqlite3
 import threading
 import weakref
+from bisect import bisect_left
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import accumulate, pairwise
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -20,6 +22,7 @@ from binloupe.store import layout
 T = TypeVar("T")
 _BLOCKS = msgpack.Decoder(list[Block])
 _BATCH = 2000
+_COLUMN_TYPES: tuple[Literal["Q", "B"], ...] = ("Q", "Q", "B", "Q")
 _LOWEST, _HIGHEST = -(1 << 63), (1 << 63) - 1
 
 
@@ -51,6 +54,7 @@ class Program:
         # Closed with its last user, so that closing a binary cannot fail a call that is reading it.
         weakref.finalize(self, self._db.close)
         self._lock = threading.Lock()
+        self._columns: dict[str, list[memoryview]] = {}
         self.summary = self._fact("summary", layout.Summary)
         self.header = self.summary.header
         self._origin = layout.origin(self.summary.segments)
@@ -163,15 +167,23 @@ class Program:
 
     # References
 
-    def _references(self, column: str, start: int, end: int | None) -> list[Reference]:
-        rows = self._rows(
-            f"SELECT * FROM refs WHERE {column} BETWEEN ? AND ? ORDER BY source, target",
-            self._key(start),
-            self._key(start if end is None else end - 1),
-        )
-        if self._origin:
-            return [(a + self._origin, b + self._origin, kind, self._addr(f)) for a, b, kind, f in rows]
-        return rows
+    def _references(self, order: str, start: int, end: int | None) -> list[Reference]:
+        if order not in self._columns:
+            (blobs,) = self._rows(
+                "SELECT sources, targets, kinds, functions FROM refs WHERE ordered_by = ?", order
+            )
+            self._columns[order] = [
+                memoryview(blob).cast(code) for blob, code in zip(blobs, _COLUMN_TYPES, strict=True)
+            ]
+        columns = self._columns[order]
+        keys = columns[order == "target"]
+        first = bisect_left(keys, start)
+        stop = bisect_left(keys, start + 1 if end is None else end, first)
+        if stop == first:
+            return []
+        rows = zip(*(column[first:stop] for column in columns), strict=True)
+        found = [(a, b, kind, None if owner == layout.NO_FUNCTION else owner) for a, b, kind, owner in rows]
+        return found if order == "source" else sorted(found, key=itemgetter(0))
 
     def references_to(self, start: int, end: int | None = None) -> list[Reference]:
         """References to one address, or to anything from `start` up to `end`."""

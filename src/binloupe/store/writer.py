@@ -35,7 +35,7 @@ def write_entry(folder: Path, data: bytes, image: Image, index: Index) -> None:
         _write_facts(db, data, image, index)
         names = _write_names(db, image, index, origin)
         _write_functions(db, index, names, origin)
-        _write_references(db, index, origin)
+        _write_references(db, index)
         _insert(db, "strings", [(s.addr - origin, s.size, s.kind, s.text) for s in index.strings])
         db.executescript(layout.INDEXES)
 
@@ -142,15 +142,18 @@ def _runs(blocks: list[Block]) -> Iterator[tuple[int, int]]:
             start = None
 
 
-def _write_references(db: sqlite3.Connection, index: Index, origin: int) -> None:
-    references = index.references
-    if origin:
-        references = [
-            (source - origin, target - origin, kind, None if owner is None else owner - origin)
-            for source, target, kind, owner in references
-        ]
-    # In the order of the key, each row goes at the end of the table.
-    _insert(db, "refs", sorted(references, key=itemgetter(0)))
+def _write_references(db: sqlite3.Connection, index: Index) -> None:
+    found = index.references
+    owners = [layout.NO_FUNCTION if owner is None else owner for owner in map(itemgetter(3), found)]
+    values = [*(map(itemgetter(column), found) for column in range(3)), owners]
+    table = np.stack([np.fromiter(column, np.uint64, len(found)) for column in values])
+    table = table[:, np.lexsort(table[2::-1])]
+    # Code that two functions share makes its references twice.
+    table = table[:, (np.diff(table[:3], prepend=~table[:3, :1]) != 0).any(axis=0)]
+    for name, ordered in (("source", table), ("target", table[:, np.argsort(table[1], kind="stable")])):
+        sources, targets, kinds, functions = ordered
+        columns = (column.tobytes() for column in (sources, targets, kinds.astype(np.uint8), functions))
+        db.execute("INSERT INTO refs VALUES (?, ?, ?, ?, ?)", (name, *columns))
 
 
 def _insert(db: sqlite3.Connection, table: str, rows: Sequence[Sequence[object]]) -> None:
