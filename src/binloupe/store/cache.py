@@ -12,17 +12,17 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.image import LoadOptions
 from binloupe.model.index import Overrides
-from binloupe.model.pseudocode import Pseudocode
 from binloupe.store.files import write_atomically
 from binloupe.store.program import Program
 
+T = TypeVar("T")
 _PACKAGE = Path(__file__).parent.parent
 _SCRATCH = ".building-"
 _ABANDONED_AFTER = 24 * 3600
@@ -136,20 +136,20 @@ def cannot_write(folder: Path, error: Exception) -> BinloupeError:
     return BinloupeError(Code.STORAGE, f"Cannot write the cache in {folder}: {cause}.", hint)
 
 
-def _pseudocode_path(program: Program, name: str) -> Path:
+def derived_path(program: Program, name: str, sources: tuple[str, ...]) -> Path:
+    """Where a result is kept. `sources` are globs, inside the package, of the code that makes it."""
     # Each line of Python has its own line of angr.
-    version = _fingerprint("model/pseudocode.py", "engines/angr/**/*.py", "declarations/*.py")
-    return program.folder / f"c-{name}.{version}-{sys.version_info.minor}"
+    return program.folder / f"{name}.{_fingerprint(*sources)}-{sys.version_info.minor}"
 
 
-def load_pseudocode(program: Program, name: str) -> Pseudocode | None:
+def load_derived(path: Path, kind: type[T]) -> T | None:
     try:
-        return msgspec.msgpack.decode(_pseudocode_path(program, name).read_bytes(), type=Pseudocode)
+        return msgspec.msgpack.decode(path.read_bytes(), type=kind)
     except (OSError, msgspec.DecodeError):
         return None
 
 
-def save_pseudocode(program: Program, name: str, pseudocode: Pseudocode) -> None:
+def save_derived(path: Path, value: object) -> None:
     # The answer is still good when it cannot be kept.
     with suppress(OSError):
-        write_atomically(_pseudocode_path(program, name), msgspec.msgpack.encode(pseudocode))
+        write_atomically(path, msgspec.msgpack.encode(value))

@@ -26,6 +26,7 @@ class Settings(Struct, frozen=True):
     worker_memory_mb: Annotated[int, _limit("Memory that one worker may use")] = 4096
     index_seconds: Annotated[float, _limit("Time limit for indexing a file")] = 900
     decompile_seconds: Annotated[float, _limit("Time limit for decompiling a function")] = 120
+    analysis_seconds: Annotated[float, _limit("Time limit for any other analysis of a file")] = 600
     reply_seconds: Annotated[float, _limit("An MCP call that takes longer returns a job")] = 20
     prefetch: Annotated[bool, Meta(description="An idle server decompiles the likely next functions")] = True
 

@@ -5,7 +5,9 @@ import threading
 import time
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
+
+from msgspec import Struct
 
 from binloupe.model.c_types import TypeHints
 from binloupe.model.errors import BinloupeError, Code
@@ -14,7 +16,7 @@ from binloupe.model.index import Overrides
 from binloupe.model.pseudocode import Pseudocode
 from binloupe.store.annotated import AnnotatedProgram, overrides
 from binloupe.store.annotations.state import Annotations
-from binloupe.store.cache import Cache, content_key, digest, load_pseudocode, save_pseudocode
+from binloupe.store.cache import Cache, content_key, derived_path, digest, load_derived, save_derived
 from binloupe.store.folders import folders
 from binloupe.store.program import Program
 from binloupe.store.settings import Settings, load_settings
@@ -27,8 +29,15 @@ from binloupe.workspace.recent import Recent
 from binloupe.workspace.registry import Registry
 from binloupe.workspace.source import Source, examine, naming
 from binloupe.workspace.workers.pool import DECOMPILING, INDEXING, Pool
-from binloupe.workspace.workers.protocol import DecompileTask, IndexTask
+from binloupe.workspace.workers.protocol import DecompileTask, Engine, IndexTask, Original
 
+T = TypeVar("T")
+_DECOMPILER = Engine(
+    DECOMPILING,
+    Pseudocode,
+    "Decompiling",
+    ("model/pseudocode.py", "engines/angr/**/*.py", "engines/angr/*.txt", "declarations/*.py"),
+)
 _REMEMBERED_ROWS = 1_000_000
 _REST_AFTER = 60
 
@@ -178,9 +187,8 @@ class Workspace:
             if program := self.cache.load(key):
                 return program
             with self.cache.building(key, source.path) as folder:
-                task = IndexTask(
-                    os.fsencode(source.path), source.sha256, source.size, options, wanted, os.fsencode(folder)
-                )
+                original = Original(os.fsencode(source.path), source.sha256, source.size)
+                task = IndexTask(original, options, wanted, os.fsencode(folder))
                 try:
                     self.pool.run(INDEXING, task, type(None), seconds, control)
                 except TimeoutError:
@@ -197,7 +205,52 @@ class Workspace:
 
         return self._shared.run(key, build, control)
 
-    # Pseudocode
+    # Engines
+
+    def original(self, binary: Binary) -> Original:
+        """The user's file, for a worker that needs more of it than is loaded into memory."""
+        with naming(binary.source.path):
+            self.policy.check(resolve(binary.source.path), program=not binary.source.raw)
+        return Original(os.fsencode(binary.source.path), binary.source.sha256, binary.source.size)
+
+    def derive(
+        self,
+        binary: Binary,
+        program: AnnotatedProgram,
+        engine: Engine[T],
+        name: str,
+        task: Struct,
+        control: Control,
+        limit: float = 0,
+        wait: float | None = None,
+    ) -> T:
+        """A worker's result, made once and then kept in the program's cache entry under `name`.
+
+        `name` must change with any input other than the program. `limit` bounds the work. After `wait`,
+        `TimeoutError` is raised and the work goes on for a later call to pick up.
+        """
+        seconds = limit or self.settings.analysis_seconds
+        path = derived_path(program, name, engine.sources)
+
+        def work(control: Control) -> T:
+            if not program.folder.is_dir():
+                self._index_again(binary, overrides(binary.program, program.annotations), control)
+            try:
+                result = self.pool.run(engine.module, task, engine.result, seconds, control)
+            except TimeoutError:
+                hint = (
+                    "Give a higher time_limit."
+                    if limit
+                    else "Raise it with `binloupe config set analysis_seconds`."
+                )
+                raise BinloupeError(
+                    Code.TIMEOUT, f"{engine.activity} took more than {seconds:g} s.", hint
+                ) from None
+            save_derived(path, result)
+            return result
+
+        cached = load_derived(path, engine.result)
+        return self._shared.run((path, seconds), work, control, wait) if cached is None else cached
 
     def pseudocode(
         self,
@@ -209,27 +262,12 @@ class Workspace:
         limit: float = 0,
         wait: float | None = None,
     ) -> Pseudocode:
-        """As the decompiler wrote it, without the user's names.
-
-        `limit` bounds the work. After `wait`, `TimeoutError` is raised and the work goes on.
-        """
-        seconds = limit or self.settings.decompile_seconds
-        name = f"{addr:x}" + (f"-{digest(hints)}" if hints else "")
-
-        def decompile(control: Control) -> Pseudocode:
-            if not program.folder.is_dir():
-                self._index_again(binary, overrides(binary.program, program.annotations), control)
-            task = DecompileTask(os.fsencode(program.folder), addr, hints)
-            try:
-                result = self.pool.run(DECOMPILING, task, Pseudocode, seconds, control)
-            except TimeoutError:
-                message = f"Decompiling took more than {seconds:g} s."
-                raise BinloupeError(Code.TIMEOUT, message, "Give a higher time_limit.") from None
-            save_pseudocode(program, name, result)
-            return result
-
-        cached = load_pseudocode(program, name)
-        return cached or self._shared.run((program.folder, name, seconds), decompile, control, wait)
+        """As the decompiler wrote it, without the user's names."""
+        name = f"c-{addr:x}" + (f"-{digest(hints)}" if hints else "")
+        task = DecompileTask(os.fsencode(program.folder), addr, hints)
+        return self.derive(
+            binary, program, _DECOMPILER, name, task, control, limit or self.settings.decompile_seconds, wait
+        )
 
     def _prefetch(self, binary: Binary, addr: int, control: Control) -> None:
         program = self.current(binary, control)

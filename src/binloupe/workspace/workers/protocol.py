@@ -1,11 +1,18 @@
 """What a worker and the front process say to each other: one line of JSON a message, never a pickle."""
 
+import hashlib
+import os
+from pathlib import Path
+from typing import Generic, NamedTuple, TypeVar
+
 from msgspec import Raw, Struct
 
 from binloupe.model.c_types import TypeHints
-from binloupe.model.errors import Code
+from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.image import LoadOptions
 from binloupe.model.index import Overrides
+
+T = TypeVar("T")
 
 
 class Order(Struct):
@@ -32,10 +39,41 @@ class Failed(Struct, tag=True):
 # Paths travel as bytes, because not every file name is text.
 
 
-class IndexTask(Struct):
+class Original(Struct):
+    """A user's file as it was when it was opened."""
+
     path: bytes
     sha256: str
     size: int
+
+    def read(self) -> bytes:
+        try:
+            with Path(os.fsdecode(self.path)).open("rb") as file:
+                data = file.read(self.size + 1)
+        except OSError as error:
+            message = f"The file cannot be read any more: {error.strerror}."
+            raise BinloupeError(Code.UNREADABLE, message, "Open it where it is now.") from None
+        if hashlib.sha256(data).hexdigest() != self.sha256:
+            raise BinloupeError(
+                Code.UNREADABLE, "The file has changed since it was opened.", "Open it again."
+            )
+        return data
+
+
+class Engine(NamedTuple, Generic[T]):
+    """A kind of worker whose results are cached."""
+
+    module: str
+    """It has `TASK`, `preload()` and `run(task, report)`."""
+    result: type[T]
+    activity: str
+    """For messages: "Decompiling"."""
+    sources: tuple[str, ...]
+    """Globs, inside the package, of the code that a result depends on."""
+
+
+class IndexTask(Struct):
+    original: Original
     options: LoadOptions
     overrides: Overrides
     folder: bytes
