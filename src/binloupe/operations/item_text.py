@@ -1,0 +1,84 @@
+"""The items of the continuous listing as text."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+from binloupe.declarations.printing import declaration
+from binloupe.model.c_types import Array, Record
+from binloupe.model.text import one_line, quoted, safe_name, shorten
+from binloupe.operations.call import Call
+from binloupe.operations.items import Item, Listing
+from binloupe.operations.listing import render
+from binloupe.operations.memory import typed_value
+
+_DIRECTIVES = {1: "db", 2: "dw", 4: "dd", 8: "dq"}
+_LAST_NUMBER = re.compile(r"0x([0-9a-f]+)$")
+_BYTES_SHOWN, _LONGEST_STRING, _MOST_MEMBERS = 16, 1000, 256
+
+
+def label_of(call: Call, listing: Listing, item: Item) -> str | None:
+    if item.addr == item.function:
+        return call.names.at(item.addr)
+    if name := listing.names.get(item.addr):
+        return safe_name(name.name)
+    jumped_to = item.function is not None and item.addr in listing.labels(item.function)
+    return f"loc_{item.addr:x}" if jumped_to else None
+
+
+def text_of(call: Call, listing: Listing, item: Item) -> tuple[str, str]:
+    """The instruction or directive, and a remark on what it refers to."""
+    program = call.program
+    if item.instruction:
+        number = _LAST_NUMBER.search(item.instruction.operands)
+        known = listing.labels(item.function) if number and item.function is not None else ()
+        labels = [int(number[1], 16)] if number and int(number[1], 16) in known else []
+        return render(program, call.names, item.instruction, labels)
+    if item.form == "padding":
+        return f"align {min(item.end & -item.end, 1 << item.size.bit_length()):#x}", ""
+    if item.form == "string" and (string := program.string_at(item.addr)):
+        directive = "du" if string.kind == "utf-16" else "db"
+        return f"{directive} {quoted(shorten(string.text, _LONGEST_STRING))}", ""
+    if item.form == "typed":
+        kind = program.annotations.get("type", item.addr)
+        leaves = list(islice(program.types.leaves(kind), 2))
+        if len(leaves) == 1 and not leaves[0].name:
+            return f"{declaration(kind)} {typed_value(call, item.addr, leaves[0]).value}", ""
+        return declaration(kind), ""
+    data = bytes(program.memory.view(item.addr, min(item.size, _BYTES_SHOWN)))
+    if item.form == "unknown" and (item.size > 1 or not data):
+        return f"db {item.size} dup(?)", ""
+    if item.size not in _DIRECTIVES:
+        shown = ", ".join(map(hex, data)) + ", ..." * (item.size > len(data))
+        return f"db {shown}" if data else f"db {item.size} dup(?)", ""
+    directive, value = _DIRECTIVES[item.size], int.from_bytes(data, "little")
+    if item.addr in program.import_slots:
+        return f"{directive} ?", f"import {call.names.at(item.addr) or ''}".strip()
+    if item.form == "pointer":
+        text = call.names.text_at(value)
+        return f"{directive} {call.names.around(value) or hex(value)}", quoted(
+            shorten(text, 120)
+        ) if text else ""
+    return f"{directive} {hex(value) if data else '?'}", ""
+
+
+def line_of(call: Call, listing: Listing, item: Item) -> str:
+    """With its remark and the user's comment."""
+    comment = call.program.annotations.get("comment", item.addr)
+    return "  ; ".join(filter(None, (*text_of(call, listing, item), comment and one_line(comment))))
+
+
+def members_of(call: Call, item: Item) -> Iterator[tuple[int, int, str]]:
+    """The address, size and text of each member of a struct, or of an array of them."""
+    if item.form != "typed":
+        return
+    types, kind = call.program.types, call.program.annotations.get("type", item.addr)
+    if not isinstance(types.resolve(kind), Record | Array):
+        return
+    for position, leaf in enumerate(types.leaves(kind)):
+        if position == _MOST_MEMBERS:
+            yield item.addr + leaf.offset, item.size - leaf.offset, "..."
+            return
+        if leaf.name:
+            text = f"{declaration(leaf.type, leaf.name.lstrip('.'))} = {typed_value(call, item.addr, leaf).value}"
+            yield item.addr + leaf.offset, leaf.size, text
