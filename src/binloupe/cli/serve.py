@@ -19,7 +19,13 @@ TOKEN_VARIABLE = "BINLOUPE_TOKEN"
 @click.option("--http", is_flag=True, help="Serve HTTP at /mcp, and legacy SSE at /sse, instead of stdio.")
 @click.option("--host", default=HttpOptions.host, show_default=True)
 @click.option("--port", default=HttpOptions.port, show_default=True, type=click.IntRange(0, 65535))
-@click.option("--tools", default="native", show_default=True, type=click.Choice(["native"]))
+@click.option(
+    "--tools",
+    default="native",
+    show_default=True,
+    type=click.Choice(["native", "ida"]),
+    help="ida is the tool set of ida-pro-mcp.",
+)
 @click.option(
     "--allow",
     multiple=True,
@@ -55,4 +61,4 @@ def serve(
             binary.idle_seconds = float("inf")
         from binloupe.server.run import run
 
-        run(workspace, options if http else None)
+        run(workspace, options if http else None, tools)

@@ -21,7 +21,7 @@ from binloupe.store.annotated import AnnotatedProgram
 from binloupe.store.program import Name, Program
 
 Form = Literal["code", "typed", "string", "pointer", "data", "padding", "unknown"]
-_FILLERS = ("nop", "nop.w", "int3", "udf", "xchg")
+_FILLERS = ("nop", "nop.w", "int3", "udf")
 _LONGEST_PADDING = 64
 _ADDR = attrgetter("addr")
 
@@ -235,7 +235,9 @@ class Listing:
         if end - start > _LONGEST_PADDING:
             return False
         found = list(self._decode(start, end, self._program.header.arch == Arch.THUMB))
-        return sum(i.size for i in found) == end - start and all(i.mnemonic in _FILLERS for i in found)
+        return sum(i.size for i in found) == end - start and all(
+            i.mnemonic in _FILLERS or (i.mnemonic, i.operands) == ("xchg", "ax, ax") for i in found
+        )
 
     def _lay_out(self, start: int, end: int, region: Region) -> list[Item]:
         program, known = self._program, self._decided(start, end)

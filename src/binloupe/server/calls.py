@@ -4,20 +4,21 @@ import asyncio
 import logging
 import time
 from functools import partial
-from typing import Any
-
-from mcp.server.context import ServerRequestContext
+from typing import TYPE_CHECKING, Any
 
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.workspace.jobs import Job
 from binloupe.workspace.workspace import Workspace
+
+if TYPE_CHECKING:
+    from mcp.server.context import ServerRequestContext
 
 _PROGRESS_SECONDS = 0.5
 _log = logging.getLogger(__name__)
 
 
 async def wait_for(
-    job: Job[Any], workspace: Workspace, context: ServerRequestContext[Any], seconds: float
+    job: Job[Any], workspace: Workspace, context: "ServerRequestContext[Any]", seconds: float
 ) -> bool:
     """Relay a job's progress until it ends (True) or time is up. Cancelling the request cancels the job."""
     loop = asyncio.get_running_loop()

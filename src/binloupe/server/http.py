@@ -8,8 +8,9 @@ from typing import Any
 import uvicorn
 from mcp.server.lowlevel import Server
 from mcp.server.sse import SseServerTransport
-from mcp.server.transport_security import TransportSecuritySettings
+from mcp.server.transport_security import TransportSecurityMiddleware, TransportSecuritySettings
 from starlette.datastructures import Headers
+from starlette.requests import Request
 from starlette.responses import PlainTextResponse
 from starlette.routing import Mount, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -44,7 +45,7 @@ class _LegacySse:
 
 
 def _requiring(token: str, app: ASGIApp) -> ASGIApp:
-    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+    async def checked(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
             scheme, _, offered = Headers(scope=scope).get("authorization", "").partition(" ")
             if scheme.lower() != "bearer" or not hmac.compare_digest(
@@ -55,7 +56,7 @@ def _requiring(token: str, app: ASGIApp) -> ASGIApp:
                 return
         await app(scope, receive, send)
 
-    return guarded
+    return checked
 
 
 def _security(options: HttpOptions) -> TransportSecuritySettings:
@@ -67,6 +68,17 @@ def _security(options: HttpOptions) -> TransportSecuritySettings:
         # A machine has names that it cannot know. There, the token is what stops a rebound page.
         validate_host=options.loopback,
     )
+
+
+def guarded(app: ASGIApp, options: HttpOptions) -> ASGIApp:
+    """The checks of token, Host and Origin, for an application that the SDK does not serve."""
+    security = TransportSecurityMiddleware(_security(options))
+
+    async def checked(scope: Scope, receive: Receive, send: Send) -> None:
+        refusal = await security.validate_request(Request(scope)) if scope["type"] == "http" else None
+        await (PlainTextResponse(refusal.body, 403) if refusal else app)(scope, receive, send)
+
+    return _requiring(options.token, checked) if options.token else checked
 
 
 def application(server: Server[Any], options: HttpOptions) -> ASGIApp:

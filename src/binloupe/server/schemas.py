@@ -40,10 +40,10 @@ def _schema(kind: types.Type, *, output: bool = False) -> dict[str, Any]:
 def input_schema(request: type[Struct]) -> dict[str, Any]:
     properties = {}
     for field in _fields(request):
-        properties[field.name] = _schema(field.type)
+        properties[field.encode_name] = _schema(field.type)
         if field.default is not NODEFAULT and field.default:
-            properties[field.name]["default"] = field.default
-    required = [field.name for field in _fields(request) if field.required]
+            properties[field.encode_name]["default"] = field.default
+    required = [field.encode_name for field in _fields(request) if field.required]
     return {"type": "object", "properties": properties, **({"required": required} if required else {})}
 
 

@@ -1,0 +1,1 @@
+"""The Keystone assembler, an optional extra."""

@@ -1,0 +1,43 @@
+"""Assembly text as bytes for one place in a program."""
+
+import re
+from importlib.util import find_spec
+
+from binloupe.model.errors import BinloupeError, Code
+from binloupe.model.image import Arch
+from binloupe.operations.call import Call
+from binloupe.operations.targets import find_address
+from binloupe.workspace.workers.assembling import AssembleTask
+
+_WORKER = "binloupe.workspace.workers.assembling"
+_SECONDS = 10
+_WORD = re.compile(r"(?<![\w.$@])[A-Za-z_][\w.$@]*")
+_AUTOMATIC = re.compile(r"(?:sub|g|loc)_[0-9a-fA-F]+")
+
+
+def assemble(call: Call, addr: int, text: str) -> bytes:
+    """Instructions are separated by `;` or line breaks, and may use the program's names."""
+    if find_spec("keystone") is None:
+        hint = "Install it with `pip install 'binloupe[assembler]'`."
+        raise BinloupeError(Code.UNSUPPORTED, "Assembling needs Keystone.", hint)
+
+    def resolved(word: re.Match[str]) -> str:
+        known = _AUTOMATIC.fullmatch(word[0]) or call.program.named(word[0])
+        return hex(find_address(call, word[0])) if known else word[0]
+
+    lines = [line.split(None, 1) for line in re.split(r"[;\n]", text) if line.strip()]
+    if not lines:
+        raise BinloupeError(Code.BAD_ARGUMENT, "There is no instruction to assemble.")
+    arch, function = call.program.header.arch, call.program.function_at(addr)
+    if function and arch in (Arch.ARM, Arch.THUMB):
+        arch = Arch.THUMB if function.thumb else Arch.ARM
+    task = AssembleTask(
+        arch,
+        addr,
+        [" ".join(line) for line in lines],
+        [" ".join([line[0], *(_WORD.sub(resolved, rest) for rest in line[1:])]) for line in lines],
+    )
+    try:
+        return call.workspace.pool.run(_WORKER, task, bytes, _SECONDS, call.control)
+    except TimeoutError:
+        raise BinloupeError(Code.TIMEOUT, f"Assembling took more than {_SECONDS} s.") from None
