@@ -3,6 +3,7 @@ from functools import partial
 
 import pytest
 
+from binloupe.store import keys
 from binloupe.workspace.workspace import Workspace
 from tests import support
 from tests.fixtures import build
@@ -11,7 +12,11 @@ from tests.fixtures import build
 @pytest.fixture(scope="session", autouse=True)
 def home(tmp_path_factory):
     """No test touches the user's own cache or settings."""
-    for name in [name for name in os.environ if name.startswith("BINLOUPE_") and "FIXTURE" not in name]:
+    for name in [
+        name
+        for name in os.environ
+        if name.startswith(("BINLOUPE_", *keys.VARIABLES)) and "FIXTURE" not in name
+    ]:
         del os.environ[name]
     folder = tmp_path_factory.mktemp("home")
     os.environ["BINLOUPE_HOME"] = str(folder)

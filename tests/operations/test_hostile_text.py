@@ -1,6 +1,7 @@
 """No operation lets a file's text act on a terminal or start a line of its own."""
 
 import json
+import zipfile
 
 import pytest
 from hypothesis import given, settings
@@ -28,6 +29,10 @@ REQUESTS = {
     "search": [{"query": "FORGED"}],
     "read_memory": [{"target": "message", "view": view} for view in ("hex", "string")],
     "annotate": [{"edits": [{"action": "comment", "target": "inner", "value": PLANTED}]}],
+    "scan_yara": [{"source": 'rule r { strings: $a = /ev"il[^x]+FORGED/s condition: $a }'}],
+    "transform": [{"target": "message", "steps": ["reverse", "reverse"]}],
+    "extract": [{}, {"item": 2}],
+    "reputation": [],
     "job": [],
     "close_binary": [],
 }
@@ -44,6 +49,8 @@ def planted(tmp_path_factory):
     data = build_source(source, "elf-x86-64", opt="-O0").unstripped.read_bytes()
     path = tmp_path_factory.mktemp("planted") / PLANTED
     path.write_bytes(data.replace(PLACEHOLDER.encode(), PLANTED.encode()))
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr(PLANTED, PLANTED)
     return path
 
 

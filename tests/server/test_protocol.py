@@ -37,7 +37,7 @@ def test_schemas_suit_every_host(session):
         assert 0 < len(tool["description"]) < 2000
         assert {"readOnlyHint", "destructiveHint"} <= set(tool["annotations"])
         assert tool["annotations"]["readOnlyHint"] == (
-            tool["name"] not in ("annotate", "close_binary", "job")
+            tool["name"] not in ("annotate", "close_binary", "job", "transform", "extract")
         )
         for schema in tool["inputSchema"]["properties"].values():
             assert schema["type"] in ("string", "integer", "number", "boolean") or schema["items"]["type"]
@@ -50,7 +50,7 @@ def test_every_tool_answers_within_its_schema_and_page(session, sample):
         "open_binary": ({"path": str(sample.unstripped)}, binary),
         "list_binaries": ({}, str(sample.unstripped)),
         "job": ({}, "(none)"),
-        "triage": ({}, "main function"),
+        "triage": ({"depth": "full"}, "main function"),
         "inspect": ({"part": "imports"}, "strcmp"),
         "list_functions": ({}, "fibonacci"),
         "list_strings": ({"filter": "sesame"}, '"open sesame"'),
@@ -61,6 +61,9 @@ def test_every_tool_answers_within_its_schema_and_page(session, sample):
         "search": ({"query": "no such text"}, "(none)"),
         "read_memory": ({"target": "greeting"}, "47 72 c3 bc"),
         "annotate": ({"edits": [{"action": "comment", "target": "add", "value": ""}]}, "removed the comment"),
+        "scan_yara": ({"source": 'rule word { strings: $a = "sesame" condition: $a }'}, "word"),
+        "transform": ({"data": "aGk=", "steps": ["base64"]}, '"hi"'),
+        "extract": ({}, "(none)"),
         "close_binary": ({}, "Closed"),
     }
     assert set(calls) == set(session.tools)

@@ -99,7 +99,10 @@ def _parameter(field: types.Field, *, positional: bool) -> click.Parameter:
     if positional:
         several = isinstance(kind, types.VarTupleType)
         return click.Argument(
-            [field.name], required=field.required or several, nargs=-1 if several else 1, **settings
+            [field.name],
+            required=field.required or field.name == "targets",
+            nargs=-1 if several else 1,
+            **settings,
         )
     if field.default is not NODEFAULT and field.default:
         settings |= {"default": field.default, "show_default": True}

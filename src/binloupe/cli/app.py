@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from binloupe import __version__
-from binloupe.cli import doctor, editing, housekeeping, serve
+from binloupe.cli import doctor, editing, housekeeping, serve, triage
 from binloupe.cli.analysis import command_for
 from binloupe.cli.output import complain
 from binloupe.model.errors import BinloupeError, Code
@@ -49,6 +49,7 @@ for _operation in CATALOGUE.values():
     if _operation.command:
         app.add_command(command_for(_operation))
 for _command in (
+    *triage.COMMANDS,
     *editing.COMMANDS,
     serve.serve,
     housekeeping.cache,

@@ -24,7 +24,6 @@ from binloupe.operations.editing.annotate import Outcomes
 from binloupe.operations.editing.draft import Action
 from binloupe.operations.editing.exporting import ExportFormat, export, read_edits
 from binloupe.store.annotated import AnnotatedProgram
-from binloupe.store.files import write_atomically
 from binloupe.workspace.binary import Binary
 from binloupe.workspace.control import Control
 from binloupe.workspace.workspace import Workspace
@@ -160,15 +159,7 @@ def export_command(file: str, arch: str, base: str, form: ExportFormat, out: Pat
     text = with_binary(
         file, arch, base, lambda space, binary, control: export(space.current(binary, control), form)
     )
-    if out is None:
-        click.echo(text, nl=False)
-    elif out.exists() and out.samefile(file):
-        raise click.UsageError("--out must not be the program itself.")
-    else:
-        try:
-            write_atomically(out, text.encode())
-        except OSError as error:
-            raise BinloupeError(Code.STORAGE, f"Cannot write {out}: {error.strerror}.") from None
+    output.write_result(text, out, file)
 
 
 COMMANDS.append(export_command)

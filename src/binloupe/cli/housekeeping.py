@@ -1,6 +1,7 @@
 """`binloupe cache`, `config` and `completion`."""
 
 import os
+import sys
 import time
 
 import click
@@ -12,6 +13,7 @@ from binloupe.model.text import one_line
 from binloupe.operations.views import Table, to_json
 from binloupe.store import settings
 from binloupe.store.folders import folders
+from binloupe.store.keys import store_key
 from binloupe.workspace.paths import resolve
 from binloupe.workspace.source import naming, sha256_of
 from binloupe.workspace.workspace import Workspace
@@ -75,14 +77,16 @@ def list_cache(as_json: bool) -> None:
 @click.argument("files", nargs=-1, metavar="[FILE]...", type=click.Path(readable=False))
 def clear(files: tuple[str, ...]) -> None:
     """Remove the entries of each FILE, or all of them. They are rebuilt when needed."""
-    store = Workspace().cache
-    hashes = []
+    workspace = Workspace()
+    store, hashes = workspace.cache, []
     for file in files:
         with naming(file):
             hashes.append(sha256_of(resolve(file)))
     entries = [entry for entry in store.entries() if not files or entry.folder.name[:64] in hashes]
     for entry in entries:
         store.remove(entry.folder)
+    if not files:
+        store.remove(workspace.children.root)
     click.echo(f"Entries removed: {len(entries)} ({_megabytes(sum(entry.size for entry in entries))}).")
 
 
@@ -137,6 +141,17 @@ def set_setting(key: str, value: str) -> None:
 def unset(key: str) -> None:
     """Go back to a setting's default."""
     settings.store_setting(key, None)
+
+
+@config.command("key")
+def set_key() -> None:
+    """Store a VirusTotal key, read from standard input. An empty one turns reputation off."""
+    key = (
+        click.prompt("Key", "", hide_input=True, show_default=False)
+        if sys.stdin.isatty()
+        else sys.stdin.read()
+    )
+    store_key(key.strip())
 
 
 @click.command()

@@ -109,6 +109,9 @@ class Types:
         raise BinloupeError(Code.BAD_DECLARATION, "A function has no size.", "Use a pointer to it.")
 
     def _record(self, record: Record, depth: int) -> Layout:
+        if record.size is not None:
+            given = (Member(field.name, field.type, field.offset or 0, 0) for field in record.members)
+            return Layout(record.size, 1, tuple(given))
         members = []
         end = widest = 0  # Both in bits.
         unit = (0, 0)  # The start and the size of the storage that bit fields are filling.

@@ -24,8 +24,8 @@ _DEBUG_SYMBOL, _SYMBOL_TYPE, _IN_SECTION, _EXTERNAL, _THUMB_SYMBOL = 0xE0, 0x0E,
 
 
 def load(data: bytes, wanted: Arch | None) -> Image:
-    slices = _slices(data)
-    offset, size = _choose(slices, wanted) if slices else (0, len(data))
+
+    offset, size = slice_of(data, wanted)
     # Only the chosen slice is parsed: the others cost time, and damage to them should not matter.
     parsed = MachO.parse(data[offset : offset + size])
     binary = (parsed.at(0) if parsed else None) or parts.damaged("Mach-O")
@@ -35,7 +35,7 @@ def load(data: bytes, wanted: Arch | None) -> Image:
     claimed = [_segment(s, offset) for s in binary.segments if s.init_protection and s.name != "__LINKEDIT"]
     memory = map_segments(data, claimed, arch, warnings)
     header = Header(format="macho", arch=arch, os="macos", type=_type(binary), base=memory.segments[0].start)
-    header.slices = list(slices)
+    header.slices = list(_slices(data))
     sections = [clip(_section(section, offset), len(data), arch) for section in binary.sections]
     image = Image(header, memory, sections, relocatable=header.type != "object", warnings=warnings)
     readers = {
@@ -63,7 +63,10 @@ def _slices(data: bytes) -> dict[str, tuple[int, int]]:
     return slices
 
 
-def _choose(slices: dict[str, tuple[int, int]], wanted: Arch | None) -> tuple[int, int]:
+def slice_of(data: bytes, wanted: Arch | None) -> tuple[int, int]:
+    """The offset and size of the program for a processor."""
+    if not (slices := _slices(data)):
+        return 0, len(data)
     for arch in [Arch.ARM if wanted == Arch.THUMB else wanted] if wanted else _ARCHES.values():
         if arch in slices:
             return slices[arch]

@@ -229,4 +229,3 @@ def _read_details(binary: PE.Binary, image: Image) -> None:
         details["pdb"] = text(pdb.filename)
     if _directory(binary, _Directory.CLR_RUNTIME_HEADER):
         details["runtime"] = ".NET"
-        image.warnings.append("This is a .NET assembly: only its native code is analysed, not its methods.")

@@ -1,5 +1,6 @@
 """Tells what a file is from its first bytes. It is no parser, so the front process may use it."""
 
+import io
 from typing import BinaryIO
 
 from binloupe.model.errors import BinloupeError, Code
@@ -20,6 +21,9 @@ _OTHER_KINDS = {
     b"7z\xbc\xaf\x27\x1c": "a 7-Zip archive",
     b"Rar!\x1a\x07": "a RAR archive",
     b"!<arch>\n": "an ar archive, such as a static library",
+    b"\x89PNG": "a PNG picture",
+    b"\xff\xd8\xff": "a JPEG picture",
+    b"MSCF": "a cabinet archive",
     b"%PDF-": "a PDF document",
     b"\xd0\xcf\x11\xe0": "an OLE document or installer",
     b"\x00asm": "a WebAssembly module",
@@ -60,7 +64,7 @@ def choose_format(file: BinaryIO, options: LoadOptions) -> Format:
         file.seek(0)
         raise BinloupeError(
             Code.UNKNOWN_FORMAT,
-            f"Not a PE, ELF or Mach-O program: it is {_describe(file.read(4096))}.",
+            f"Not a PE, ELF or Mach-O program: it is {kind_of(file.read(4096)) or 'data of an unknown kind'}.",
             "To read it as raw code, give arch and base.",
         )
     return found
@@ -74,10 +78,14 @@ def _is_core_dump(head: bytes) -> bool:
     return False
 
 
-def _describe(head: bytes) -> str:
+def kind_of(head: bytes) -> str:
+    """What some bytes are the start of, or nothing if that is not known."""
+    if found := executable_format(io.BytesIO(head)):
+        return {"pe": "a PE program", "elf": "an ELF program", "macho": "a Mach-O program"}[found]
     if _is_core_dump(head):
         return "a core dump"
     for magic, kind in _OTHER_KINDS.items():
         if head.startswith(magic):
             return kind
-    return "data of an unknown kind" if head.translate(None, _TEXT_BYTES) else "a text file"
+    printable = head.translate(None, bytes(range(128, 256)))
+    return "" if head.translate(None, _TEXT_BYTES) or len(printable) * 3 < len(head) * 2 else "a text file"

@@ -31,6 +31,8 @@ class Field(Struct, frozen=True, omit_defaults=True):
     name: str
     type: "CType"
     bits: int | None = None
+    offset: int | None = None
+    """Only debug information gives it."""
 
 
 class Signature(_Type, frozen=True):
@@ -46,6 +48,8 @@ class Record(_Type, frozen=True):
     members: tuple[Field, ...]
     union: bool = False
     pack: int = 0
+    size: int | None = None
+    """If given, so is each member's offset, and nothing is worked out."""
 
 
 class Enumeration(_Type, frozen=True):

@@ -17,6 +17,7 @@ class Code(StrEnum):
     UNSUPPORTED = "unsupported"
     MISSING_EXTRA = "missing_extra"
     BAD_RULE = "bad_rule"
+    BAD_DATA = "bad_data"
     NETWORK = "network"
     PATH_DENIED = "path_denied"
     UNKNOWN_BINARY = "unknown_binary"

@@ -7,14 +7,20 @@ from binloupe.model.errors import BinloupeError, Code
 EXTRAS = {
     "capa": ("capa", "Matching capabilities"),
     "emulate": ("unicorn", "Emulation"),
+    "flirt": ("flirt", "Naming library functions"),
+    "hashes": ("tlsh", "Similarity hashing"),
     "yara": ("yara_x", "Scanning with YARA"),
 }
 """For each extra, the module that it brings and what needs it."""
 
 
-def require(extra: str) -> None:
+def is_installed(extra: str) -> bool:
     """Looks for the module without importing it, which only a worker may do."""
-    module, purpose = EXTRAS[extra]
-    if find_spec(module) is None:
+    return find_spec(EXTRAS[extra][0]) is not None
+
+
+def require(extra: str) -> None:
+    if not is_installed(extra):
+        purpose = EXTRAS[extra][1]
         hint = f"Install it with: pip install 'binloupe[{extra}]', or in a checkout: pip install '.[{extra}]'"
         raise BinloupeError(Code.MISSING_EXTRA, f"{purpose} needs the extra `{extra}`.", hint)

@@ -6,6 +6,8 @@ from typing import Literal
 from msgspec import Struct
 
 FunctionKind = Literal["function", "library", "thunk", "fragment"]
+MANAGED = "metadata"
+"""The `source` of a .NET method."""
 StringKind = Literal["ascii", "utf-8", "utf-16"]
 
 
@@ -96,6 +98,8 @@ class Index(Struct):
     jump_tables: list[JumpTable]
     strings: list[String]
     warnings: list[str]
+    listings: "dict[int, list[Instruction]]" = {}
+    """The code of each method whose `source` is `MANAGED`, since no decoder can read it from memory alone."""
 
 
 class Instruction(Struct, gc=False):

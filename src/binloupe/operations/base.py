@@ -112,6 +112,8 @@ class Operation(Generic[Q, R]):
     repeatable: bool = True
     """Whether a complete result depends on nothing but the binary and the request."""
     decompiles: bool = False
+    online: bool = False
+    """It asks a service on the internet, and is offered only when that service's key is set."""
 
     @property
     def name(self) -> str:

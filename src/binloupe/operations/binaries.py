@@ -7,6 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
+from msgspec import UNSET, UnsetType
+
 from binloupe.formats.sniff import executable_format
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.image import Arch, LoadOptions
@@ -19,6 +21,7 @@ from binloupe.store.program import Program
 from binloupe.workspace.binary import Binary
 from binloupe.workspace.paths import resolve
 from binloupe.workspace.source import open_regular
+from binloupe.workspace.workspace import Workspace
 
 _MOST_LOOKED_AT = 5000
 _ARCH_SPELLINGS = {
@@ -52,6 +55,19 @@ def main_function(program: Program) -> int | None:
             if (function := program.function(found.addr)) and function.kind != "thunk":
                 return found.addr
     return None
+
+
+class Origin(Row, kw_only=True):
+    """Where a child binary came from."""
+
+    parent: str
+    parent_sha256: str
+    how: str
+
+
+def origin_of(workspace: Workspace, binary: Binary) -> Origin | UnsetType:
+    found = workspace.children.lineage(binary.source.sha256)
+    return Origin(parent=found.parent, parent_sha256=found.parent_sha256, how=found.how) if found else UNSET
 
 
 class OpenBinary(Request, kw_only=True, frozen=True):

@@ -82,16 +82,22 @@ class Call:
         fields = {k: v for k, v in structs.asdict(self.request).items() if k not in _PAGING_FIELDS}
         return repr((self.operation.name, self.uses_binary and self.binary.id, fields))
 
-    def remember(self, compute: Callable[[], T], *, reuse: bool = True) -> T:
-        """The whole answer, worked out once for all of its pages."""
-        key = (self.binary.id, self.program.annotations.revision, self._question)
+    def remember(
+        self,
+        compute: Callable[[], T],
+        *,
+        reuse: bool = True,
+        weight: Callable[[T], int] | None = None,
+        of_binary: bool = True,
+    ) -> T:
+        """The whole answer, worked out once for all of its pages. Its `weight` is in rows."""
+        key = (of_binary and self.program.annotations.revision, self._question)
         whole: T | None = self.workspace.results.get(key) if reuse else None
         if whole is None:
             whole = compute()
             if self.paged:
-                self.workspace.results.put(
-                    key, whole, 10_000 + (len(whole) if isinstance(whole, Sized) else 0)
-                )
+                rows = weight(whole) if weight else len(whole) if isinstance(whole, Sized) else 0
+                self.workspace.results.put(key, whole, 10_000 + rows)
         return whole
 
     def cursor(self, offset: int) -> str:

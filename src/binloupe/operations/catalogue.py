@@ -5,18 +5,23 @@ from typing import Any
 from binloupe.operations import (
     binaries,
     decompile,
+    extract,
     functions,
     graph,
     inspect,
     jobs,
     listing,
     memory,
+    reputation,
     search,
     strings,
+    transform,
     triage,
     xrefs,
+    yara,
 )
 from binloupe.operations.base import BinaryRequest, Operation
+from binloupe.operations.derived import Produced
 from binloupe.operations.editing import annotate
 
 _OPERATIONS: list[Operation[Any, Any]] = [
@@ -24,7 +29,7 @@ _OPERATIONS: list[Operation[Any, Any]] = [
     Operation(binaries.list_binaries, binaries.ListBinaries, binaries.Binaries, repeatable=False),
     Operation(binaries.close_binary, BinaryRequest, binaries.Closed, read_only=False, repeatable=False),
     Operation(jobs.job, jobs.JobRequest, jobs.JobStatus, read_only=False, repeatable=False),
-    Operation(triage.triage, BinaryRequest, triage.Triage, "triage"),
+    Operation(triage.triage, triage.TriageRequest, triage.Triage, "triage"),
     Operation(inspect.inspect, inspect.Inspect, inspect.Inspection, "inspect", ("part",)),
     Operation(functions.list_functions, functions.ListFunctions, functions.Functions, "functions"),
     Operation(strings.list_strings, strings.ListStrings, strings.Strings, "strings"),
@@ -42,5 +47,25 @@ _OPERATIONS: list[Operation[Any, Any]] = [
     Operation(search.search, search.Search, search.Matches, "search", ("query",)),
     Operation(memory.read_memory, memory.ReadMemory, memory.Bytes, "read", ("target", "size")),
     Operation(annotate.annotate, annotate.Annotate, annotate.Outcomes, read_only=False, repeatable=False),
+    Operation(yara.scan_yara, yara.ScanYara, yara.YaraResult, "yara", ("rules",), repeatable=False),
+    Operation(
+        transform.transform,
+        transform.Transform,
+        Produced,
+        "transform",
+        ("steps",),
+        read_only=False,
+        repeatable=False,
+    ),
+    Operation(
+        extract.extract,
+        extract.Extract,
+        extract.Extracted,
+        "extract",
+        ("item",),
+        read_only=False,
+        repeatable=False,
+    ),
+    Operation(reputation.reputation, BinaryRequest, reputation.Reputation, repeatable=False, online=True),
 ]
 CATALOGUE = {operation.name: operation for operation in _OPERATIONS}

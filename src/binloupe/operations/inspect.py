@@ -5,28 +5,26 @@ from typing import Any, Literal
 
 from msgspec import UNSET, UnsetType, structs
 
+from binloupe.model.errors import BinloupeError
 from binloupe.model.image import Region
+from binloupe.model.survey import Detail
 from binloupe.model.text import one_line, safe_name
-from binloupe.operations import learnt
+from binloupe.operations import learnt, survey
 from binloupe.operations.base import Filter, ListRequest, PagedResult, Row
 from binloupe.operations.call import Call
 from binloupe.operations.patterns import name_filter
-from binloupe.operations.views import Table, View, facts
+from binloupe.operations.views import Source, Table, View, facts
+from binloupe.triage import indicators
+from binloupe.triage.findings import Indicator
+from binloupe.triage.structure import place_of
 
 Part = Literal[
-    "headers",
-    "segments",
-    "sections",
-    "libraries",
-    "imports",
-    "exports",
-    "symbols",
-    "entry_points",
-    "relocations",
-    "annotations",
-    "types",
-    "history",
-]
+    "headers", "segments", "sections", "libraries", "imports", "exports", "symbols", "entry_points", "relocations",
+    "resources", "manifest", "version", "rich", "load_config", "notes", "dynamic", "load_commands", "entitlements",
+    "signature", "debug", "overlay", "runtime", "classes", "toolchain", "hashes", "entropy", "crypto", "api_hashes",
+    "caves", "indicators", "annotations", "types", "history",
+]  # fmt: skip
+_LONGEST_VALUE = 1000
 
 
 class Inspect(ListRequest, kw_only=True, frozen=True):
@@ -88,6 +86,18 @@ class RelocationRow(Row, kw_only=True):
     name: str | None
 
 
+class DetailRow(Row, kw_only=True):
+    addr: str | None = None
+    """A target: an address, or `file:` and an offset for what is not loaded."""
+    size: int | None = None
+    name: str
+    value: str
+    continued: bool = False
+
+
+Details = list[DetailRow] | UnsetType
+
+
 class Inspection(PagedResult, kw_only=True):
     part: Part
     headers: dict[str, Any] | UnsetType = UNSET
@@ -99,12 +109,35 @@ class Inspection(PagedResult, kw_only=True):
     symbols: list[SymbolRow] | UnsetType = UNSET
     entry_points: list[EntryRow] | UnsetType = UNSET
     relocations: list[RelocationRow] | UnsetType = UNSET
+    resources: Details = UNSET
+    manifest: Details = UNSET
+    version: Details = UNSET
+    rich: Details = UNSET
+    load_config: Details = UNSET
+    notes: Details = UNSET
+    dynamic: Details = UNSET
+    load_commands: Details = UNSET
+    entitlements: Details = UNSET
+    signature: Details = UNSET
+    debug: Details = UNSET
+    overlay: Details = UNSET
+    runtime: Details = UNSET
+    classes: Details = UNSET
+    toolchain: Details = UNSET
+    hashes: Details = UNSET
+    entropy: Details = UNSET
+    crypto: Details = UNSET
+    api_hashes: Details = UNSET
+    caves: Details = UNSET
+    indicators: list[Indicator] | UnsetType = UNSET
     annotations: list[learnt.AnnotationRow] | UnsetType = UNSET
     types: list[learnt.TypeRow] | UnsetType = UNSET
     history: list[learnt.HistoryRow] | UnsetType = UNSET
 
     def present(self) -> list[View]:
         content = getattr(self, self.part)
+        if self.part == "manifest" and content:
+            return [Source("".join(row.value for row in content).replace("\r\n", "\n"), "text")]
         return [facts(content.items()) if self.part == "headers" else table_of(content)]
 
 
@@ -224,6 +257,32 @@ def headers(call: Call) -> dict[str, Any]:
     }
 
 
+def _rows_of(call: Call, found: list[Detail]) -> Iterator[DetailRow]:
+    for detail in found:
+        value, addr = detail.value, place_of(call.program, detail)
+        step = _LONGEST_VALUE if call.paged else len(value) + 1
+        for at in range(0, len(value) or 1, step):
+            yield DetailRow(
+                addr=addr,
+                size=detail.size,
+                name=safe_name(detail.name),
+                value=value[at : at + step],
+                continued=at > 0,
+            )
+
+
+def _hashes(call: Call, warnings: list[str]) -> Iterator[DetailRow]:
+    stored = call.program.summary.file
+    found = [Detail(name, getattr(stored, name)) for name in ("md5", "sha1", "sha256")]
+    for part in (part for part in ("imphash", "tlsh", "ssdeep") if survey.applies(call, part)):
+        try:
+            found += survey.details(call, part)
+        except BinloupeError as error:
+            call.control.check()
+            warnings.append(f"{part} is missing: {error}")
+    return _rows_of(call, found)
+
+
 _LISTS: dict[str, Callable[[Call], Any]] = {
     "segments": segments,
     "sections": sections,
@@ -233,6 +292,7 @@ _LISTS: dict[str, Callable[[Call], Any]] = {
     "symbols": _symbols,
     "entry_points": _entry_points,
     "relocations": _relocations,
+    "indicators": lambda call: indicators.find(call.program),
     "annotations": learnt.annotations,
     "types": learnt.types,
     "history": learnt.history,
@@ -240,7 +300,8 @@ _LISTS: dict[str, Callable[[Call], Any]] = {
 
 
 def inspect(call: Call, request: Inspect) -> Inspection:
-    """Show one part of the file's structure, or your own annotations, types and history of edits."""
+    """Show one part of the file's structure, one scan of it, or your own annotations, types and history. runtime
+    is .NET, Go or Rust metadata; classes are C++'s; toolchain is compiler and packer."""
     result = Inspection(part=request.part, warnings=list(call.program.summary.warnings))
     matches = name_filter(request.filter)
     if request.part == "headers":
@@ -249,10 +310,19 @@ def inspect(call: Call, request: Inspect) -> Inspection:
         return result
 
     def select() -> list[Row]:
-        rows = _LISTS[request.part](call)
+        if request.part == "hashes":
+            rows = _hashes(call, result.warnings)
+        elif request.part in _LISTS:
+            rows = _LISTS[request.part](call)
+        else:
+            rows = _rows_of(call, survey.details(call, request.part))
         if not request.filter:
             return list(rows)
         return [row for row in rows if any(isinstance(v, str) and matches(v) for v in structs.astuple(row))]
 
-    setattr(result, request.part, call.fill(result, call.remember(select), lambda row: row))
+    setattr(
+        result,
+        request.part,
+        call.fill(result, call.remember(select, reuse=request.part != "hashes"), lambda row: row),
+    )
     return result

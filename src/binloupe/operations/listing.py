@@ -13,7 +13,7 @@ from binloupe.code.listing import decode
 from binloupe.declarations.printing import declaration
 from binloupe.model.errors import Code
 from binloupe.model.image import Arch
-from binloupe.model.index import Block, Instruction, Reference, RefKind
+from binloupe.model.index import MANAGED, Block, Instruction, Reference, RefKind
 from binloupe.model.text import one_line, shorten
 from binloupe.operations.base import PagedRequest, PagedResult, Target, about
 from binloupe.operations.call import Call
@@ -49,6 +49,10 @@ class Disassembly(PagedResult, kw_only=True):
 def instructions_in(
     program: Program, start: int, end: int, function: StoredFunction | None
 ) -> Iterator[Instruction]:
+    if function and function.source == MANAGED:
+        return (
+            instruction for instruction in program.listing(function.addr) if start <= instruction.addr < end
+        )
     arch = program.header.arch
     return decode(program.memory, arch, start, end, thumb=function.thumb if function else arch == Arch.THUMB)
 

@@ -1,6 +1,7 @@
 """Reading bytes as the program sees them."""
 
 import struct
+from collections.abc import Callable
 from itertools import islice
 from typing import Annotated, Literal
 
@@ -54,12 +55,13 @@ class Bytes(PagedResult, kw_only=True):
             return [Table(("addr", "value", "label"), [(v.addr, v.value, v.label) for v in self.values])]
         if self.text is not UNSET:
             return [f"{self.addr}  {quoted(self.text)}"]
-        data, start = bytes.fromhex(self.hex or ""), int(self.addr, 16)
-        rows = ((start + at, data[at : at + _ROW]) for at in range(0, len(data), _ROW))
-        dump = (
-            f"{addr:#x}  {row.hex(' '):<47}  |{row.translate(_PRINTABLE).decode()}|\n" for addr, row in rows
-        )
-        return [Source("".join(dump), "hexdump")]
+        return [hex_dump(int(self.addr, 16), bytes.fromhex(self.hex or ""))]
+
+
+def hex_dump(start: int, data: bytes) -> Source:
+    rows = ((start + at, data[at : at + _ROW]) for at in range(0, len(data), _ROW))
+    dump = (f"{addr:#x}  {row.hex(' '):<47}  |{row.translate(_PRINTABLE).decode()}|\n" for addr, row in rows)
+    return Source("".join(dump), "hexdump")
 
 
 def read_memory(call: Call, request: ReadMemory) -> Bytes:
@@ -94,7 +96,8 @@ def read_memory(call: Call, request: ReadMemory) -> Bytes:
             result.warnings.append(f"Only {size} of {request.size} bytes are mapped.")
         if request.view == "hex":
             start = addr + call.offset
-            _fill_hex(call, result, start, size)
+            result.hex = fill_hex(call, result, size, lambda offset, count: memory.read(addr + offset, count))
+            result.size = len(result.hex) // 2
         else:
             width = _WIDTHS.get(request.view, memory.pointer_size)
             if size < width:
@@ -115,14 +118,15 @@ def _mapped(call: Call, addr: int, size: int) -> int:
     return min(size, end - addr)
 
 
-def _fill_hex(call: Call, result: Bytes, start: int, total: int) -> None:
+def fill_hex(call: Call, result: PagedResult, total: int, read: Callable[[int, int], bytes]) -> str:
+    """This page of some bytes. `read` gets an offset into them and a size."""
     # The dump that a reader sees is larger than the hex, so it sets the size of a page.
     fits = max(call.room(result) // _DUMP_LINE, 1) * _ROW if call.paged else total
-    result.size = max(0, min(fits, total - call.offset))
-    result.hex = call.program.memory.read(start, result.size).hex()
+    size = max(0, min(fits, total - call.offset))
     result.total = total
-    if call.offset + result.size < total:
-        result.next_cursor = call.cursor(call.offset + result.size)
+    if call.offset + size < total:
+        result.next_cursor = call.cursor(call.offset + size)
+    return read(call.offset, size).hex()
 
 
 def _string(call: Call, addr: int, most: int, encoding: str) -> str:

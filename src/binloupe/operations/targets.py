@@ -66,6 +66,11 @@ def function_holding(program: Program, addr: int) -> StoredFunction | None:
     return function
 
 
+def file_offset_in(target: str) -> int | None:
+    found = _FILE_OFFSET.fullmatch(target.strip())
+    return number(found[1], "file offset") if found else None
+
+
 def _look_up(call: Call, text: str) -> int | None:
     program = call.program
     # A file can give a symbol any name, and must not be able to redirect an address with one.
@@ -73,10 +78,14 @@ def _look_up(call: Call, text: str) -> int | None:
         addr = int(address[1], 16)
         if text[:2].lower() == "0x" or addr in program.memory or not program.named(text):
             return addr
-    if offset := _FILE_OFFSET.fullmatch(text):
-        position = number(offset[1], "file offset")
+    if (position := file_offset_in(text)) is not None:
         if (loaded := program.memory.address_of_offset(position)) is None:
-            raise fail(call, Code.UNMAPPED, f"The file offset {position:#x} is not loaded into memory.")
+            raise fail(
+                call,
+                Code.UNMAPPED,
+                f"The file offset {position:#x} is not loaded into memory.",
+                "transform, with no steps, reads any part of the file.",
+            )
         return loaded
     if (named := _named(call, text)) is not None:
         return named

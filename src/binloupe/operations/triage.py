@@ -1,25 +1,44 @@
-"""The first look at a file."""
+"""The first look at a file: what it is, what it can do, and where to start reading."""
 
-from typing import Any
+import time
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, get_args
 
+from msgspec import UNSET, UnsetType, structs
+
+from binloupe.model import extras
+from binloupe.model.errors import BinloupeError, Code
+from binloupe.model.survey import Detail
 from binloupe.model.text import safe_name, shorten
 from binloupe.operations import inspect
-from binloupe.operations.base import DEFAULT_PAGE, BinaryRequest, Result, Row
-from binloupe.operations.binaries import main_function
-from binloupe.operations.call import Call, json_size
+from binloupe.operations.base import DEFAULT_PAGE, BinaryRequest, Result, Row, about
+from binloupe.operations.binaries import Origin, main_function, origin_of
+from binloupe.operations.call import Call, execute, json_size
+from binloupe.operations.survey import FOR_TRIAGE, survey
 from binloupe.operations.views import Table, View, facts
 from binloupe.triage import indicators, structure
-from binloupe.triage.findings import Finding, Indicator
+from binloupe.triage.findings import Finding, Indicator, Severity
+from binloupe.triage.summary import summary
 
-_ROOM = DEFAULT_PAGE - 600
+_ROOM = DEFAULT_PAGE - 500
 _WHERE_THE_REST_IS = {
-    "findings": "inspect segments",
-    "indicators": "list_strings",
+    "findings": "capabilities and inspect",
+    "capabilities": "capabilities",
+    "indicators": "inspect indicators",
     "sections": "inspect sections",
     "imports": "inspect libraries",
 }
-_IMPORT_PREVIEW = 900
+_IMPORT_PREVIEW = 700
 """Characters of imported names, shared among the libraries."""
+_PATIENCE = 1.5
+"""Seconds that an MCP call waits for the slow parts before it leaves them to a job."""
+_LARGEST_FOR_SSDEEP = 256 << 10
+
+
+class TriageRequest(BinaryRequest, kw_only=True, frozen=True):
+    depth: Annotated[
+        Literal["auto", "quick", "full"], about("quick skips capabilities and emulation; full waits for them")
+    ] = "auto"
 
 
 class Imported(Row, kw_only=True):
@@ -34,7 +53,13 @@ class Lead(Row, kw_only=True):
     reason: str
 
 
+class Ability(Row, kw_only=True):
+    addr: str | None
+    name: str
+
+
 class Triage(Result, kw_only=True):
+    summary: str
     path: str
     format: str
     arch: str
@@ -45,22 +70,29 @@ class Triage(Result, kw_only=True):
     md5: str
     entropy: float
     packed: bool
+    origin: Origin | UnsetType = UNSET
     details: dict[str, Any]
     mitigations: dict[str, bool]
     findings: list[Finding]
+    capabilities: list[Ability] = []
     indicators: list[Indicator]
     sections: list[inspect.RegionRow]
     imports: list[Imported]
     function_count: int
     string_count: int
     start_at: list[Lead]
+    not_examined: list[str]
     more: list[str] = []
     """Which lists show only their first rows, and where the rest is."""
+    job: str | UnsetType = UNSET
+    """Gives the report again, with its slow parts."""
 
-    def present(self) -> list[View]:
-        identity = {
+    def identity(self) -> Table:
+        rows = {
             "file": self.path,
+            "taken from": self.origin and f"{self.origin.parent or 'given bytes'} ({self.origin.how})",
             "kind": f"{self.format.upper()} {self.arch} {self.type}, {self.size:,} bytes",
+            "contents": f"{self.function_count:,} functions, {self.string_count:,} strings",
             "sha256": self.sha256,
             "sha1": self.sha1,
             "md5": self.md5,
@@ -69,60 +101,173 @@ class Triage(Result, kw_only=True):
             **self.details,
             "mitigations": [name for name, present in self.mitigations.items() if present],
             "lacks": [name for name, present in self.mitigations.items() if not present],
-            "contents": f"{self.function_count:,} functions, {self.string_count:,} strings",
         }
+        return facts(((key, value) for key, value in rows.items() if value is not UNSET), "Identity")
+
+    def present(self) -> list[View]:
         imports = [(i.library, i.count, i.names + ["…"] * (i.count > len(i.names))) for i in self.imports]
+        findings = [(f.severity, f.id, f.addr, f.evidence) for f in self.findings]
         return [
-            facts(identity.items()),
-            inspect.table_of(self.findings, "Findings"),
+            self.summary,
+            Table(("severity", "finding", "addr", "evidence"), findings, "Findings"),
+            inspect.table_of(self.start_at, "Where to start reading"),
+            *[inspect.table_of(self.capabilities, "Capabilities")] * ("rule_set" in self.details),
             inspect.table_of(self.indicators, "Indicators"),
+            self.identity(),
             inspect.table_of(self.sections, "Sections"),
             Table(("library", "count", "names"), imports, "Imports"),
-            inspect.table_of(self.start_at, "Where to start reading"),
+            Table((), [[line] for line in self.not_examined], "Not examined"),
             *self.more,
         ]
 
 
-def triage(call: Call, request: BinaryRequest) -> Triage:
-    """Start here: what the file is, its hashes, sections, imports and mitigations, whether it is packed, and
-    where to start reading."""
+class _SlowParts:
+    """Starts them all at once, and collects those that finish in time."""
+
+    def __init__(self, call: Call, depth: str) -> None:
+        self.found: dict[str, Any] = {}
+        self.skipped: list[str] = []
+        self.warnings: list[str] = []
+        self.unfinished: list[str] = []
+        self._call = call
+        self._parts: dict[str, Callable[[float | None], Any]] = {}
+        self._patience = _PATIENCE if call.paged and depth == "auto" else None
+        if depth == "quick":
+            self.skipped, self._parts = [f"{name}: left out of a quick triage." for name in self._parts], {}
+        self._collect(time.monotonic())
+
+    def finish(self) -> None:
+        self._collect(self._patience and time.monotonic() + self._patience)
+        self._call.control.check()
+
+    def _collect(self, deadline: float | None) -> None:
+        """Every part is asked even after a cancellation, since asking is what stops it."""
+        self.unfinished = []
+        for name, read in list(self._parts.items()):
+            try:
+                self.found[name] = read(deadline and max(deadline - time.monotonic(), 0))
+            except TimeoutError:
+                self.unfinished.append(name)
+                continue
+            except BinloupeError as error:
+                is_expected = error.code in (Code.MISSING_EXTRA, Code.UNSUPPORTED)
+                (self.skipped if is_expected else self.warnings).append(shorten(f"{name}: {error}", 300))
+            del self._parts[name]
+
+
+def triage(call: Call, request: TriageRequest) -> Triage:
+    """Start here: what the file is, findings by severity with evidence, capabilities, indicators and where to
+    start reading. If slow parts are still running, `job` gives the whole report."""
     program = call.program
-    summary, header = program.summary, program.header
-    findings = structure.findings(program)
-    leads = _leads(call)
+    stored, header = program.summary, program.header
+    slow = _SlowParts(call, request.depth)
+    warnings = list(stored.warnings)
+    hashes = (
+        ("tlsh", "ssdeep")[: 1 + (stored.file.size <= _LARGEST_FOR_SSDEEP)]
+        if extras.is_installed("hashes")
+        else ()
+    )
+    parts: dict[str, list[Detail]] = {}
+    for group in filter(None, (FOR_TRIAGE, hashes)):
+        try:
+            surveyed = survey(call, group)
+        except BinloupeError as error:
+            warnings.append(f"The scans ({', '.join(group)}) are missing: {error}")
+        else:
+            parts |= surveyed.parts
+            warnings += [f"The part {part} is missing: {why}" for part, why in surveyed.failures.items()]
+    slow.finish()
+
+    findings = structure.findings(program, parts)
+    details = {key: shorten(safe_name(value), 120) for key, value in header.details.items()}
+    details |= {row.name: row.value for part in ("imphash", *hashes) for row in parts.get(part, [])}
+    abilities, areas = [], []
+    if found := slow.found.get("capabilities"):
+        details["rule_set"] = found.rule_set
+        warnings += found.warnings
+        findings += [
+            _finding(capability) for capability in found.capabilities if capability.severity != "info"
+        ]
+        abilities = [Ability(addr=next(map(hex, c.addrs), None), name=c.name) for c in found.capabilities]
+        areas = list(dict.fromkeys(_area(capability.namespace) for capability in found.capabilities))
+    findings.sort(key=lambda finding: -get_args(Severity).index(finding.severity))
+    leads = _leads(call, findings)
     call.workspace.expect(call.binary, [int(lead.addr, 16) for lead in leads[:2]])
     result = Triage(
+        summary=summary(program, parts, findings, areas),
         path=safe_name(str(call.binary.source.path)),
         format=header.format,
         arch=header.arch,
         type=header.type,
-        size=summary.file.size,
-        sha256=summary.file.sha256,
-        sha1=summary.file.sha1,
-        md5=summary.file.md5,
-        entropy=round(summary.file.entropy, 2),
+        size=stored.file.size,
+        sha256=stored.file.sha256,
+        sha1=stored.file.sha1,
+        md5=stored.file.md5,
+        entropy=round(stored.file.entropy, 2),
         packed=any(finding.id == "packed" for finding in findings),
-        details={key: shorten(safe_name(value), 120) for key, value in header.details.items()},
+        origin=origin_of(call.workspace, call.binary),
+        details=details,
         mitigations=header.mitigations,
         findings=findings,
-        indicators=indicators.find(program),
+        capabilities=abilities,
+        indicators=list(call.remember(lambda: indicators.find(program))),
         sections=inspect.sections(call) or inspect.segments(call),
         imports=_imports(call),
-        function_count=summary.functions,
-        string_count=summary.strings,
+        function_count=stored.functions,
+        string_count=stored.strings,
         start_at=leads,
-        warnings=list(summary.warnings),
+        not_examined=[*slow.skipped, *_never_examined(findings, hashes)],
+        warnings=warnings + slow.warnings,
     )
+    if slow.unfinished:
+        _leave_to_a_job(call, request, result, slow.unfinished)
     if call.paged:
         _fit_one_page(result)
     return result
 
 
+def _finding(capability: Any) -> Finding:
+    evidence = shorten("; ".join(capability.evidence[:3]), 240)
+    addr = next(map(hex, capability.addrs), None)
+    return Finding(id=capability.name, severity=capability.severity, addr=addr, evidence=evidence)
+
+
+def _area(namespace: str) -> str:
+    """`host-interaction/file-system/read` is about the file system."""
+    first, *rest = namespace.split("/")
+    return (rest[0] if rest and first in ("host-interaction", "data-manipulation") else first).replace(
+        "-", " "
+    ) or "other"
+
+
+def _never_examined(findings: list[Finding], hashes: tuple[str, ...]) -> list[str]:
+    lines = ["The file was not run, and no YARA rules or reputation service were consulted."]
+    if any(finding.id in ("packed", "wrapper", "embedded-program", "overlay") for finding in findings):
+        lines.append("What is packed, embedded or appended: extract and transform can open it.")
+    if not hashes:
+        lines.append("tlsh and ssdeep: they need the extra `hashes`.")
+    return lines
+
+
+def _leave_to_a_job(call: Call, request: TriageRequest, result: Triage, unfinished: list[str]) -> None:
+    workspace, whole = call.workspace, structs.replace(request, binary=call.binary.id, depth="full")
+    job = workspace.jobs.start(
+        "triage", lambda control: execute(call.operation, whole, workspace, control, paged=True)
+    )
+    workspace.jobs.keep(job)
+    result.job = job.id
+    result.warnings.append(
+        f'Still running: {", ".join(unfinished)}. Call job with job="{job.id}" for the whole report.'
+    )
+
+
 def _fit_one_page(result: Triage) -> None:
-    """Shorten whichever list takes most room, until the whole fits."""
+    """Shorten whichever list takes most room, until the whole fits. Findings count for less, so they go last."""
     totals = {name: len(getattr(result, name)) for name in _WHERE_THE_REST_IS}
-    while json_size(result) > _ROOM:
-        name = max(totals, key=lambda name: json_size(getattr(result, name)))
+    while json_size(result) > _ROOM - 300:
+        name = max(
+            totals, key=lambda name: json_size(getattr(result, name)) / (3 if name == "findings" else 1)
+        )
         if not (rows := getattr(result, name)):
             break
         setattr(result, name, rows[: len(rows) * 3 // 4])
@@ -145,11 +290,17 @@ def _imports(call: Call) -> list[Imported]:
     return rows
 
 
-def _leads(call: Call) -> list[Lead]:
+def _leads(call: Call, findings: list[Finding]) -> list[Lead]:
+    """Library functions are left out."""
     program = call.program
     reasons: dict[int, str] = {}
     if (main := main_function(program)) is not None:
         reasons[main] = "main function"
+    for finding in [
+        f for f in findings if f.severity in ("high", "medium") and (f.addr or "").startswith("0x")
+    ][:3]:
+        if holder := program.function_at(int(finding.addr or "", 16)):
+            reasons.setdefault(holder.addr, finding.id)
     for kind, reason in (("tls", "TLS callback: runs before the entry point"), ("entry", "entry point")):
         for entry in [entry for entry in program.summary.entry_points if entry.kind == kind][:2]:
             reasons.setdefault(entry.addr, reason)

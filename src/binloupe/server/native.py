@@ -16,6 +16,7 @@ from binloupe.operations.jobs import JobStatus, pending
 from binloupe.operations.views import View, plain, to_json
 from binloupe.server.calls import as_reported, wait_for
 from binloupe.server.schemas import input_schema, output_schema
+from binloupe.store.keys import has_key
 from binloupe.workspace.recent import Recent
 from binloupe.workspace.workspace import Workspace
 
@@ -38,7 +39,7 @@ def _tool(operation: Operation[Any, Any]) -> types.Tool:
         input_schema=input_schema(operation.request),
         output_schema=output_schema(operation.result),
         annotations=types.ToolAnnotations(
-            read_only_hint=operation.read_only, destructive_hint=False, open_world_hint=False
+            read_only_hint=operation.read_only, destructive_hint=False, open_world_hint=operation.online
         ),
     )
 
@@ -65,7 +66,9 @@ def _reply(result: Result) -> types.CallToolResult:
 class NativeTools:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._tools = types.ListToolsResult(tools=[_tool(operation) for operation in CATALOGUE.values()])
+        self._tools = types.ListToolsResult(
+            tools=[_tool(operation) for operation in CATALOGUE.values() if has_key() or not operation.online]
+        )
         self._replies: Recent[types.CallToolResult] = Recent(_REMEMBERED_CHARACTERS)
 
     def server(self) -> Server[Any]:

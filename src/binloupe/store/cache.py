@@ -21,6 +21,7 @@ from binloupe.model.image import LoadOptions
 from binloupe.model.index import Overrides
 from binloupe.store.files import write_atomically
 from binloupe.store.program import Program
+from binloupe.store.signatures import signatures_stamp
 
 T = TypeVar("T")
 _PACKAGE = Path(__file__).parent.parent
@@ -68,9 +69,15 @@ class Cache:
 
     def folder(self, key: str) -> Path:
         version = _fingerprint(
-            "model/i*.py", "formats/**/*.py", "code/**/*.py", "store/layout.py", "store/writer.py"
+            "model/i*.py",
+            "formats/**/*.py",
+            "code/**/*.py",
+            "store/layout.py",
+            "store/writer.py",
+            "engines/flirt/*.py",
+            "workspace/workers/indexing.py",
         )
-        return self.root / f"{key}.{version}"
+        return self.root / f"{key}.{zlib.crc32(signatures_stamp(), int(version, 16)):08x}"
 
     def load(self, key: str) -> Program | None:
         """An entry, if there is a sound one. A broken one is removed."""
@@ -83,7 +90,8 @@ class Cache:
             self.remove(folder)
             return None
         with suppress(OSError):
-            os.utime(folder)
+            # The file system's own clock is too coarse to order two opens in a row.
+            os.utime(folder, ns=(time.time_ns(), time.time_ns()))
         return program
 
     @contextmanager

@@ -24,6 +24,7 @@ CREATE TABLE functions (
     blocks INTEGER, instructions INTEGER, complexity INTEGER, refs INTEGER
 );
 CREATE TABLE blocks (function INTEGER PRIMARY KEY, packed BLOB);
+CREATE TABLE listings (function INTEGER PRIMARY KEY, packed BLOB);
 CREATE TABLE extents (start INTEGER, end INTEGER, function INTEGER, PRIMARY KEY (start, function))
     WITHOUT ROWID;
 CREATE TABLE refs (ordered_by TEXT PRIMARY KEY, sources BLOB, targets BLOB, kinds BLOB, functions BLOB);

@@ -16,7 +16,7 @@ from msgspec import Struct, msgpack
 
 from binloupe.formats.memory import Memory
 from binloupe.model.image import Export, Import, Region
-from binloupe.model.index import Block, Function, JumpTable, Reference, String
+from binloupe.model.index import Block, Function, Instruction, JumpTable, Reference, String
 from binloupe.store import layout
 
 T = TypeVar("T")
@@ -160,6 +160,11 @@ class Program:
         """One function's or one fragment's own blocks."""
         rows = self._rows("SELECT packed FROM blocks WHERE function = ?", self._key(function))
         return _BLOCKS.decode(rows[0][0]) if rows else []
+
+    def listing(self, function: int) -> list[Instruction]:
+        """A .NET method's IL."""
+        rows = self._rows("SELECT packed FROM listings WHERE function = ?", self._key(function))
+        return msgpack.decode(rows[0][0], type=list[Instruction]) if rows else []
 
     def jump_tables(self, function: int) -> list[JumpTable]:
         rows = self._rows("SELECT packed FROM jump_tables WHERE function = ?", self._key(function))

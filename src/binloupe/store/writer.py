@@ -13,12 +13,12 @@ from pathlib import Path
 import numpy as np
 from msgspec import msgpack
 
+from binloupe.formats.entropy import entropy
 from binloupe.formats.image import Image
 from binloupe.model.index import Block, Index
 from binloupe.store import layout
 
 _SYMBOL_RANK = {"function": 0, "data": 1, "label": 2}
-_ENTROPY_CHUNK = 1 << 20
 _MOST_PARAMETERS = 999
 _SUCCESSORS, _INSTRUCTIONS = attrgetter("successors"), attrgetter("instructions")
 
@@ -37,6 +37,9 @@ def write_entry(folder: Path, data: bytes, image: Image, index: Index) -> None:
         _write_functions(db, index, names, origin)
         _write_references(db, index)
         _insert(db, "strings", [(s.addr - origin, s.size, s.kind, s.text) for s in index.strings])
+        _insert(
+            db, "listings", [(addr - origin, msgpack.encode(code)) for addr, code in index.listings.items()]
+        )
         db.executescript(layout.INDEXES)
 
 
@@ -51,8 +54,8 @@ def _write_facts(db: sqlite3.Connection, data: bytes, image: Image, index: Index
             sha1=hashlib.sha1(data, usedforsecurity=False).hexdigest(),
             sha256=hashlib.sha256(data).hexdigest(),
             crc32=zlib.crc32(data),
-            entropy=_entropy(view),
-            section_entropy=[_entropy(view[r.offset : r.offset + r.file_size]) for r in regions],
+            entropy=entropy(view),
+            section_entropy=[entropy(view[r.offset : r.offset + r.file_size]) for r in regions],
         ),
         segments=image.memory.segments,
         sections=image.sections,
@@ -68,16 +71,6 @@ def _write_facts(db: sqlite3.Connection, data: bytes, image: Image, index: Index
         "pointers": image.pointers,
     }
     db.executemany("INSERT INTO facts VALUES (?, ?)", [(k, msgpack.encode(v)) for k, v in facts.items()])
-
-
-def _entropy(data: memoryview) -> float:
-    """Shannon entropy in bits for each byte."""
-    counts = np.zeros(256)
-    # bincount widens its input to eight times the size, so it gets a piece at a time.
-    for start in range(0, len(data), _ENTROPY_CHUNK):
-        counts += np.bincount(np.frombuffer(data[start : start + _ENTROPY_CHUNK], np.uint8), minlength=256)
-    shares = counts[counts > 0] / max(len(data), 1)
-    return abs(round(float((shares * np.log2(shares)).sum()), 3))
 
 
 def _write_names(db: sqlite3.Connection, image: Image, index: Index, origin: int) -> dict[int, str]:

@@ -4,6 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -12,16 +13,19 @@ from msgspec import Struct
 from binloupe.model.c_types import TypeHints
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.image import LoadOptions
-from binloupe.model.index import Overrides
+from binloupe.model.index import MANAGED, Overrides
 from binloupe.model.pseudocode import Pseudocode
 from binloupe.store.annotated import AnnotatedProgram, overrides
 from binloupe.store.annotations.state import Annotations
 from binloupe.store.cache import Cache, content_key, derived_path, digest, load_derived, save_derived
+from binloupe.store.children import Children
 from binloupe.store.folders import folders
 from binloupe.store.program import Program
 from binloupe.store.settings import Settings, load_settings
+from binloupe.store.signatures import own_signatures
 from binloupe.workspace.binary import Binary
 from binloupe.workspace.control import Control
+from binloupe.workspace.debug_types import has_debug_types, with_debug_types
 from binloupe.workspace.jobs import Jobs, SharedWork
 from binloupe.workspace.paths import PathPolicy, resolve
 from binloupe.workspace.prefetch import Prefetcher
@@ -61,6 +65,7 @@ class Workspace:
         self.author = author
         """Who the history says made this workspace's edits."""
         self.cache = Cache(folders().cache, self.settings.cache_mb << 20)
+        self.children = Children(folders().cache, self.cache.limit // 4)
         self.binaries = Registry(self.settings.max_binaries)
         self.jobs = Jobs()
         self.results: Recent[Any] = Recent(_REMEMBERED_ROWS)
@@ -110,7 +115,7 @@ class Workspace:
         """With `to_decompile`, the decompiler starts on another core while the file is being indexed."""
         resolved = resolve(path)
         with naming(os.fspath(path)):
-            source = examine(resolved, options, self.policy, self.settings.max_file_mb)
+            source = examine(resolved, options, self._policy_for(resolved), self.settings.max_file_mb)
             program = self.cache.load(content_key(source.sha256, options))
             if program is None:
                 if to_decompile:
@@ -121,6 +126,10 @@ class Workspace:
         return self.binaries.add(
             Binary(source, options, program, Path(path).name, self.settings.idle_seconds)
         )
+
+    def _policy_for(self, path: Path) -> PathPolicy:
+        """A child that this workspace made may be read, wherever the cache is."""
+        return PathPolicy() if path in self.children.made else self.policy
 
     def cached_program(self, path: Path, options: LoadOptions) -> Program | None:
         """A file's index, only if it is already there."""
@@ -177,7 +186,12 @@ class Workspace:
 
     def _index_again(self, binary: Binary, wanted: Overrides, control: Control) -> Program:
         with naming(binary.source.path):
-            source = examine(binary.source.path, binary.options, self.policy, self.settings.max_file_mb)
+            source = examine(
+                binary.source.path,
+                binary.options,
+                self._policy_for(binary.source.path),
+                self.settings.max_file_mb,
+            )
             return self._index(source._replace(sha256=binary.source.sha256), binary.options, wanted, control)
 
     def _index(self, source: Source, options: LoadOptions, wanted: Overrides, control: Control) -> Program:
@@ -188,7 +202,9 @@ class Workspace:
                 return program
             with self.cache.building(key, source.path) as folder:
                 original = Original(os.fsencode(source.path), source.sha256, source.size)
-                task = IndexTask(original, options, wanted, os.fsencode(folder))
+                task = IndexTask(
+                    original, options, wanted, os.fsencode(folder), list(map(os.fsencode, own_signatures()))
+                )
                 try:
                     self.pool.run(INDEXING, task, type(None), seconds, control)
                 except TimeoutError:
@@ -210,7 +226,8 @@ class Workspace:
     def original(self, binary: Binary) -> Original:
         """The user's file, for a worker that needs more of it than is loaded into memory."""
         with naming(binary.source.path):
-            self.policy.check(resolve(binary.source.path), program=not binary.source.raw)
+            path = resolve(binary.source.path)
+            self._policy_for(path).check(path, program=not binary.source.raw)
         return Original(os.fsencode(binary.source.path), binary.source.sha256, binary.source.size)
 
     def derive(
@@ -263,6 +280,13 @@ class Workspace:
         wait: float | None = None,
     ) -> Pseudocode:
         """As the decompiler wrote it, without the user's names."""
+        if (function := program.function(addr)) and function.source == MANAGED:
+            raise BinloupeError(Code.UNSUPPORTED, "It is a .NET method, and only native code is decompiled.")
+        if has_debug_types(program):
+            # Damaged debug information costs its types, not the function.
+            with suppress(BinloupeError):
+                hints = with_debug_types(self, binary, program, addr, hints, control)
+            control.check()
         name = f"c-{addr:x}" + (f"-{digest(hints)}" if hints else "")
         task = DecompileTask(os.fsencode(program.folder), addr, hints)
         return self.derive(

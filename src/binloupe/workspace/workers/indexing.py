@@ -4,12 +4,21 @@ import enum
 import gc
 import os
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+from msgspec import structs
+
 from binloupe.code.indexer import build_index
+from binloupe.engines.flirt.naming import name_library_functions
+from binloupe.formats import dotnet, dwarf
+from binloupe.formats.image import Image
 from binloupe.formats.load import load
+from binloupe.model.image import Arch
+from binloupe.model.index import Index
 from binloupe.store.cache import cannot_write
+from binloupe.store.signatures import bundled_signatures
 from binloupe.store.writer import write_entry
 from binloupe.workspace.workers.protocol import IndexTask
 
@@ -28,6 +37,57 @@ def preload() -> None:
         enum.EnumType.__setattr__ = guard  # type: ignore[method-assign]
 
 
+@contextmanager
+def _optional(image: Image, what: str) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:  # These parsers raise every kind on a damaged file.
+        image.warnings.append(
+            f"The {what} could not be read in full: {type(error).__name__}: {str(error)[:100]}"
+        )
+
+
+def _managed_part(data: bytes, image: Image) -> dotnet.Assembly | None:
+    if image.header.details.get("runtime") == ".NET":
+        with _optional(image, ".NET metadata"):
+            assembly = dotnet.Assembly(data)
+            not_code = tuple(sorted([*image.overrides.not_code, *assembly.not_native(image)]))
+            image.overrides = structs.replace(image.overrides, not_code=not_code)
+            return assembly
+    return None
+
+
+def _add_debug_names(data: bytes, image: Image) -> None:
+    """The symbol table has the same names, and is far quicker to read."""
+    if image.header.details.get("symbol_table") == "stripped" and image.section(".debug_info"):
+        with _optional(image, "DWARF"):
+            thumb = image.header.arch == Arch.THUMB
+            image.symbols += [
+                structs.replace(s, thumb=thumb)
+                for s in dwarf.function_symbols(data)
+                if s.addr in image.memory
+            ]
+
+
+def _bundled_for(data: bytes, image: Image, index: Index) -> list[Path]:
+    """Each set takes a second or two to load, so only those that the program can hold are."""
+    header = image.header
+    if header.format != "pe" or header.arch not in (Arch.X86, Arch.X86_64) or b"Rich" not in data[:0x400]:
+        return []
+    wanted = {
+        "rtf": True,
+        "atlmfc": b".?AVCWnd@@" in data or b"@ATL@@" in data,
+        "common": len(index.functions) > 1000,
+    }
+    return [
+        path
+        for path in bundled_signatures()
+        if any(key in path.name and is_wanted for key, is_wanted in wanted.items())
+    ]
+
+
 def run(task: IndexTask, report: Callable[[str, float | None], None]) -> None:
     # Nearly everything that indexing makes lives to the end, so the collector would only cost time.
     gc.disable()
@@ -35,7 +95,16 @@ def run(task: IndexTask, report: Callable[[str, float | None], None]) -> None:
     data = task.original.read()
     image = load(data, task.options)
     image.override(task.overrides)
+    assembly = _managed_part(data, image)
+    _add_debug_names(data, image)
     index = build_index(image, lambda fraction: report("Indexing", 0.1 + 0.75 * fraction), may_fork=True)
+    if assembly:
+        report("Reading .NET methods", 0.85)
+        with _optional(image, ".NET metadata"):
+            assembly.add_to(image, index)
+    if signatures := [*map(Path, map(os.fsdecode, task.signatures)), *_bundled_for(data, image, index)]:
+        report("Naming library functions", 0.85)
+        name_library_functions(image, index, signatures)
     _KEPT.append((image, index))
     report("Storing", 0.85)
     folder = Path(os.fsdecode(task.folder))

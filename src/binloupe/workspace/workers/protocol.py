@@ -77,6 +77,8 @@ class IndexTask(Struct):
     options: LoadOptions
     overrides: Overrides
     folder: bytes
+    signatures: list[bytes] = []
+    """The user's FLIRT files."""
 
 
 class DecompileTask(Struct):

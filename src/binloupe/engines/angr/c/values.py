@@ -34,6 +34,8 @@ class Printed(NamedTuple):
     text: Text
     type: Any
     level: int = POSTFIX
+    is_array: bool = False
+    """A pointer that is known to have more elements after its first."""
 
     def at(self, level: int) -> Text:
         """In brackets, if it binds more loosely than `level`."""
@@ -113,7 +115,7 @@ class Values:
 
     def _start_of(self, mark: Mark, kind: Any) -> Printed:
         if types.is_array(kind):
-            return Printed([mark], self.types.pointer(kind.elem_type))
+            return Printed([mark], self.types.pointer(kind.elem_type), is_array=True)
         return Printed(["&", mark], self.types.pointer(kind), PREFIX)
 
     def _member_of(self, start: Printed, index: int, path: str) -> Text:
@@ -133,12 +135,13 @@ class Values:
         if offset == 0:
             return pointer
         index, rest = divmod(offset, types.stride(pointer.type))
-        if rest and offset > 0 and (found := next(types.members_at(pointer.type.pts_to, rest), None)):
+        is_beyond = bool(index) and types.is_record(pointer.type.pts_to) and not pointer.is_array
+        if rest and not is_beyond and (found := next(types.members_at(pointer.type.pts_to, rest), None)):
             text, kind = self._member_of(pointer, index, found[0]), found[1]
             if types.is_array(kind):
                 return Printed(text, self.types.pointer(kind.elem_type))
             return Printed(["&", *text], self.types.pointer(kind), PREFIX)
-        if rest:
+        if rest or is_beyond:
             pointer = self.in_bytes(pointer)
         # An offset in bytes is written as the disassembly has it.
         stride = types.stride(pointer.type)
@@ -195,9 +198,8 @@ class Values:
     def _at_offset(self, start: Printed, offset: int, kind: Any) -> Printed | None:
         target = start.type.pts_to
         index, rest = divmod(offset, types.stride(start.type))
-        # Past the end of a lone structure there is something else, not another of its kind.
-        is_lone = start.text[0] == "&" or offset < 0
-        if not (index and is_lone) and (found := types.member(target, rest, types.bits(kind))):
+        # Past the end of a structure there is more often a larger one that starts with it than another of its kind.
+        if (start.is_array or not index) and (found := types.member(target, rest, types.bits(kind))):
             return Printed(self._member_of(start, index, found[0]), found[1])
         if rest or not self._holds(start.type, kind):
             return None

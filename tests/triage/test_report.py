@@ -1,14 +1,18 @@
 import hashlib
+import html
 import json
 import random
 import shutil
+import subprocess
 import sys
+from html.parser import HTMLParser
 
 import pefile
 import pytest
+from markdown_it import MarkdownIt
 
-from tests.fixtures import build_source
-from tests.support import LAUNCHERS
+from tests.fixtures import build, build_source
+from tests.support import LAUNCHERS, run
 
 ORDINARY = [
     *(LAUNCHERS / name for name in ("t32.exe", "t64.exe", "t64-arm.exe")),
@@ -69,3 +73,55 @@ def test_many_indicators_are_cut_to_a_page_and_say_so(ask):
     page = ask("triage", path, paged=True)
     assert f"{len(page['indicators'])} of 500 indicators" in " ".join(page["more"])
     assert len(json.dumps(page, separators=(",", ":"))) < 8000
+
+
+def test_a_payload_that_is_unpacked_into_fresh_memory(ask):
+    source = f"""#include <sys/mman.h>
+        const unsigned char payload[] = {{{NOISE}}};
+        int main(int argc, char **argv) {{
+            unsigned char *code = mmap(0, sizeof payload, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            for (int i = 0; i < sizeof payload; i++) code[i] = payload[i] ^ argc;
+            return mprotect(code, sizeof payload, PROT_EXEC); }}"""
+    result = ask("triage", build_source(source, "elf-x86-64").path, depth="quick")
+    assert result["packed"]
+    assert "mprotect is imported" in result["findings"][0]["evidence"]
+    assert "It is packed" in result["summary"]
+
+
+@pytest.mark.skipif(not shutil.which("upx"), reason="needs upx")
+def test_upx(ask, tmp_path):
+    subprocess.run(["upx", "-qq", "-o", tmp_path / "packed.exe", LAUNCHERS / "t64.exe"], check=True)
+    result = ask("triage", tmp_path / "packed.exe", depth="quick")
+    assert result["packed"]
+    assert "UPX" in result["findings"][0]["evidence"]
+
+
+def test_one_failed_scan_leaves_the_rest(ask, tmp_path):
+    data = bytearray(build("sample", "macho-arm64").path.read_bytes())
+    start = data.index(bytes.fromhex("fade0cc0"))
+    data[start + 16 : start + 20] = b"\x7f" * 4
+    (tmp_path / "odd").write_bytes(data)
+    result = ask("triage", tmp_path / "odd", depth="quick")
+    assert (result["status"], len(result["warnings"])) == ("partial", 1)
+    assert "signature" in result["warnings"][0]
+    assert result["start_at"][0]["name"] == "main"
+
+
+def test_markdown_and_html_show_a_files_text_as_text(tmp_path):
+    planted = "<img src=x onerror=alert(1)>|[a](b)"
+    source = f"""__attribute__((section("{planted}"))) int noise[999] = {{1}};
+        int main(int n, char **v) {{ return noise[n]; }}"""
+    path = build_source(source, "elf-x86-64").path
+    assert run("triage", path, "--depth", "quick", "--out", tmp_path / "report.html").returncode == 0
+    tags, texts = set(), []
+    parser = HTMLParser()
+    parser.handle_starttag = lambda tag, attributes: tags.update([tag, *(name for name, _ in attributes)])
+    parser.handle_data = texts.append
+    parser.feed((tmp_path / "report.html").read_text(encoding="utf-8"))
+    assert planted in texts
+    assert {"svg", "polygon", "rect"} <= tags
+    assert not tags & {"img", "script", "link", "src", "href", "onerror"}
+    rendered = MarkdownIt("js-default", {"html": True}).render(
+        run("triage", path, "--depth", "quick", "--format", "markdown").stdout
+    )
+    assert f"<td>{html.escape(planted)}</td>" in rendered

@@ -1,0 +1,1 @@
+"""Naming library functions by FLIRT signatures, on python-flirt."""

@@ -1,0 +1,1 @@
+"""The parts of each format that loading does not need, read when someone asks."""

@@ -1,0 +1,113 @@
+"""What `transform` and `extract` do with the bytes that they produce: show, open or save them."""
+
+import hashlib
+import os
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import UNSET, UnsetType
+
+from binloupe.formats.sniff import kind_of
+from binloupe.model.errors import BinloupeError, Code
+from binloupe.model.text import one_line, quoted
+from binloupe.operations.base import PagedRequest, PagedResult, about
+from binloupe.operations.binaries import load_options
+from binloupe.operations.call import Call
+from binloupe.operations.memory import fill_hex, hex_dump
+from binloupe.operations.views import View, facts
+from binloupe.store.children import Lineage
+from binloupe.workspace.paths import PathPolicy, resolve
+from binloupe.workspace.source import naming
+
+DEEPEST = 8
+_PREVIEW = 256
+
+
+class Delivery(PagedRequest, kw_only=True, frozen=True):
+    open: Annotated[bool, about("Open the result as a child binary")] = False
+    child_arch: Annotated[str, about("To open it as raw code")] = ""
+    child_base: str = ""
+    out: Annotated[str, about("Save it as this new file")] = ""
+
+
+class Produced(PagedResult, kw_only=True):
+    size: int | UnsetType = UNSET
+    sha256: str | UnsetType = UNSET
+    kind: str | UnsetType = UNSET
+    child: str | UnsetType = UNSET
+    """The id of the child binary."""
+    path: str | UnsetType = UNSET
+    notes: list[str] = []
+    text: str | UnsetType = UNSET
+    hex: str | UnsetType = UNSET
+    offset: int | UnsetType = UNSET
+
+    def present(self) -> list[View]:
+        shown = [(name, getattr(self, name)) for name in ("size", "kind", "sha256", "child", "path")]
+        views: list[View] = [facts(pair for pair in shown if pair[1] is not UNSET), *self.notes]
+        if self.text is not UNSET:
+            views.append(quoted(self.text))
+        elif self.hex is not UNSET:
+            views.append(hex_dump(self.offset or 0, bytes.fromhex(self.hex)))
+        return views
+
+
+def deliver(call: Call, request: Delivery, result: Produced, data: bytes, how: str) -> None:
+    """Bytes that are opened or saved are only previewed."""
+    result.size, result.sha256 = len(data), hashlib.sha256(data).hexdigest()
+    result.kind = kind_of(data[:4096]) or "data"
+    wants_child = request.open or request.child_arch
+    if wants_child:
+        _open_child(call, request, result, data, how)
+    if request.out:
+        result.path = one_line(str(save_new(call.workspace.policy, request.out, data)))
+    shown = data[:_PREVIEW] if wants_child or request.out else data
+    text = shown.decode(errors="surrogateescape")
+    if "".join(text.rstrip("\0").split()).isprintable():
+        result.text = "".join(
+            call.fill(result, range(0, len(text), 100), lambda start: text[start : start + 100])
+        )
+    else:
+        result.offset = call.offset
+        result.hex = fill_hex(call, result, len(shown), lambda start, size: shown[start : start + size])
+
+
+def _open_child(call: Call, request: Delivery, result: Produced, data: bytes, how: str) -> None:
+    workspace = call.workspace
+    source = call.binary.source if call.uses_binary else None
+    above = source and workspace.children.lineage(source.sha256)
+    depth = above.depth + 1 if above else 1
+    if depth > DEEPEST:
+        raise BinloupeError(Code.TOO_LARGE, f"Children nest at most {DEEPEST} deep.")
+    options = load_options(request.child_arch, request.child_base)
+    lineage = Lineage(
+        one_line(str(source.path)) if source else "", source.sha256 if source else "", one_line(how), depth
+    )
+    path = workspace.children.add(data, lineage)
+    try:
+        result.child, result.path = workspace.open(path, options, call.control).id, one_line(str(path))
+    except BinloupeError as error:
+        if error.code != Code.UNKNOWN_FORMAT:
+            raise
+        message = f"The result is {result.kind}, not a program."
+        raise BinloupeError(error.code, message, "To open it as raw code, give child_arch.") from None
+
+
+def save_new(policy: PathPolicy, name: str, data: bytes) -> Path:
+    """Nothing is ever overwritten, and the file is not executable."""
+    path = resolve(name)
+    with naming(name):
+        policy.check(path)
+        try:
+            file = os.fdopen(
+                os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0), 0o600), "wb"
+            )
+        except OSError as error:
+            raise BinloupeError(Code.STORAGE, f"Cannot create it: {error.strerror}.") from None
+        try:
+            with file:
+                file.write(data)
+        except OSError as error:
+            path.unlink()
+            raise BinloupeError(Code.STORAGE, f"Cannot write it: {error.strerror}.") from None
+    return path

@@ -1,0 +1,77 @@
+"""Decoding given bytes, or a range of a program's."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from binloupe.model.errors import BinloupeError, Code
+from binloupe.model.text import shorten
+from binloupe.operations.base import about
+from binloupe.operations.call import Call
+from binloupe.operations.derived import Delivery, Produced, deliver
+from binloupe.operations.targets import fail, file_offset_in, find_address
+from binloupe.workspace.workers.tasks import SURVEYING, Decoded, DecodeTask
+
+_LARGEST = 64 << 20
+
+
+class Transform(Delivery, kw_only=True, frozen=True):
+    steps: Annotated[tuple[str, ...], Meta(max_length=32)] = ()
+    data: Annotated[str, about("The input as text, instead of a target")] = ""
+    target: Annotated[str, about("Where the input starts; file:0x… reaches the overlay")] = ""
+    size: Annotated[
+        int, Meta(description="By default the string or datum at the target", ge=0, le=_LARGEST)
+    ] = 0
+
+
+def transform(call: Call, request: Transform) -> Produced:
+    """Decode bytes through steps: hex, base64[:alphabet], xor:KEY, xor-search[:known text], add:N, sub:N, rc4:KEY,
+    aes-ecb:KEY, aes-cbc:KEY:IV, aes-ctr:KEY:IV, zlib, gzip, deflate, bzip2, xz, lzma, zstd, lz4, brotli, lznt1,
+    xpress, reverse, slice:FROM:TO, utf-16. A key is 0x hex or text."""
+    if bool(request.data) == bool(request.target):
+        raise BinloupeError(Code.BAD_ARGUMENT, "Give either data or a target.")
+    task = DecodeTask(list(request.steps), request.data.encode())
+    if request.target:
+        _read_target(call, request, task)
+
+    def decode() -> Decoded:
+        try:
+            return call.workspace.pool.run(
+                SURVEYING, task, Decoded, call.workspace.settings.analysis_seconds, call.control
+            )
+        except TimeoutError:
+            raise BinloupeError(Code.TIMEOUT, "Decoding took too long.") from None
+
+    decoded = call.remember(
+        decode, weight=lambda found: len(found.data) // 100, of_binary=bool(request.target)
+    )
+    result = Produced(notes=decoded.notes)
+    deliver(
+        call,
+        request,
+        result,
+        decoded.data,
+        shorten(" | ".join([request.target or "data", *request.steps]), 200),
+    )
+    return result
+
+
+def _read_target(call: Call, request: Transform, task: DecodeTask) -> None:
+    program, offset = call.program, file_offset_in(request.target)
+    if offset is not None:
+        left = call.binary.source.size - offset
+        if left < max(request.size, 1):
+            raise fail(call, Code.UNMAPPED, f"The file has only {call.binary.source.size:#x} bytes.")
+        task.original, task.extent = (
+            call.workspace.original(call.binary),
+            (offset, request.size or min(left, _LARGEST)),
+        )
+        return
+    addr = find_address(call, request.target)
+    name, string = program.name_at(addr), program.string_at(addr)
+    size = request.size or (name.size if name else 0) or (string.addr + string.size - addr if string else 0)
+    if not size:
+        raise fail(call, Code.BAD_ARGUMENT, f"Nothing says how many bytes are at {addr:#x}.", "Give size.")
+    task.data = program.memory.read(addr, min(size, _LARGEST))
+    if len(task.data) < size:
+        raise fail(call, Code.UNMAPPED, f"Only {len(task.data)} of {size} bytes are mapped at {addr:#x}.")

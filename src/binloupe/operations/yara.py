@@ -1,0 +1,153 @@
+"""Scanning with the user's YARA rules."""
+
+import hashlib
+import re
+from pathlib import Path
+from typing import Annotated
+
+from binloupe.model import extras
+from binloupe.model.errors import BinloupeError, Code
+from binloupe.model.survey import Detail, YaraMatch
+from binloupe.model.text import one_line, quoted, shorten
+from binloupe.operations.base import ListRequest, PagedResult, Row, about
+from binloupe.operations.call import Call
+from binloupe.operations.views import Table, View
+from binloupe.triage.structure import place_of
+from binloupe.workspace.paths import PathPolicy, resolve
+from binloupe.workspace.source import naming, open_regular
+from binloupe.workspace.workers.protocol import Engine
+from binloupe.workspace.workers.tasks import SCANNING, YaraTask
+
+_SCANNER = Engine(SCANNING, list[YaraMatch], "Scanning", ("engines/yara/*.py", "model/survey.py"))
+_INCLUDE = re.compile(r'^[ \t]*include[ \t]+"([^"\n]+)"', re.MULTILINE)
+_MOST_TEXT = 64 << 20
+
+
+class ScanYara(ListRequest, kw_only=True, frozen=True):
+    rules: Annotated[str, about("A rule file, or a folder of them")] = ""
+    source: Annotated[str, about("The text of rules, instead")] = ""
+
+
+class Hit(Row, kw_only=True):
+    string: str
+    addr: str | None
+    data: str
+
+
+class RuleMatch(Row, kw_only=True):
+    rule: str
+    source: str
+    tags: list[str] = []
+    meta: dict[str, str] = {}
+    count: int
+    strings: list[Hit]
+
+
+class YaraResult(PagedResult, kw_only=True):
+    matches: list[RuleMatch] = []
+
+    def present(self) -> list[View]:
+        def title(match: RuleMatch) -> str:
+            words = [
+                match.rule,
+                *(f"[{tag}]" for tag in match.tags),
+                f"({match.count} hits)",
+                match.meta.get("description", ""),
+            ]
+            return one_line(" ".join(words).strip())
+
+        tables = [
+            Table(("string", "addr", "data"), [(h.string, h.addr, h.data) for h in m.strings], title(m))
+            for m in self.matches
+        ]
+        return [*tables] or ["No rule matches."]
+
+
+def scan_yara(call: Call, request: ScanYara) -> YaraResult:
+    """Scan the file with YARA rules."""
+    extras.require("yara")
+    if bool(request.rules) == bool(request.source):
+        raise BinloupeError(Code.BAD_ARGUMENT, "Give either rules or source.")
+    sources = (
+        [[("source", request.source)]]
+        if request.source
+        else _RuleFiles(call.workspace.policy).read(request.rules)
+    )
+    name = f"yara-{hashlib.sha256(repr(sources).encode()).hexdigest()[:20]}"
+    task = YaraTask(call.workspace.original(call.binary), sources)
+    found = call.workspace.derive(call.binary, call.program, _SCANNER, name, task, call.control)
+
+    def row(match: YaraMatch) -> RuleMatch:
+        hits = [
+            Hit(
+                string=shorten(s.identifier, 40),
+                addr=place_of(call.program, Detail("", "", offset=s.offset)),
+                data=_shown(s.data),
+            )
+            for s in match.strings
+        ]
+        meta = {shorten(key, 40): shorten(value, 200) for key, value in list(match.meta.items())[:8]}
+        return RuleMatch(
+            rule=match.rule,
+            source=match.source,
+            tags=match.tags[:16],
+            meta=meta,
+            count=match.count,
+            strings=hits,
+        )
+
+    result = YaraResult()
+    result.matches = call.fill(result, found, row)
+    return result
+
+
+def _shown(data: bytes) -> str:
+    text = data.replace(b"\0", b"").decode("latin-1")
+    return quoted(text) if text and text.isascii() and text.isprintable() else data.hex(" ")
+
+
+class _RuleFiles:
+    """Reads rule files and what they include, each under the path policy."""
+
+    def __init__(self, policy: PathPolicy) -> None:
+        self._policy = policy
+        self._reading: list[Path] = []
+        self._size = 0
+
+    def read(self, name: str) -> list[list[tuple[str, str]]]:
+        root = resolve(name)
+        with naming(name):
+            self._policy.check(root)
+        files = (
+            sorted(p for p in root.rglob("*") if p.suffix.lower() in (".yar", ".yara"))
+            if root.is_dir()
+            else [root]
+        )
+        if not files:
+            raise BinloupeError(Code.BAD_RULE, f"{name} has no .yar or .yara files.")
+        return [list(dict.fromkeys(self._texts(path))) for path in files]
+
+    def _texts(self, given: Path) -> list[tuple[str, str]]:
+        path = resolve(given)
+        with naming(given):
+            self._policy.check(path)
+            if path in self._reading or len(self._reading) > 16:
+                raise BinloupeError(Code.BAD_RULE, "It includes itself, or includes nest too deeply.")
+            with open_regular(path) as file:
+                data = file.read(_MOST_TEXT + 1 - self._size)
+            self._size += len(data) + 100
+            if self._size > _MOST_TEXT:
+                raise BinloupeError(Code.TOO_LARGE, f"The rules are larger than {_MOST_TEXT >> 20} MB.")
+            try:
+                text = data.decode("utf-8-sig")
+            except UnicodeDecodeError as error:
+                line = data.count(b"\n", 0, error.start) + 1
+                raise BinloupeError(
+                    Code.BAD_RULE, f"Line {line} is not UTF-8.", "Save it as UTF-8."
+                ) from None
+        self._reading.append(path)
+        included = [path.parent / name.replace("\\", "/") for name in _INCLUDE.findall(text)]
+        texts = [found for other in included for found in self._texts(other)]
+        self._reading.pop()
+        # Each file stays a text of its own, so that an error has its true file and line.
+        return [*texts, (one_line(str(given)), _INCLUDE.sub("", text))]

@@ -1,0 +1,62 @@
+"""What kind of program a file is, in a few sentences."""
+
+import re
+
+from binloupe.model.survey import Detail
+from binloupe.model.text import quoted, shorten
+from binloupe.store.program import Program
+from binloupe.triage.findings import Finding
+
+_SYSTEMS = {"pe": "Windows", "elf": "ELF", "macho": "macOS"}
+_SUBSYSTEMS = {
+    "windows_cui": "console program",
+    "windows_gui": "graphical program",
+    "efi_application": "EFI program",
+}
+_TYPES = {"executable": "program", "library": "library", "driver": "driver", "object": "object file"}
+_COMMON_NAME = re.compile(r"CN=((?:\\.|[^,])+)")
+
+
+def _first(parts: dict[str, list[Detail]], part: str, name: str) -> str:
+    return next((row.value for row in parts.get(part, []) if row.name == name), "")
+
+
+def summary(
+    program: Program, parts: dict[str, list[Detail]], findings: list[Finding], abilities: list[str]
+) -> str:
+    """What the file says about itself is quoted, so that it cannot pass for a conclusion."""
+    header = program.header
+    if header.format == "raw":
+        sentences = [f"Raw {header.arch} code at {header.base:#x}."]
+    else:
+        kind = _SUBSYSTEMS.get(header.details.get("subsystem", "")) if header.type == "executable" else None
+        linking = "statically linked " * (
+            header.details.get("linking") == "static" and header.type == "executable"
+        )
+        maker = _first(parts, "runtime", "runtime") or _first(parts, "toolchain", "compiler")
+        built = f", built with {quoted(shorten(maker, 70))}" if maker else ""
+        bits = 8 * header.arch.pointer_size
+        sentences = [
+            f"A {linking}{bits}-bit {_SYSTEMS[header.format]} {kind or _TYPES[header.type]} for {header.arch}{built}."
+        ]
+    if claim := _first(parts, "version", "FileDescription") or _first(parts, "runtime", "main_package"):
+        sentences.append(f"It calls itself {quoted(shorten(claim, 80))}.")
+    sentences += _signature(parts) if header.format in ("pe", "macho") and "signature" in parts else []
+    if any(finding.id == "packed" for finding in findings):
+        sentences.append("It is packed, so most of its code and strings cannot be seen yet.")
+    if abilities:
+        sentences.append(
+            f"Its capabilities are in: {', '.join(abilities[:8])}{', …' * (len(abilities) > 8)}."
+        )
+    return " ".join(sentences)
+
+
+def _signature(parts: dict[str, list[Detail]]) -> list[str]:
+    verdict = _first(parts, "signature", "verdict").partition(":")[0]
+    if verdict != "intact":
+        return [f"Its signature is {verdict}." if verdict else "It has no embedded signature."]
+    if _first(parts, "signature", "trust").startswith("none"):
+        return ["It has an ad hoc signature, which names nobody."]
+    signer = _COMMON_NAME.search(_first(parts, "signature", "signer"))
+    name = signer[1] if signer else _first(parts, "signature", "team")
+    return [f"Its signature is intact and names {quoted(shorten(name, 60))}, which was not verified."]

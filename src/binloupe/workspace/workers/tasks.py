@@ -1,0 +1,47 @@
+"""The tasks of the workers that look at a user's file itself, rather than at its index."""
+
+from msgspec import Struct
+
+from binloupe.model.survey import Detail
+from binloupe.workspace.workers.protocol import Original
+
+SURVEYING = "binloupe.workspace.workers.surveying"
+SCANNING = "binloupe.workspace.workers.scanning"
+
+
+class SurveyTask(Struct, tag=True):
+    original: Original
+    folder: bytes
+    parts: tuple[str, ...]
+
+
+class DecodeTask(Struct, tag=True):
+    """Of `data`, or of the part of a file that has this offset and size."""
+
+    steps: list[str]
+    data: bytes = b""
+    original: Original | None = None
+    extent: tuple[int, int] = (0, 0)
+
+
+class CarveTask(Struct, tag=True):
+    original: Original
+    item: Detail
+
+
+class DwarfTask(Struct, tag=True):
+    """With no unit, it asks which unit describes which code."""
+
+    original: Original
+    unit: int | None
+
+
+class Decoded(Struct):
+    data: bytes
+    notes: list[str]
+
+
+class YaraTask(Struct):
+    original: Original
+    sources: list[list[tuple[str, str]]]
+    """For each namespace, the name and text of its files, the included ones first."""
