@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -29,6 +30,7 @@ REQUESTS = {
     "search": [{"query": "FORGED"}],
     "read_memory": [{"target": "message", "view": view} for view in ("hex", "string")],
     "annotate": [{"edits": [{"action": "comment", "target": "inner", "value": PLANTED}]}],
+    "capabilities": [{"rules": str(Path(__file__).with_name("planted.yml"))}],
     "scan_yara": [{"source": 'rule r { strings: $a = /ev"il[^x]+FORGED/s condition: $a }'}],
     "transform": [{"target": "message", "steps": ["reverse", "reverse"]}],
     "extract": [{}, {"item": 2}],

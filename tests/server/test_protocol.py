@@ -61,6 +61,7 @@ def test_every_tool_answers_within_its_schema_and_page(session, sample):
         "search": ({"query": "no such text"}, "(none)"),
         "read_memory": ({"target": "greeting"}, "47 72 c3 bc"),
         "annotate": ({"edits": [{"action": "comment", "target": "add", "value": ""}]}, "removed the comment"),
+        "capabilities": ({}, "Rules: starter"),
         "scan_yara": ({"source": 'rule word { strings: $a = "sesame" condition: $a }'}, "word"),
         "transform": ({"data": "aGk=", "steps": ["base64"]}, '"hi"'),
         "extract": ({}, "(none)"),

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from binloupe import __version__
-from binloupe.cli import doctor, editing, housekeeping, serve, triage
+from binloupe.cli import doctor, editing, housekeeping, rules, serve, triage
 from binloupe.cli.analysis import command_for
 from binloupe.cli.output import complain
 from binloupe.model.errors import BinloupeError, Code
@@ -52,6 +52,7 @@ for _command in (
     *triage.COMMANDS,
     *editing.COMMANDS,
     serve.serve,
+    rules.rules,
     housekeeping.cache,
     housekeeping.config,
     doctor.doctor,

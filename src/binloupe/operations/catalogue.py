@@ -4,6 +4,7 @@ from typing import Any
 
 from binloupe.operations import (
     binaries,
+    capabilities,
     decompile,
     extract,
     functions,
@@ -47,6 +48,13 @@ _OPERATIONS: list[Operation[Any, Any]] = [
     Operation(search.search, search.Search, search.Matches, "search", ("query",)),
     Operation(memory.read_memory, memory.ReadMemory, memory.Bytes, "read", ("target", "size")),
     Operation(annotate.annotate, annotate.Annotate, annotate.Outcomes, read_only=False, repeatable=False),
+    Operation(
+        capabilities.capabilities,
+        capabilities.Capabilities,
+        capabilities.CapabilityList,
+        "capabilities",
+        repeatable=False,
+    ),
     Operation(yara.scan_yara, yara.ScanYara, yara.YaraResult, "yara", ("rules",), repeatable=False),
     Operation(
         transform.transform,

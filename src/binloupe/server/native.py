@@ -17,6 +17,7 @@ from binloupe.operations.views import View, plain, to_json
 from binloupe.server.calls import as_reported, wait_for
 from binloupe.server.schemas import input_schema, output_schema
 from binloupe.store.keys import has_key
+from binloupe.store.rules import rules_stamp
 from binloupe.workspace.recent import Recent
 from binloupe.workspace.workspace import Workspace
 
@@ -102,7 +103,9 @@ class NativeTools:
         if binary is None:
             return request, None
         request = structs.replace(request, binary=binary.id)
-        return request, (operation.name, request, binary.source.path, binary.database.current().revision)
+        rules = rules_stamp() if operation.name == "triage" else ()
+        revision = binary.database.current().revision
+        return request, (operation.name, request, binary.source.path, revision, rules)
 
     async def _answer(
         self, operation: Operation[Any, Any], request: Request, context: ServerRequestContext[Any]
@@ -121,6 +124,7 @@ class NativeTools:
             return _reply(pending(job))
         result = job.future.result()
         reply = _reply(result)
-        if key and result.status == "complete":
+        # What the reply depends on may have changed while it was being made.
+        if key and result.status == "complete" and self._pin(operation, request)[1] == key:
             self._replies.put(key, reply, getattr(request, "max_chars", 8000))
         return reply

@@ -1,10 +1,8 @@
 """What triage reports."""
 
-from typing import Literal
-
 from msgspec import Struct
 
-Severity = Literal["info", "low", "medium", "high"]
+from binloupe.model.capabilities import Severity
 
 
 class Finding(Struct, omit_defaults=True, kw_only=True):

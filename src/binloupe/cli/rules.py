@@ -1,0 +1,52 @@
+"""`binloupe rules`: which capability rules are in use."""
+
+import click
+
+from binloupe.cli import output
+from binloupe.cli.analysis import json_errors, json_option, waiting
+from binloupe.model.capabilities import RuleFiles
+from binloupe.operations import rule_sets
+from binloupe.operations.views import facts, to_json
+from binloupe.store.rules import install_rules, rules_in_use
+from binloupe.workspace.workspace import Workspace
+
+
+def _show(files: RuleFiles, as_json: bool) -> None:
+    rows = {"rule_set": files.label, "rules": len(files.files), "source": files.source}
+    rows |= {"installed": files.installed} if files.installed else {}
+    if as_json:
+        click.echo(to_json(rows))
+    else:
+        output.show([facts(rows.items())])
+
+
+@click.group(invoke_without_command=True, params=[json_option()])
+@click.pass_context
+def rules(context: click.Context, as_json: bool) -> None:
+    """Show or replace the rules that capabilities are found by."""
+    if context.invoked_subcommand is None:
+        with json_errors(as_json):
+            _show(rules_in_use(), as_json)
+
+
+@rules.command(params=[json_option()])
+@click.option(
+    "--from",
+    "source",
+    metavar="FILE|URL",
+    default=rule_sets.UPSTREAM,
+    show_default=True,
+    help="A zip or tar archive of rules, or a folder.",
+)
+def update(source: str, as_json: bool) -> None:
+    """Download and install capa's own rules, or install others. A set with a bad rule changes nothing."""
+    with json_errors(as_json), Workspace() as workspace:
+        _show(waiting(lambda control: rule_sets.update(workspace, source, control)), as_json)
+
+
+@rules.command(params=[json_option()])
+def reset(as_json: bool) -> None:
+    """Go back to the starter set."""
+    with json_errors(as_json):
+        install_rules(None)
+        _show(rules_in_use(), as_json)

@@ -1,0 +1,1 @@
+"""Capabilities: rules in capa's format, matched against the index."""

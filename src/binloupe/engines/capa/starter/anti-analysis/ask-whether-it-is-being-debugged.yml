@@ -1,0 +1,19 @@
+rule:
+  meta:
+    name: ask whether it is being debugged
+    namespace: anti-analysis
+    authors:
+      - binloupe
+    scopes:
+      static: function
+      dynamic: unsupported
+    att&ck:
+      - Defense Evasion::Debugger Evasion [T1622]
+    mbc:
+      - Anti-Behavioral Analysis::Debugger Detection [B0001]
+    binloupe/severity: info
+  features:
+    - or:
+      - api: IsDebuggerPresent
+      - api: CheckRemoteDebuggerPresent
+      - substring: "TracerPid"

@@ -1,0 +1,41 @@
+"""Rules about what a program can do, and what they found."""
+
+import hashlib
+from typing import Literal
+
+from msgspec import Struct, msgpack
+
+Severity = Literal["info", "low", "medium", "high"]
+
+
+class RuleFiles(Struct):
+    """A rule set as it was written."""
+
+    label: str
+    """What results call it."""
+    files: list[tuple[str, bytes]]
+    source: str = ""
+    installed: str = ""
+    """The date, for a set that `rules update` installed."""
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(msgpack.encode([content for _, content in self.files])).hexdigest()[:20]
+
+
+class Capability(Struct, kw_only=True):
+    name: str
+    namespace: str
+    severity: Severity
+    addrs: list[int]
+    """Of each function, block or instruction that matches, as the rule's scope says."""
+    evidence: list[str]
+    """What made the first of them match."""
+    attack: list[str]
+    mbc: list[str]
+
+
+class Matched(Struct):
+    capabilities: list[Capability]
+    """The most severe first."""
+    rules: int
