@@ -7,6 +7,7 @@ from binloupe.workspace.workers.protocol import Original
 
 SURVEYING = "binloupe.workspace.workers.surveying"
 SCANNING = "binloupe.workspace.workers.scanning"
+EMULATING = "binloupe.workspace.workers.emulating"
 
 
 class SurveyTask(Struct, tag=True):
@@ -45,3 +46,8 @@ class YaraTask(Struct):
     original: Original
     sources: list[list[tuple[str, str]]]
     """For each namespace, the name and text of its files, the included ones first."""
+
+
+class RecoverTask(Struct, tag=True):
+    folder: bytes
+    effort: int

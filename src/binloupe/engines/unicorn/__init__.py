@@ -1,0 +1,1 @@
+"""Emulation on Unicorn. Emulated code reaches nothing outside its own memory."""

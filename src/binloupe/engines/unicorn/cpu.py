@@ -1,0 +1,156 @@
+"""Each processor's registers and calling conventions, behind one interface."""
+
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+import unicorn
+from unicorn import arm64_const, arm_const, x86_const
+from unicorn import unicorn_const as const
+
+from binloupe.engines.unicorn.memory import AddressSpace
+from binloupe.model.image import Arch, Header
+
+_CODE_CACHE = 128 << 20
+_THUMB_FLAG = 0x20
+_ENGINES = {
+    Arch.X86: (const.UC_ARCH_X86, const.UC_MODE_32, x86_const, "UC_X86_REG_"),
+    Arch.X86_64: (const.UC_ARCH_X86, const.UC_MODE_64, x86_const, "UC_X86_REG_"),
+    Arch.ARM: (const.UC_ARCH_ARM, const.UC_MODE_ARM, arm_const, "UC_ARM_REG_"),
+    Arch.THUMB: (const.UC_ARCH_ARM, const.UC_MODE_ARM, arm_const, "UC_ARM_REG_"),
+    Arch.ARM64: (const.UC_ARCH_ARM64, const.UC_MODE_ARM, arm64_const, "UC_ARM64_REG_"),
+}
+_GENERAL = {
+    Arch.X86: ["eax", "ebx", "ecx", "edx", "esi", "edi", "ebp", "esp"],
+    Arch.X86_64: ["rax", "rbx", "rcx", "rdx", "rsi", "rdi", "rbp", "rsp", *(f"r{n}" for n in range(8, 16))],
+    Arch.ARM: [*(f"r{n}" for n in range(13)), "lr", "sp"],
+    Arch.ARM64: [*(f"x{n}" for n in range(29)), "fp", "lr", "sp"],
+}
+
+
+def new_engine(arch: Arch) -> Any:
+    uc: Any = unicorn.Uc(*_ENGINES[arch][:2])
+    if arch is Arch.ARM64:
+        # Apple's and recent Linux code use atomics and pointer authentication.
+        uc.ctl_set_cpu_model(arm64_const.UC_CPU_ARM64_MAX)
+    uc.ctl_set_tcg_buffer_size(_CODE_CACHE)
+    uc.ctl_set_tlb_mode(const.UC_TLB_VIRTUAL)
+    return uc
+
+
+class Cpu:
+    """An address of code has its low bit set if the code is Thumb."""
+
+    def __init__(self, uc: Any, memory: AddressSpace, header: Header) -> None:
+        self._uc, self._memory = uc, memory
+        self.arch = arch = Arch.ARM if header.arch is Arch.THUMB else header.arch
+        self.os = header.os
+        self.word = arch.pointer_size
+        self.mask = (1 << 8 * self.word) - 1
+        self.x86 = arch in (Arch.X86, Arch.X86_64)
+        self.general = _GENERAL[arch]
+        constants, prefix = _ENGINES[arch][2:]
+        self._ids = {k.removeprefix(prefix).lower(): v for k, v in vars(constants).items() if prefix in k}
+        self._pc, self._sp, self.result, arguments = {
+            Arch.X86: ("eip", "esp", "eax", ""),
+            Arch.X86_64: ("rip", "rsp", "rax", "rdi rsi rdx rcx r8 r9"),
+            Arch.ARM: ("pc", "sp", "r0", "r0 r1 r2 r3"),
+            Arch.ARM64: ("pc", "sp", "x0", "x0 x1 x2 x3 x4 x5 x6 x7"),
+        }[arch]
+        win64 = arch is Arch.X86_64 and header.os == "windows"
+        self.argument_registers = ["rcx", "rdx", "r8", "r9"] if win64 else arguments.split()
+        self.first_stacked = self.word * (self.x86 + 4 * win64)
+        """How far above the stack pointer a callee finds its first argument that is not in a register."""
+
+    def __getitem__(self, name: str) -> int:
+        value: int = self._uc.reg_read(self._ids[name])
+        return value
+
+    def __setitem__(self, name: str, value: int) -> None:
+        self._uc.reg_write(self._ids[name], value & self.mask)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._ids
+
+    def start_thread(self, block: int, tables: int) -> None:
+        """Switch on floating point, and point the thread's registers at its block."""
+        if self.arch is Arch.X86:
+            # Flat data for the stack, then the thread's block: a 32-bit segment's base comes from a table.
+            entries = [(0, 0), (0, 0x93), (block, 0xF3)]
+            packed = (
+                struct.pack("<HHBBBB", 0xFFFF, b & 0xFFFF, b >> 16 & 0xFF, k, 0xCF, b >> 24)
+                for b, k in entries
+            )
+            self._memory.write(tables, b"".join(packed))
+            self._uc.reg_write(self._ids["gdtr"], (0, tables, 8 * len(entries) - 1, 0))
+            self["ss"] = self["ds"] = self["es"] = 1 << 3
+            self["fs"] = self["gs"] = 2 << 3 | 3
+        elif self.arch is Arch.X86_64:
+            self["fs_base"] = self["gs_base"] = block
+        elif self.arch is Arch.ARM:
+            self["fpexc"], self["c13_c0_3"] = 1 << 30, block
+        else:
+            self["cpacr_el1"] = 3 << 20
+            self["tpidr_el0"] = self["tpidrro_el0"] = self["x18"] = block
+        if self.x86:
+            self["fpcw"], self["fptag"], self["mxcsr"] = 0x37F, 0xFFFF, 0x1F80
+
+    def with_mode(self, addr: int) -> int:
+        return addr | (self.arch is Arch.ARM and bool(self["cpsr"] & _THUMB_FLAG))
+
+    def without_mode(self, addr: int) -> int:
+        return addr & ~1 if self.arch is Arch.ARM else addr
+
+    @property
+    def pc(self) -> int:
+        return self.with_mode(self[self._pc])
+
+    @property
+    def sp(self) -> int:
+        return self[self._sp]
+
+    @sp.setter
+    def sp(self, value: int) -> None:
+        self[self._sp] = value
+
+    def signed(self, value: int, size: int = 0) -> int:
+        bits = 8 * (size or self.word)
+        return (value + (1 << bits - 1)) % (1 << bits) - (1 << bits - 1)
+
+    def double(self, position: int) -> int:
+        """The bits of a floating-point argument register."""
+        return self[f"xmm{position}" if self.x86 else f"d{position}"] % (1 << 64)
+
+    # As a function is entered
+
+    def argument(self, position: int) -> int:
+        stacked = position - len(self.argument_registers)
+        if stacked < 0:
+            return self[self.argument_registers[position]]
+        return self._memory.integer(self.sp + self.first_stacked + stacked * self.word, self.word)
+
+    @property
+    def return_address(self) -> int:
+        return self._memory.integer(self.sp, self.word) if self.x86 else self["lr"]
+
+    def enter(self, arguments: Sequence[int], return_address: int) -> None:
+        """Do what a caller does, short of the jump."""
+        registers = self.argument_registers
+        for name, value in zip(registers, arguments, strict=False):
+            self[name] = value
+        stacked = b"".join((v & self.mask).to_bytes(self.word, "little") for v in arguments[len(registers) :])
+        self.sp = top = ((self.sp - len(stacked) - self.first_stacked) & -16) - self.word * self.x86
+        self._memory.write(top + self.first_stacked, stacked)
+        if self.x86:
+            self._memory.write_integer(top, return_address, self.word)
+        else:
+            self["lr"] = return_address
+
+    def leave(self, result: int | None, popped: int = 0) -> int:
+        """Do what a callee's return does, and give the address that it leads to."""
+        back = self.return_address
+        if result is not None:
+            self[self.result] = result
+        if self.x86:
+            self.sp += self.word + popped
+        return back

@@ -1,0 +1,141 @@
+"""The state that the models share, and the way that they are registered and called."""
+
+import inspect
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+from binloupe.engines.unicorn.machine import Machine
+from binloupe.engines.unicorn.memory import MOST_MEMORY, PAGE
+from binloupe.model.image import Arch
+
+F = TypeVar("F", bound=Callable[..., int | None])
+_MOST_OUTPUT = 1 << 20
+_C_LIBRARIES = ("msvcr", "msvcp", "ucrt", "api-ms-win-crt", "vcruntime", "crtdll", "libgcc", "libstdc")
+
+
+class Model(NamedTuple):
+    run: Callable[..., int | None]
+    parameters: int
+    stdcall: bool
+    inert: bool
+    """It only moves bytes about, so that it cannot make up a string."""
+
+
+MODELS: dict[str, Model] = {}
+
+
+def model(names: str, *, stdcall: bool = False, inert: bool = False) -> Callable[[F], F]:
+    """The function takes the process, then one number for each fixed argument."""
+
+    def register(run: F) -> F:
+        parameters = inspect.signature(run).parameters.values()
+        count = sum(p.kind == p.POSITIONAL_OR_KEYWORD for p in parameters) - 1
+        MODELS.update(dict.fromkeys(names.split(), Model(run, count, stdcall, inert)))
+        return run
+
+    return register
+
+
+class Exited(Exception):
+    def __init__(self, status: int | None, reason: str = "") -> None:
+        super().__init__(reason)
+        self.status = status
+
+
+class Process:
+    def __init__(self, machine: Machine) -> None:
+        self.machine, self.memory, self.cpu = machine, machine.memory, machine.cpu
+        self.windows = self.cpu.os == "windows"
+        self.wide = 2 if self.windows else 4
+        self.long = 4 if self.windows else self.cpu.word
+        self.argv: list[bytes] = [b"program"]
+        self.stdin = b""
+        self.consumed = 0
+        self.output = bytearray()
+        self.variables: dict[str, int] = {}
+        self.sizes: dict[int, int] = {}
+        self._top = self._floor = machine.heap.start
+
+    def settle(self) -> None:
+        self.machine.settle()
+        self._floor, self._kept = self._top, dict(self.variables)
+
+    def reset(self) -> None:
+        self.machine.reset()
+        self._top, self.consumed, self.variables = self._floor, 0, dict(self._kept)
+        self.output.clear()
+
+    def allocate(self, size: int, alignment: int = 16) -> int:
+        """Zeroed, and never reused. 0 if there is no room."""
+        start = self._top + -self._top % alignment
+        if size > MOST_MEMORY or start + size + 16 > self.machine.heap.stop:
+            return 0
+        self._top, self.sizes[start] = start + size + 16, size
+        return start
+
+    def pages(self, size: int) -> int:
+        return self.allocate(size + -size % PAGE, PAGE)
+
+    def store(self, data: bytes) -> int:
+        """A copy, with a terminator that is wide enough for any text."""
+        addr = self.allocate(len(data) + 4)
+        self.memory.write(addr, data)
+        return addr
+
+    def array(self, values: list[int]) -> int:
+        return self.store(b"".join(v.to_bytes(self.cpu.word, "little") for v in [*values, 0]))
+
+    def variable(self, name: str, make: Callable[[], int]) -> int:
+        if name not in self.variables:
+            self.variables[name] = make()
+        return self.variables[name]
+
+    def print(self, data: bytes) -> int:
+        self.output += data[: _MOST_OUTPUT - len(self.output)]
+        return len(data)
+
+    def take(self, size: int) -> bytes:
+        data = self.stdin[self.consumed : self.consumed + max(size, 0)]
+        self.consumed += len(data)
+        return data
+
+    def take_line(self, size: int) -> bytes:
+        end = self.stdin.find(b"\n", self.consumed)
+        return self.take(size if end < 0 else min(size, end + 1 - self.consumed))
+
+    def call(self, found: Model) -> int | None:
+        return found.run(self, *map(self.cpu.argument, range(found.parameters)))
+
+    def popped(self, library: str, name: str) -> int:
+        """The bytes of arguments that an import takes off the stack, as it is entered."""
+        if self.cpu.arch is not Arch.X86 or library.lower().startswith(_C_LIBRARIES):
+            return 0
+        if name in MODELS:
+            return 4 * MODELS[name].parameters * MODELS[name].stdcall
+        return self._popped_at(self.cpu.return_address) if self.windows else 0
+
+    def _popped_at(self, back: int) -> int:
+        """Nothing declares it, so it is read from how the caller treats its stack."""
+        from iced_x86 import Decoder, Mnemonic, Register
+
+        program = self.machine.program
+        after = Decoder(32, self.memory.peek(back, 16)).decode()
+        if after.op0_register == Register.ESP and after.mnemonic in (Mnemonic.ADD, Mnemonic.SUB):
+            code = self.memory.peek(back, 3)
+            return code[2] if code[:2] == b"\x83\xec" else 0
+        function = program.function_at(back - 1)
+        blocks = program.blocks(function.addr) if function else []
+        start = next((block.start for block in blocks if block.start < back <= block.end), back)
+        pushed = 0
+        saved = (
+            set()
+            if function is None or start != function.addr
+            else {Register.EBP, Register.EBX, Register.ESI, Register.EDI}
+        )
+        for instruction in Decoder(32, program.memory.read(start, back - start), ip=start):
+            if instruction.mnemonic == Mnemonic.PUSH:
+                pushed += 0 if instruction.op0_register in saved else 4
+                saved.discard(instruction.op0_register)
+            elif instruction.mnemonic == Mnemonic.CALL and instruction.next_ip != back:
+                pushed = 0
+        return pushed

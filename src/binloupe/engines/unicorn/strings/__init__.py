@@ -1,0 +1,1 @@
+"""Finds the strings that a program builds or decodes while it runs."""

@@ -1,0 +1,121 @@
+"""The instructions that hint at a string being built or decoded."""
+
+import re
+from collections.abc import Callable, Iterator
+from enum import IntFlag
+from functools import cache
+from typing import Any
+
+from binloupe.model.image import Arch
+
+_PRINTABLE = bytes(range(0x20, 0x7F))
+
+
+class Hint(IntFlag):
+    LETTERS = 1
+    """Its operand is text."""
+    STORE = 2
+    NARROW = 4
+    """It stores one character."""
+    XOR = 8
+    BYTEWISE = 16
+    """Arithmetic on a byte or on a vector."""
+
+
+LETTERS, STORE, NARROW, XOR, BYTEWISE = map(int, Hint)
+Mark = tuple[int, int, int]
+"""An address, its hints, and the number of letters."""
+Marker = Callable[[bytes, int, bool], Iterator[Mark]]
+
+
+def marker_for(arch: Arch) -> Marker:
+    if arch in (Arch.X86, Arch.X86_64):
+        return lambda code, addr, _thumb: _x86(code, addr, 8 * arch.pointer_size)
+    return lambda code, addr, thumb: _arm(code, addr, arch is Arch.ARM64, thumb)
+
+
+def _letters(value: int) -> int:
+    data = (value % (1 << 64)).to_bytes(8, "little").replace(b"\0", b"")
+    return 0 if data.translate(None, _PRINTABLE) else len(data)
+
+
+@cache
+def _x86_hints() -> dict[int, int]:
+    from iced_x86 import Code
+
+    patterns = {
+        r"MOV_(RM?\d+_IMM\d+)$|PUSHD_IMM32": LETTERS,
+        r"(MOV|ADD|SUB|XOR|NOT|NEG|RO[LR]|INC|DEC)_RM(8|16)(_|$)|STOS[BW]": STORE | NARROW,
+        r"(MOV|XOR)_RM(32|64)_|STOS[DQ]|MOV(UPS|APS|DQ[AU]|Q|D)_(XMMM|RM)\d+_XMM": STORE,
+        r"XOR_|PXOR|XORPS": XOR,
+        r"(ADD|SUB|XOR|NOT|NEG|RO[LR]|INC|DEC)_(RM?8|AL)(_|$)|PXOR|XORPS|P(ADD|SUB)[BW]_": BYTEWISE,
+    }
+    hints: dict[int, int] = {}
+    for pattern, hint in patterns.items():
+        for name in filter(re.compile(pattern).match, vars(Code)):
+            hints[getattr(Code, name)] = hints.get(getattr(Code, name), 0) | hint
+    return hints
+
+
+def _x86(code: bytes, addr: int, bits: int) -> Iterator[Mark]:
+    from iced_x86 import Decoder, OpKind, Register
+
+    hints_of, register = _x86_hints().get, OpKind.REGISTER
+    frame = (Register.RSP, Register.RBP, Register.ESP, Register.EBP)
+    for instruction in Decoder(bits, code, ip=addr):
+        if not (hints := hints_of(instruction.code)):
+            continue
+        letters, in_register = 0, instruction.op0_kind == register
+        if in_register:
+            if hints == STORE or (hints & XOR and instruction.op0_register == instruction.op1_register):
+                continue
+            hints &= ~(STORE | NARROW)
+        elif hints & STORE and instruction.memory_base in frame and not instruction.memory_index:
+            # A variable, not an element of an array.
+            hints &= ~(STORE | NARROW)
+        if hints & LETTERS:
+            letters = _letters(instruction.immediate(instruction.op_count - 1))
+            letters *= letters > 1 or (not in_register and instruction.op1_kind != OpKind.IMMEDIATE32TO64)
+        if hints & ~LETTERS or letters:
+            yield instruction.ip, hints, letters
+
+
+_ARM_HINTS = {
+    r"mov[kzwts]?": LETTERS,
+    r"stu?r[bh]": STORE | NARROW,
+    r"stu?r|stp|strd|v?st[1-4]": STORE,
+    r"v?eors?": XOR,
+}
+_ARM_VARIABLE = re.compile(r"\[(?:sp|x29|fp|r7|r11)(?:, #[^\]]*)?\]")
+
+
+@cache
+def _arm_hints(mnemonic: str) -> int:
+    name = mnemonic.partition(".")[0]
+    found = (hint for pattern, hint in _ARM_HINTS.items() if re.fullmatch(pattern, name))
+    return next(found, BYTEWISE if name in ("add", "sub", "mvn", "vadd", "vsub", "vmvn") else 0)
+
+
+@cache
+def _capstone(wide: bool, thumb: bool) -> Any:
+    import capstone
+
+    arch = capstone.CS_ARCH_ARM64 if wide else capstone.CS_ARCH_ARM
+    engine = capstone.Cs(arch, capstone.CS_MODE_THUMB if thumb else capstone.CS_MODE_ARM)
+    engine.skipdata = True
+    return engine
+
+
+def _arm(code: bytes, start: int, wide: bool, thumb: bool) -> Iterator[Mark]:
+    for addr, _, mnemonic, operands in _capstone(wide, thumb).disasm_lite(code, start):
+        hints = _arm_hints(mnemonic)
+        if hints == LETTERS:
+            value = operands.partition("#")[2].partition(",")[0]
+            if value.startswith("0x") and (letters := _letters(int(value, 16))):
+                yield addr, hints, letters
+        elif hints & (XOR | BYTEWISE):
+            vector = "b," in operands or mnemonic.endswith(".i8") or mnemonic in ("veor", "vmvn")
+            if hints := hints & XOR | BYTEWISE * vector:
+                yield addr, hints, 0
+        elif hints and not _ARM_VARIABLE.search(operands):
+            yield addr, hints, 0
