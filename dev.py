@@ -10,8 +10,10 @@ The first use installs what it needs into .venv, at the versions in constraints.
 
 import hashlib
 import os
+import shutil
 import subprocess
 import sys
+import sysconfig
 import venv
 from pathlib import Path
 
@@ -19,7 +21,18 @@ ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / ".venv"
 SCRIPTS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
 PYTHON = str(SCRIPTS / "python")
-EXTRAS = {"run": "all", "test": "all,test", "bench": "all,test", "lint": "all,test,lint"}
+TOOLS = {"run": [], "test": ["test"], "bench": ["test"], "lint": ["test", "lint"]}
+BUILT_FROM_SOURCE = {"all", "flirt", "hashes"}
+
+
+def features() -> list[str]:
+    """Every extra of the product, less those that need a C++ compiler where there is none."""
+    if shutil.which("c++") and Path(sysconfig.get_path("include"), "Python.h").exists():
+        return ["all"]
+    import tomllib  # Not in the older Pythons that `main` turns away with a message.
+
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    return sorted(project["optional-dependencies"].keys() - BUILT_FROM_SOURCE - set(TOOLS["lint"]))
 
 
 def install(extras: str) -> None:
@@ -53,7 +66,7 @@ def steps(task: str, arguments: list[str]) -> list[list[str]]:
 
 
 def main() -> int:
-    if len(sys.argv) < 2 or sys.argv[1] not in EXTRAS:
+    if len(sys.argv) < 2 or sys.argv[1] not in TOOLS:
         print(__doc__, file=sys.stderr)
         return 2
     if not (3, 11) <= sys.version_info[:2] <= (3, 13):
@@ -61,7 +74,7 @@ def main() -> int:
         return 1
     task = sys.argv[1]
     try:
-        install(EXTRAS[task])
+        install(",".join(features() + TOOLS[task]))
         for step in steps(task, sys.argv[2:]):
             # `run` stays where the user is, so that relative paths mean what they typed.
             subprocess.run(step, cwd=None if task == "run" else ROOT, check=True)

@@ -119,7 +119,7 @@ def test_completion(ask, sample):
         return [row.partition(",")[2] for row in run(env=env).stdout.split()]
 
     ask("open_binary", path=str(sample.unstripped))
-    assert complete("binloupe dec") == ["decompile"]
+    assert complete("binloupe deco") == ["decompile"]
     assert complete(f"binloupe decompile {sample.unstripped} check") == ["check_password", "checksum"]
     assert "_BINLOUPE_COMPLETE=bash_complete" in run("completion", "bash").stdout
 

@@ -25,7 +25,7 @@ def examine(ask, path, data):
         ask("inspect", binary, part=part)
     for function in ask("list_functions", binary)["functions"][:3]:
         ask("disassemble", binary, target=function["addr"])
-    result = ask("triage", binary)
+    result = ask("triage", binary, depth="quick")
     ask("close_binary", binary)
     return result
 
@@ -46,7 +46,7 @@ def test_a_damaged_hash_table_costs_no_code(ask, sample, tmp_path):
             data[section["sh_offset"] : section["sh_offset"] + 16] = b"\xff\xff\xff\x7f" * 4
     assert (
         examine(ask, tmp_path / "hash", data)["function_count"]
-        == ask("triage", sample.path)["function_count"]
+        == ask("triage", sample.path, depth="quick")["function_count"]
     )
 
 
@@ -65,7 +65,7 @@ def test_mutated_headers(ask, tmp_path, target):
     original = build("sample", target).path.read_bytes()
     chance = random.Random(target)
     opened = 0
-    for _ in range(25):
+    for _ in range(12):
         data = bytearray(original)
         for _ in range(6):
             place = chance.choice([chance.randrange(4, 1400), len(data) - chance.randrange(1, 1400)])

@@ -99,8 +99,10 @@ def test_bad_targets(ask, sample, tool, target, code, words):
 
 
 def test_overloads_are_ambiguous_until_spelled_out(ask):
-    source = "int twice(int x) { return 2 * x; } long twice(long x) { return x + x; } int main() {}"
-    fixture = build_source(source, "elf-x86-64", suffix=".cpp", opt="-O0")
+    overloads = (
+        f"__attribute__((overloadable)) {t} twice({t} x) {{ return 2 * x; }}" for t in ("int", "long")
+    )
+    fixture = build_source(" ".join([*overloads, "int main() {}"]), "elf-x86-64", opt="-O0")
     with pytest.raises(BinloupeError, match=r"2 things are named.*_Z5twice") as caught:
         ask("disassemble", fixture.unstripped, target="twice")
     assert caught.value.code == Code.AMBIGUOUS

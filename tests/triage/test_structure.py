@@ -120,10 +120,10 @@ def test_itanium_classes(ask, tmp_path, linking):
     assert found["Tile"].startswith("derives from geo::Square, Named; 3 virtual")
 
 
-@pytest.mark.parametrize(("target", "triple"), [("pe-x86", "i386"), ("pe-x86-64", "x86_64")])
+@pytest.mark.parametrize(("target", "triple"), [("pe-x86", "x86"), ("pe-x86-64", "x86_64")])
 def test_microsoft_classes(ask, target, triple):
     source = SHAPES + 'void *table __asm__("\\01??_7type_info@@6B@");'
-    flags = ["-Xclang", "-triple", "-Xclang", f"{triple}-pc-windows-msvc", "-x", "c++"]
+    flags = ["-target", f"{triple}-windows-msvc", "-nostdlib", "-nostdinc", "-x", "c++"]
     found = dict(values(ask, build_source(source, target, flags=flags).path, "classes"))
     assert found["Shape"].startswith("2 virtual functions")
     assert found["geo::Square"].startswith("derives from Shape; 2 virtual")

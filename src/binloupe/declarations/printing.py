@@ -58,7 +58,8 @@ def header(definitions: Mapping[str, CType]) -> str:
     records = {name: kind for name, kind in definitions.items() if isinstance(kind, Record)}
     lines = [f"typedef {keyword_of(kind)} {name} {name};" for name, kind in records.items()]
     needs = {
-        name: set(_needs(kind, definitions, name in records)) - {name} for name, kind in definitions.items()
+        name: sorted(set(_needs(kind, definitions, name in records)) - {name})
+        for name, kind in definitions.items()
     }
     for name in TopologicalSorter(needs).static_order():
         lines.append(definition(name, definitions[name]))

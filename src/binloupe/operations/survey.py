@@ -8,11 +8,12 @@ from binloupe.model.errors import Code
 from binloupe.model.survey import Detail, Survey
 from binloupe.operations.call import Call
 from binloupe.operations.targets import fail
+from binloupe.workspace.workers.pool import PARSING
 from binloupe.workspace.workers.protocol import Engine
-from binloupe.workspace.workers.tasks import SURVEYING, SurveyTask
+from binloupe.workspace.workers.tasks import SurveyTask
 
-_SOURCES = ("formats/**/*.py", "triage/scans/*.*", "transforms/*.py", "workspace/workers/surveying.py")
-_SURVEYOR = Engine(SURVEYING, Survey, "Examining the file", _SOURCES)
+_SOURCES = ("formats/**/*.py", "triage/scans/*.*", "transforms/*.py", "workspace/workers/examining.py")
+_SURVEYOR = Engine(PARSING, Survey, "Examining the file", _SOURCES)
 ONLY_IN = {
     "pe": ("resources", "manifest", "version", "rich", "load_config", "imphash"),
     "elf": ("notes", "dynamic"),

@@ -32,7 +32,7 @@ from binloupe.workspace.prefetch import Prefetcher
 from binloupe.workspace.recent import Recent
 from binloupe.workspace.registry import Registry
 from binloupe.workspace.source import Source, examine, naming
-from binloupe.workspace.workers.pool import DECOMPILING, INDEXING, Pool
+from binloupe.workspace.workers.pool import DECOMPILING, PARSING, Pool
 from binloupe.workspace.workers.protocol import DecompileTask, Engine, IndexTask, Original
 
 T = TypeVar("T")
@@ -119,7 +119,7 @@ class Workspace:
             program = self.cache.load(content_key(source.sha256, options))
             if program is None:
                 if to_decompile:
-                    self.pool.warm(INDEXING)
+                    self.pool.warm(PARSING)
                     self.pool.warm(DECOMPILING)
                 program = self._index(source, options, Overrides(), control)
             control.check()
@@ -206,7 +206,7 @@ class Workspace:
                     original, options, wanted, os.fsencode(folder), list(map(os.fsencode, own_signatures()))
                 )
                 try:
-                    self.pool.run(INDEXING, task, type(None), seconds, control)
+                    self.pool.run(PARSING, task, type(None), seconds, control)
                 except TimeoutError:
                     hint = "Raise the limit with `binloupe config set index_seconds`."
                     raise BinloupeError(

@@ -53,8 +53,9 @@ def name_library_functions(image: Image, index: Index, files: list[Path]) -> Non
     symbols = {symbol.addr for symbol in image.symbols}
     for addr, found in names.items():
         functions[addr].kind = "library"
-        # Several names mean that the library has identical twins: it is library code, but no name is sure.
-        if len(found) == 1 and (raw := next(iter(found))) != "?" and addr not in symbols:
+        # Several names are identical twins. `free` may stand for `free_base`; otherwise no name is sure.
+        raw = min(sorted(found), key=lambda name: len(_bare(name)), default="?")
+        if raw != "?" and addr not in symbols and all(_bare(name).startswith(_bare(raw)) for name in found):
             plain = raw.removeprefix("_") if image.memory.pointer_size == 4 else raw
             image.symbols.append(
                 Symbol(

@@ -1,6 +1,5 @@
-"""The worker that turns a file into a cache entry."""
+"""Turns a file into a cache entry."""
 
-import enum
 import gc
 import os
 import sqlite3
@@ -22,19 +21,8 @@ from binloupe.store.signatures import bundled_signatures
 from binloupe.store.writer import write_entry
 from binloupe.workspace.workers.protocol import IndexTask
 
-TASK = IndexTask
 _KEPT: list[object] = []
 """The process ends right after its reply, which freeing these object by object would only delay."""
-
-
-def preload() -> None:
-    # LIEF defines 70,000 enumeration members as it loads, and spends a sixth of its time in this guard.
-    guard = enum.EnumType.__setattr__
-    del enum.EnumType.__setattr__
-    try:
-        from binloupe.formats import elf, macho, pe  # noqa: F401
-    finally:
-        enum.EnumType.__setattr__ = guard  # type: ignore[method-assign]
 
 
 @contextmanager

@@ -19,7 +19,7 @@ from binloupe.workspace.workers.launch import Launcher, Worker
 from binloupe.workspace.workers.protocol import Done, Failed, Order, Report
 
 T = TypeVar("T")
-INDEXING = "binloupe.workspace.workers.indexing"
+PARSING = "binloupe.workspace.workers.parsing"
 DECOMPILING = "binloupe.workspace.workers.decompiling"
 _LONGEST_REPLY = 256 << 20
 _PRELOAD_SECONDS = 120

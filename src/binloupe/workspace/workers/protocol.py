@@ -72,7 +72,7 @@ class Engine(NamedTuple, Generic[T]):
     """Globs, inside the package, of the code that a result depends on."""
 
 
-class IndexTask(Struct):
+class IndexTask(Struct, tag=True):
     original: Original
     options: LoadOptions
     overrides: Overrides
