@@ -6,6 +6,7 @@ from enum import IntFlag
 from functools import cache
 from typing import Any
 
+from binloupe.formats.memory import Memory
 from binloupe.model.image import Arch
 
 _PRINTABLE = bytes(range(0x20, 0x7F))
@@ -28,10 +29,10 @@ Mark = tuple[int, int, int]
 Marker = Callable[[bytes, int, bool], Iterator[Mark]]
 
 
-def marker_for(arch: Arch) -> Marker:
+def marker_for(memory: Memory, arch: Arch) -> Marker:
     if arch in (Arch.X86, Arch.X86_64):
-        return lambda code, addr, _thumb: _x86(code, addr, 8 * arch.pointer_size)
-    return lambda code, addr, thumb: _arm(code, addr, arch is Arch.ARM64, thumb)
+        return lambda code, addr, _thumb: _x86(memory, code, addr, 8 * arch.pointer_size)
+    return lambda code, addr, thumb: _arm(memory, code, addr, arch is Arch.ARM64, thumb)
 
 
 def _letters(value: int) -> int:
@@ -44,7 +45,7 @@ def _x86_hints() -> dict[int, int]:
     from iced_x86 import Code
 
     patterns = {
-        r"MOV_(RM?\d+_IMM\d+)$|PUSHD_IMM32": LETTERS,
+        r"MOV_(RM?\d+_IMM\d+)$|PUSHD_IMM32|MOV(APS|DQA)_XMM_XMMM128": LETTERS,
         r"(MOV|ADD|SUB|XOR|NOT|NEG|RO[LR]|INC|DEC)_RM(8|16)(_|$)|STOS[BW]": STORE | NARROW,
         r"(MOV|XOR)_RM(32|64)_|STOS[DQ]|MOV(UPS|APS|DQ[AU]|Q|D)_(XMMM|RM)\d+_XMM": STORE,
         r"XOR_|PXOR|XORPS": XOR,
@@ -57,7 +58,7 @@ def _x86_hints() -> dict[int, int]:
     return hints
 
 
-def _x86(code: bytes, addr: int, bits: int) -> Iterator[Mark]:
+def _x86(memory: Memory, code: bytes, addr: int, bits: int) -> Iterator[Mark]:
     from iced_x86 import Decoder, OpKind, Register
 
     hints_of, register = _x86_hints().get, OpKind.REGISTER
@@ -73,7 +74,10 @@ def _x86(code: bytes, addr: int, bits: int) -> Iterator[Mark]:
         elif hints & STORE and instruction.memory_base in frame and not instruction.memory_index:
             # A variable, not an element of an array.
             hints &= ~(STORE | NARROW)
-        if hints & LETTERS:
+        if hints & LETTERS and instruction.op1_kind == OpKind.MEMORY:
+            # A compiler gathers sixteen letters at a time into a constant.
+            letters = _letters(memory.integer(instruction.memory_displacement, 8) or 0)
+        elif hints & LETTERS and (instruction.op_count == 1 or instruction.op1_kind != register):
             letters = _letters(instruction.immediate(instruction.op_count - 1))
             letters *= letters > 1 or (not in_register and instruction.op1_kind != OpKind.IMMEDIATE32TO64)
         if hints & ~LETTERS or letters:
@@ -86,6 +90,7 @@ _ARM_HINTS = {
     r"stu?r|stp|strd|v?st[1-4]": STORE,
     r"v?eors?": XOR,
 }
+_ARM_LITERAL = re.compile(r"\[pc(?:, #(-?\w+))?\]$")
 _ARM_VARIABLE = re.compile(r"\[(?:sp|x29|fp|r7|r11)(?:, #[^\]]*)?\]")
 
 
@@ -106,10 +111,14 @@ def _capstone(wide: bool, thumb: bool) -> Any:
     return engine
 
 
-def _arm(code: bytes, start: int, wide: bool, thumb: bool) -> Iterator[Mark]:
+def _arm(memory: Memory, code: bytes, start: int, wide: bool, thumb: bool) -> Iterator[Mark]:
     for addr, _, mnemonic, operands in _capstone(wide, thumb).disasm_lite(code, start):
         hints = _arm_hints(mnemonic)
-        if hints == LETTERS:
+        if not wide and mnemonic in ("ldr", "ldr.w") and (literal := _ARM_LITERAL.search(operands)):
+            place = ((addr + 4) & ~3 if thumb else addr + 8) + int(literal[1] or "0", 0)
+            if (letters := _letters(memory.integer(place, 4) or 0)) > 2:
+                yield addr, LETTERS, letters
+        elif hints == LETTERS:
             value = operands.partition("#")[2].partition(",")[0]
             if value.startswith("0x") and (letters := _letters(int(value, 16))):
                 yield addr, hints, letters

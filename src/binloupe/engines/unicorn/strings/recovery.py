@@ -8,14 +8,14 @@ from functools import cache, cached_property
 from binloupe.engines.unicorn.machine import Machine
 from binloupe.engines.unicorn.strings.candidates import Profile, profile_of
 from binloupe.engines.unicorn.strings.explorer import Explorer
-from binloupe.engines.unicorn.strings.harvest import is_plausible
 from binloupe.engines.unicorn.strings.marks import marker_for
 from binloupe.model.emulation import HiddenString, Recovered
 from binloupe.model.image import Arch
 from binloupe.model.index import MANAGED, RefKind
+from binloupe.model.wording import is_plausible
 from binloupe.store.program import Program
 
-_STEPS = 2_000_000
+_STEPS = 1_000_000
 _INSTRUCTIONS_READ = 2_000_000
 _SMALL_HELPER, _WRAPPER, _LARGEST_DECODER = 40, 120, 3000
 """In instructions."""
@@ -36,7 +36,7 @@ class _Recovery:
             for f in program.functions()
             if f.kind in ("function", "library") and f.source != MANAGED
         }
-        self._marker = marker_for(program.header.arch)
+        self._marker = marker_for(program.memory, program.header.arch)
         self._profile = cache(self._read)
         self._leads_to: dict[int, int] = {}
         """For each decoder and each small function around one, that decoder."""
@@ -109,7 +109,9 @@ class _Recovery:
         self._plan()
         if not self._queue:
             return Recovered([], self._warnings)
-        explorer = Explorer(Machine(self._program), self._profile, self._worth_entering)
+        explorer = Explorer(
+            Machine(self._program), self._profile, self._worth_entering, cache(self._is_hidden)
+        )
         results: dict[int, list[HiddenString]] = {}
         budget = self._effort * _STEPS
         while self._queue and explorer.spent < budget:
@@ -139,7 +141,7 @@ class _Recovery:
 
     def _strings_of(self, explorer: Explorer, addr: int) -> list[HiddenString]:
         function = self._functions[addr]
-        found = [s for s in explorer.explore(function) if is_plausible(s.text) and self._is_hidden(s)]
+        found = explorer.explore(function)
         if not found:
             return []
         # What changes with the function's unknown inputs is their echo, not the program's own text.
@@ -152,30 +154,29 @@ class _Recovery:
     def _visible(self) -> str:
         return "\0".join(string.text for string in self._program.strings()).lower()
 
-    def _is_hidden(self, string: HiddenString) -> bool:
+    def _is_hidden(self, text: str, decoded: bool) -> bool:
         """Not so text that the file shows, nor what a loop has put together from such text."""
-        text = string.text.lower()
-        if text in self._visible:
+        if not is_plausible(text) or text.lower() in self._visible:
             return False
-        if string.kind == "stack":
-            return True
-        shown = at = 0
-        while at < min(len(text), 200):
-            length = _PIECE - 1
-            while at + length < len(text) and text[at : at + length + 1] in self._visible:
-                length += 1
-                break
-            shown, at = (shown + length, at + length) if length >= _PIECE else (shown, at + 1)
-        return shown < 0.8 * min(len(text), 200)
+        return not decoded or not _is_made_of(text.lower(), self._visible)
+
+
+def _is_made_of(text: str, source: str) -> bool:
+    text, shown, at = text[:200], 0, 0
+    while at < len(text):
+        piece = text[at : at + _PIECE]
+        shown, at = (shown + len(piece), at + _PIECE) if piece in source else (shown, at + 1)
+    return shown >= 0.8 * len(text)
 
 
 def _without_echoes(results: dict[int, list[HiddenString]]) -> list[HiddenString]:
     """A string belongs to the innermost function that needs no help from a caller to make it."""
-    own = {(string.function, string.text) for found in results.values() for string in found}
+    own = {addr: "\0".join(string.text for string in found) for addr, found in results.items()}
     kept = (
         string
         for found in results.values()
         for string in found
-        if string.decoder == string.function or (string.decoder, string.text) not in own
+        if string.decoder in (None, string.function)
+        or not _is_made_of(string.text, own.get(string.decoder or 0, ""))
     )
     return sorted(kept, key=lambda string: (string.addr, string.text))
