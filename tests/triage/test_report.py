@@ -88,6 +88,37 @@ def test_a_payload_that_is_unpacked_into_fresh_memory(ask):
     assert "It is packed" in result["summary"]
 
 
+@pytest.mark.parametrize(("user", "packed"), [("main", True), ("elsewhere", False)])
+def test_mmap_counts_only_in_the_function_that_uses_the_noise(ask, user, packed):
+    uses = {"main": "0", "elsewhere": "0", user: "payload[argc]"}
+    source = f"""void *mmap(void *, long, int, int, int, long);
+        const unsigned char payload[] = {{{NOISE}}};
+        int elsewhere(int argc) {{ return {uses["elsewhere"]}; }}
+        int main(int argc, char **argv) {{ mmap("a name", 0, 7, 0, 0, {uses["main"]}); return elsewhere(argc); }}"""
+    assert (
+        ask("triage", build_source(source, "elf-x86-64", opt="-O0").path, depth="quick")["packed"] == packed
+    )
+
+
+def test_decoded_strings_give_a_finding_and_indicators(ask):
+    pytest.importorskip("unicorn")
+    url = "https://updates.example.com/list"
+    source = f"""int puts(const char *);
+        volatile unsigned char secret[] = {{{",".join(str(byte ^ 0xA7) for byte in url.encode() + bytes(1))}}};
+        int main(void) {{
+            char text[sizeof secret];
+            for (int i = 0; i < sizeof secret; i++) text[i] = secret[i] ^ 0xA7;
+            return puts(text); }}"""
+    fixture = build_source(source, "elf-x86-64", opt="-O1")
+    result = ask("triage", fixture.path, paged=True, depth="full")
+    first = result["findings"][0]
+    assert (first["id"], first["severity"]) == ("hidden-strings", "medium")
+    assert url in first["evidence"]
+    assert 0 <= int(first["addr"], 16) - fixture.symbols["main"] < 400
+    assert url in [indicator["value"] for indicator in result["indicators"]]
+    assert ask("triage", fixture.path, paged=True, depth="quick")["indicators"] == []
+
+
 @pytest.mark.skipif(not shutil.which("upx"), reason="needs upx")
 def test_upx(ask, tmp_path):
     subprocess.run(["upx", "-qq", "-o", tmp_path / "packed.exe", LAUNCHERS / "t64.exe"], check=True)

@@ -77,7 +77,7 @@ def matched(call: Call, rules: str = "", *, wait: float | None = None) -> Found:
     task = MatchTask(task_for(files), call.workspace.original(call.binary), os.fsencode(call.program.folder))
     name = f"capabilities-{Path(os.fsdecode(task.rules.cached)).name}"
     found = call.workspace.derive(call.binary, call.program, _MATCHER, name, task, call.control, wait=wait)
-    return Found(f"{files.label} ({found.rules:,} rules)", found.capabilities)
+    return Found(f"{files.label} ({found.rules:,} rule{'s' * (found.rules != 1)})", found.capabilities)
 
 
 def capabilities(call: Call, request: Capabilities) -> CapabilityList:

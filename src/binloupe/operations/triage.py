@@ -2,24 +2,28 @@
 
 import time
 from collections.abc import Callable
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Generic, Literal, TypeVar, get_args
 
 from msgspec import UNSET, UnsetType, structs
 
 from binloupe.model import extras
+from binloupe.model.capabilities import Capability, Severity
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.survey import Detail
-from binloupe.model.text import safe_name, shorten
+from binloupe.model.text import quoted, safe_name, shorten
 from binloupe.operations import inspect
 from binloupe.operations.base import DEFAULT_PAGE, BinaryRequest, Result, Row, about
 from binloupe.operations.binaries import Origin, main_function, origin_of
 from binloupe.operations.call import Call, execute, json_size
+from binloupe.operations.capabilities import matched
+from binloupe.operations.hidden_strings import HiddenString, recovered
 from binloupe.operations.survey import FOR_TRIAGE, survey
 from binloupe.operations.views import Table, View, facts
 from binloupe.triage import indicators, structure
-from binloupe.triage.findings import Finding, Indicator, Severity
+from binloupe.triage.findings import Finding, Indicator
 from binloupe.triage.summary import summary
 
+T = TypeVar("T")
 _ROOM = DEFAULT_PAGE - 500
 _WHERE_THE_REST_IS = {
     "findings": "capabilities and inspect",
@@ -56,6 +60,7 @@ class Lead(Row, kw_only=True):
 class Ability(Row, kw_only=True):
     addr: str | None
     name: str
+    attack: list[str] = []
 
 
 class Triage(Result, kw_only=True):
@@ -71,7 +76,7 @@ class Triage(Result, kw_only=True):
     entropy: float
     packed: bool
     origin: Origin | UnsetType = UNSET
-    details: dict[str, Any]
+    details: dict[str, str]
     mitigations: dict[str, bool]
     findings: list[Finding]
     capabilities: list[Ability] = []
@@ -121,38 +126,60 @@ class Triage(Result, kw_only=True):
         ]
 
 
+class _SlowPart(Generic[T]):
+    """Work that goes on in a worker while the rest of the report is made."""
+
+    def __init__(self, name: str, read: Callable[[float | None], T]) -> None:
+        self.name = name
+        self.found: T | None = None
+        self.error: BinloupeError | None = None
+        self._read = read
+
+    @property
+    def unfinished(self) -> bool:
+        return self.found is None and self.error is None
+
+    def collect(self, deadline: float | None) -> None:
+        try:
+            if self.unfinished:
+                self.found = self._read(deadline and max(deadline - time.monotonic(), 0))
+        except TimeoutError:
+            pass
+        except BinloupeError as error:
+            self.error = error
+
+
 class _SlowParts:
     """Starts them all at once, and collects those that finish in time."""
 
     def __init__(self, call: Call, depth: str) -> None:
-        self.found: dict[str, Any] = {}
-        self.skipped: list[str] = []
-        self.warnings: list[str] = []
-        self.unfinished: list[str] = []
+        self.capabilities = _SlowPart("capabilities", lambda wait: matched(call, wait=wait))
+        self.strings = _SlowPart("hidden strings", lambda wait: recovered(call, wait=wait))
         self._call = call
-        self._parts: dict[str, Callable[[float | None], Any]] = {}
+        self._parts = (self.capabilities, self.strings)
         self._patience = _PATIENCE if call.paged and depth == "auto" else None
-        if depth == "quick":
-            self.skipped, self._parts = [f"{name}: left out of a quick triage." for name in self._parts], {}
-        self._collect(time.monotonic())
+        for part in self._parts:
+            if depth == "quick":
+                part.error = BinloupeError(Code.UNSUPPORTED, "left out of a quick triage.")
+            part.collect(time.monotonic())
 
     def finish(self) -> None:
-        self._collect(self._patience and time.monotonic() + self._patience)
+        """Every part is asked even after a cancellation, since asking is what stops it."""
+        deadline = self._patience and time.monotonic() + self._patience
+        for part in self._parts:
+            part.collect(deadline)
         self._call.control.check()
 
-    def _collect(self, deadline: float | None) -> None:
-        """Every part is asked even after a cancellation, since asking is what stops it."""
-        self.unfinished = []
-        for name, read in list(self._parts.items()):
-            try:
-                self.found[name] = read(deadline and max(deadline - time.monotonic(), 0))
-            except TimeoutError:
-                self.unfinished.append(name)
-                continue
-            except BinloupeError as error:
-                is_expected = error.code in (Code.MISSING_EXTRA, Code.UNSUPPORTED)
-                (self.skipped if is_expected else self.warnings).append(shorten(f"{name}: {error}", 300))
-            del self._parts[name]
+    @property
+    def unfinished(self) -> list[str]:
+        return [part.name for part in self._parts if part.unfinished]
+
+    def errors(self, *, expected: bool) -> list[str]:
+        return [
+            shorten(f"{part.name.capitalize()}: {part.error}", 300)
+            for part in self._parts
+            if part.error and expected == (part.error.code in (Code.MISSING_EXTRA, Code.UNSUPPORTED))
+        ]
 
 
 def triage(call: Call, request: TriageRequest) -> Triage:
@@ -181,15 +208,17 @@ def triage(call: Call, request: TriageRequest) -> Triage:
     findings = structure.findings(program, parts)
     details = {key: shorten(safe_name(value), 120) for key, value in header.details.items()}
     details |= {row.name: row.value for part in ("imphash", *hashes) for row in parts.get(part, [])}
-    abilities, areas = [], []
-    if found := slow.found.get("capabilities"):
+    found, hidden = slow.capabilities.found, slow.strings.found
+    capabilities = found.capabilities if found else []
+    if found:
         details["rule_set"] = found.rule_set
-        warnings += found.warnings
-        findings += [
-            _finding(capability) for capability in found.capabilities if capability.severity != "info"
-        ]
-        abilities = [Ability(addr=next(map(hex, c.addrs), None), name=c.name) for c in found.capabilities]
-        areas = list(dict.fromkeys(_area(capability.namespace) for capability in found.capabilities))
+    findings += [_finding(capability) for capability in capabilities if capability.severity != "info"]
+    areas = list(dict.fromkeys(_area(capability.namespace) for capability in capabilities))
+    if hidden and hidden.strings:
+        findings.append(_hidden_finding(hidden.strings))
+        clues = indicators.find(program, [(string.addr, string.text) for string in hidden.strings])
+    else:
+        clues = list(call.remember(lambda: indicators.find(program)))
     findings.sort(key=lambda finding: -get_args(Severity).index(finding.severity))
     leads = _leads(call, findings)
     call.workspace.expect(call.binary, [int(lead.addr, 16) for lead in leads[:2]])
@@ -209,15 +238,19 @@ def triage(call: Call, request: TriageRequest) -> Triage:
         details=details,
         mitigations=header.mitigations,
         findings=findings,
-        capabilities=abilities,
-        indicators=list(call.remember(lambda: indicators.find(program))),
+        capabilities=list(map(_ability, capabilities)),
+        indicators=clues,
         sections=inspect.sections(call) or inspect.segments(call),
         imports=_imports(call),
         function_count=stored.functions,
         string_count=stored.strings,
         start_at=leads,
-        not_examined=[*slow.skipped, *_never_examined(findings, hashes)],
-        warnings=warnings + slow.warnings,
+        not_examined=[
+            *slow.errors(expected=True),
+            *(hidden.warnings if hidden else ()),
+            *_never_examined(call, findings, hashes),
+        ],
+        warnings=warnings + slow.errors(expected=False),
     )
     if slow.unfinished:
         _leave_to_a_job(call, request, result, slow.unfinished)
@@ -226,24 +259,49 @@ def triage(call: Call, request: TriageRequest) -> Triage:
     return result
 
 
-def _finding(capability: Any) -> Finding:
-    evidence = shorten("; ".join(capability.evidence[:3]), 240)
+def _ability(capability: Capability) -> Ability:
+    attack = [tag.partition(" ")[0] for tag in capability.attack]
+    return Ability(addr=next(map(hex, capability.addrs), None), name=capability.name, attack=attack)
+
+
+def _hidden_finding(strings: list[HiddenString]) -> Finding:
+    """Compilers build short strings on the stack too, so that alone says nothing."""
+    telling = [s for s in strings if s.kind != "stack"]
+    shown = sorted(telling or strings, key=lambda s: not any(indicators.in_text(s.text)))
+    severity: Severity = "info"
+    if telling:
+        severity = "medium" if any(indicators.in_text(shown[0].text)) else "low"
+    examples = ", ".join(dict.fromkeys(quoted(shorten(s.text, 50)) for s in shown[:3]))
+    how = "decoded as it runs" if telling else "built on the stack"
+    evidence = f"{len(shown)} {'string is' if len(shown) == 1 else 'strings are'} {how}: {examples}"
+    return Finding(id="hidden-strings", severity=severity, addr=hex(shown[0].addr), evidence=evidence)
+
+
+def _finding(capability: Capability) -> Finding:
+    evidence = shorten("; ".join(capability.evidence), 280)
     addr = next(map(hex, capability.addrs), None)
     return Finding(id=capability.name, severity=capability.severity, addr=addr, evidence=evidence)
 
 
 def _area(namespace: str) -> str:
-    """`host-interaction/file-system/read` is about the file system."""
+    """`host-interaction/file-system/read` is about `file-system`."""
     first, *rest = namespace.split("/")
-    return (rest[0] if rest and first in ("host-interaction", "data-manipulation") else first).replace(
-        "-", " "
-    ) or "other"
+    return (rest[0] if rest and first in ("host-interaction", "data-manipulation") else first) or "other"
 
 
-def _never_examined(findings: list[Finding], hashes: tuple[str, ...]) -> list[str]:
+def _never_examined(call: Call, findings: list[Finding], hashes: tuple[str, ...]) -> list[str]:
     lines = ["The file was not run, and no YARA rules or reputation service were consulted."]
     if any(finding.id in ("packed", "wrapper", "embedded-program", "overlay") for finding in findings):
         lines.append("What is packed, embedded or appended: extract and transform can open it.")
+    program = call.program
+    if (
+        not program.imports
+        and program.header.format == "elf"
+        and len(program.names()) < program.summary.functions // 2
+    ):
+        lines.append(
+            "Calls to the C library and the kernel: the file has no imports or symbols to name them."
+        )
     if not hashes:
         lines.append("tlsh and ssdeep: they need the extra `hashes`.")
     return lines

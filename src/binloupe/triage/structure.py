@@ -11,8 +11,12 @@ from binloupe.triage.findings import Finding
 _RANDOM = 7.2
 """Bits a byte. Machine code stays under 7; compressed and encrypted data come near 8."""
 _SMALLEST_PAYLOAD = 1024
+_DISTINCT_IN_RANDOM = 240
+"""A kilobyte of random bytes has about 251 of the 256 values."""
 _FEW_IMPORTS = 70
 _MAKE_CODE = {"VirtualAlloc", "NtAllocateVirtualMemory", "mprotect", "memfd_create"}
+_MAY_MAKE_CODE = {"VirtualProtect", "NtProtectVirtualMemory", "mmap", "mmap64"}
+"""Runtimes import these too, so they count only in a function that handles the payload."""
 _PROGRAMS = ("pe", "elf", "macho")
 
 
@@ -54,14 +58,18 @@ def _packing(program: Program, toolchain: list[Detail]) -> Iterator[Finding]:
         return
     payload, entropy = max(random, key=lambda pair: pair[0].file_size)
     # Random bytes can pass for functions, so only code that is surely reached counts.
+    overwritten = range(payload.start, payload.end if payload.writable else 0)
     code = sum(
-        f.size for f in program.functions() if f.kind != "library" and f.source not in ("gap", "prologue")
+        f.size
+        for f in program.functions()
+        if f.kind != "library" and f.source not in ("gap", "prologue") and f.addr not in overwritten
     )
     names = {entry.name for entry in program.imports}
     ways = [f"{_name(s)} is writable and executable" for s in summary.segments if s.executable and s.writable]
     ways += ["it is executable"] * payload.executable
     if payload.name != ".rsrc" and payload.file_size > summary.file.size // 2:
         ways += [f"{name} is imported" for name in sorted(names & _MAKE_CODE)]
+        ways += [f"a function that uses them calls {name}" for name in _calls_beside(program, payload)]
     evidence = f"{_name(payload)} holds {payload.file_size:,} bytes of entropy {entropy:.2f}"
     if packer:
         evidence = f"{packer.value}, and {evidence}"
@@ -71,6 +79,22 @@ def _packing(program: Program, toolchain: list[Detail]) -> Iterator[Finding]:
         yield Finding(id="dense-data", severity="info", addr=hex(payload.start), evidence=evidence)
         return
     yield Finding(id="packed", severity="medium", addr=hex(payload.start), evidence=evidence)
+
+
+def _calls_beside(program: Program, payload: Region) -> Iterator[str]:
+    """The ways of making memory executable that are called by a function which refers to random bytes."""
+
+    def is_random(addr: int) -> bool:
+        return len(set(program.memory.view(addr, _SMALLEST_PAYLOAD))) > _DISTINCT_IN_RANDOM
+
+    for slot, entry in program.import_slots.items():
+        if entry.name in _MAY_MAKE_CODE:
+            callers = {
+                ref[3] for place in program.import_places[slot] for ref in program.references_to(place)
+            }
+            targets = {ref[1] for caller in callers if caller for ref in program.references_of(caller)}
+            if any(payload.start <= target < payload.end and is_random(target) for target in targets):
+                yield entry.name
 
 
 def _layout(program: Program) -> Iterator[Finding]:

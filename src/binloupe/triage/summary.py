@@ -45,10 +45,15 @@ def summary(
     if any(finding.id == "packed" for finding in findings):
         sentences.append("It is packed, so most of its code and strings cannot be seen yet.")
     if abilities:
-        sentences.append(
-            f"Its capabilities are in: {', '.join(abilities[:8])}{', …' * (len(abilities) > 8)}."
-        )
+        sentences.append(f"Its capabilities concern {_in_words(abilities, 6)}.")
+    if serious := [quoted(finding.id) for finding in findings if finding.severity == "high"]:
+        sentences.append(f"Look first at {_in_words(serious, 2)}.")
     return " ".join(sentences)
+
+
+def _in_words(items: list[str], most: int) -> str:
+    *first, last = items if len(items) <= most + 1 else [*items[:most], f"{len(items) - most} more"]
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def _signature(parts: dict[str, list[Detail]]) -> list[str]:

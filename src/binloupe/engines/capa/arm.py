@@ -49,7 +49,7 @@ class Arm:
         """The index has already followed imports through registers."""
         wanted = self._out.code.places
         for thumb, encodings in self._encodings.items():
-            mode = capstone.CS_MODE_THUMB if thumb else capstone.CS_MODE_ARM
+            mode = capstone.CS_MODE_THUMB if thumb and not self._is_64 else capstone.CS_MODE_ARM
             engine = capstone.Cs(capstone.CS_ARCH_ARM64 if self._is_64 else capstone.CS_ARCH_ARM, mode)
             for encoding, places in encodings.items():
                 for _, _, mnemonic, text in engine.disasm_lite(encoding, 0, 1):

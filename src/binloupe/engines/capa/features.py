@@ -40,12 +40,16 @@ class Features:
             if data.startswith(pattern):
                 self.places["bytes", pattern.hex()] += places
 
+    def all_texts(self) -> dict[str, list[int]]:
+        more, self.more_texts = self.more_texts, tuple
+        for text, place in more():
+            self.texts[text].append(place)
+        return self.texts
+
     @cached_property
     def _joined(self) -> tuple[list[str], str, list[int]]:
         """The texts, all of them in lower case as one, and where each ends in that."""
-        for text, place in self.more_texts():
-            self.texts[text].append(place)
-        lowered = [f"{text.lower()}\0" for text in self.texts]
+        lowered = [f"{text.lower()}\0" for text in self.all_texts()]
         return list(self.texts), "".join(lowered), list(accumulate(map(len, lowered)))
 
     def _holding(self, needle: str) -> Iterator[str]:
@@ -60,7 +64,7 @@ class Features:
         """The texts that a string, substring or pattern matches."""
         value = str(node.value)
         if node.kind == "string":
-            return [value] if self._joined[0] and value in self.texts else []
+            return [value] if value in self.all_texts() else []
         likely = list(dict.fromkeys(text for needle in node.needles for text in self._holding(needle)))
         if node.kind == "substring" or not likely:
             return [text for text in likely if value in text]

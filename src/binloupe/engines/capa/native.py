@@ -1,10 +1,10 @@
 """The features of machine code: what the index knows of each function, and what its instructions hold."""
 
-import graphlib
 import re
 from bisect import bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from itertools import chain
 
 from binloupe.engines.capa.features import Extracted
 from binloupe.engines.capa.names import api_names, plain_names
@@ -64,11 +64,15 @@ def _shape(out: Extracted, blocks: list[Block], first: int) -> None:
 def _has_loop(blocks: list[Block]) -> bool:
     """Of two blocks or more: capa calls a loop of one a tight loop."""
     graph = {block.start: [s for s in block.successors if s != block.start] for block in blocks}
-    try:
-        graphlib.TopologicalSorter(graph).prepare()
-    except graphlib.CycleError:
-        return True
-    return False
+    entering = Counter(chain.from_iterable(graph.values()))
+    # What is left once every block that nothing leads to has been taken away is in a loop, or after one.
+    free = [start for start in graph if start not in entering]
+    for start in free:
+        for successor in graph.pop(start, ()):
+            entering[successor] -= 1
+            if not entering[successor]:
+                free.append(successor)
+    return bool(graph)
 
 
 class _Targets:

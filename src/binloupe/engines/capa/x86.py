@@ -4,6 +4,7 @@ import re
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import islice
 
 from iced_x86 import Decoder, Instruction, MemorySizeExt, Mnemonic, OpKind, Register, RegisterExt
 
@@ -28,6 +29,7 @@ _PRINTABLE = re.compile(rb"[\t-\r -~]+|(?:[\t-\r -~]\0)+")
 _LARGEST_STRUCTURE = 0x10000
 _COOKIE_REACH = 0x40
 _SHORTEST_STACK_STRING = 9
+_Segment = tuple[range, bytes, Decoder]
 
 
 class X86:
@@ -36,28 +38,46 @@ class X86:
         self._bits = 8 * program.header.arch.pointer_size
         self._fixed = program.header.base >= _LARGEST_STRUCTURE
         self._encodings: defaultdict[bytes, list[int]] = defaultdict(list)
+        self._segments: dict[int, _Segment] = {}
+        self._latest: _Segment = (range(0), b"", Decoder(self._bits, b""))
         self._cookie_zones: dict[int, range] = {}
         """By the place of a block, the addresses at which a function sets or checks its stack cookie."""
 
     def read(self, blocks: list[Block], thumb: bool) -> None:
         addrs, encodings, starts = self._out.addrs, self._encodings, self._out.blocks
-        place, note = len(addrs), addrs.append
+        place, note, entry = len(addrs), addrs.append, self._out.function_addrs[-1]
+        span, code, decoder = self._latest
         for block in blocks:
             start = block.start
-            code = bytes(self._memory.view(start, block.end - start)) or b"\xcc"
+            if start not in span:
+                span, code, decoder = self._latest = self._segment_at(start)
             starts.append(place)
-            if start == self._out.function_addrs[-1]:
-                is_all = block.exit == Exit.RETURN and len(code) < 2 * _COOKIE_REACH
-                self._cookie_zones[place] = range(start, block.end if is_all else start + _COOKIE_REACH)
-            elif block.exit == Exit.RETURN:
-                self._cookie_zones[place] = range(block.end - _COOKIE_REACH, block.end)
-            at = 0
-            for instruction in Decoder(self._bits, code):
+            if block.exit == Exit.RETURN:
+                reach = _COOKIE_REACH * (2 if start == entry else 1)
+                self._cookie_zones[place] = range(block.end - reach, block.end)
+            elif start == entry:
+                self._cookie_zones[place] = range(start, start + _COOKIE_REACH)
+            base = span.start
+            decoder.position = decoder.ip = at = start - base
+            for instruction in islice(decoder, block.instructions):
                 end = instruction.next_ip
                 encodings[code[at:end]].append(place)
-                note(start + at)
+                note(base + at)
                 at = end
                 place += 1
+
+    def _segment_at(self, addr: int) -> _Segment:
+        """Making a decoder costs as much as decoding a block, so each segment has one."""
+        segment = self._memory.segment_at(addr)
+        assert segment is not None
+        if segment.start not in self._segments:
+            code = bytes(self._memory.view(segment.start, segment.size))
+            self._segments[segment.start] = (
+                range(segment.start, segment.end),
+                code,
+                Decoder(self._bits, code),
+            )
+        return self._segments[segment.start]
 
     def finish(self, imports_read: dict[int, set[str]]) -> None:
         wanted, addrs = self._out.code.places, self._out.addrs
@@ -123,7 +143,7 @@ class X86:
                 return
             if instruction.op0_register or instruction.memory_base not in (Register.NONE, Register.RIP):
                 yield "characteristic", "indirect call"
-        if name == "nop":
+        if name == "nop" or name[0] == "j":
             return
         for index in range(instruction.op_count):
             kind = instruction.op_kind(index)
