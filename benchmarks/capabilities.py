@@ -74,12 +74,13 @@ def compare(path: Path, home: str) -> dict[str, float]:
     report, their_seconds = theirs(path)
     expected = their_matches(report, int(ours(home, "inspect", path, "headers")[0]["headers"]["base"], 16))
     found = {row["name"]: {int(addr, 16) for addr in row["addrs"]} for row in mine["capabilities"]}
-    starts = [0, *sorted(int(row["addr"], 16) for row in ours(home, "functions", path)[0]["functions"])]
+    functions = {int(row["addr"], 16): row for row in ours(home, "functions", path)[0]["functions"]}
+    starts = [0, *sorted(functions)]
 
     def owners(addrs: Iterable[int]) -> set[int]:
         return {starts[bisect_right(starts, addr) - 1] for addr in addrs}
 
-    same = near = 0
+    same = near = in_library = 0
     for name, matches in expected.items():
         if name not in found:
             print(f"{path.name}: only capa has {name!r}", file=sys.stderr)
@@ -89,7 +90,10 @@ def compare(path: Path, home: str) -> dict[str, float]:
             if owners([addr, *evidence]) & owners(found.get(name, ())):
                 near += 1
             else:
-                print(f"{path.name}: only capa has {name!r} at {addr:#x}", file=sys.stderr)
+                holder = functions.get(owners([addr]).pop(), {"kind": "", "name": ""})
+                in_library += holder["kind"] == "library"
+                where = f"{addr:#x}, in {holder['kind']} {holder['name']}"
+                print(f"{path.name}: only capa has {name!r} at {where}", file=sys.stderr)
     for name in found.keys() - expected.keys():
         print(f"{path.name}: only binloupe has {name!r} at {min(found[name], default=0):#x}", file=sys.stderr)
     return {
@@ -99,6 +103,7 @@ def compare(path: Path, home: str) -> dict[str, float]:
         "matches": sum(map(len, expected.values())),
         "same address": same,
         "same function": near,
+        "in library": in_library,
         "our seconds": my_seconds,
         "their seconds": their_seconds,
     }
@@ -124,6 +129,7 @@ def rows(results: list[dict[str, float]]) -> list[Row]:
     speed = f"{ratio:.1f} times ({times}), and {least:.1f} at least"
     return [
         *found,
+        Row(f"{name}: matches left out as the C runtime's, by FLIRT", "", str(total["in library"]), None),
         Row(f"{name}: capabilities that capa lacks", "", str(total["rules added"]), None),
         Row(f"{name}: indexing and matching", "5 times faster than capa", speed, ratio >= 5),
     ]

@@ -100,6 +100,7 @@ def test_rules_saved_on_windows(encoding):
         ("- number: 0x1234", "- just words", 15, "shape"),
         ("      - or:", "\t- or:", 13, "tab"),
         ("static: function", "static: method", 5, "method"),
+        ("name: vérifie", "name:", 2, "'name'"),
         ("    name: vérifie\n", "", 2, "'name'"),
         ("namespace: persistence/test", "binloupe/severity: dire", 4, "info, low"),
         ("strcmp", "!!python/name:os.getcwd", 12, "python/name"),

@@ -36,6 +36,7 @@ _IMPORT_PREVIEW = 700
 """Characters of imported names, shared among the libraries."""
 _PATIENCE = 1.5
 """Seconds that an MCP call waits for the slow parts before it leaves them to a job."""
+_MANY_DECODED = 5
 _LARGEST_FOR_SSDEEP = 256 << 10
 
 
@@ -265,12 +266,12 @@ def _ability(capability: Capability) -> Ability:
 
 
 def _hidden_finding(strings: list[HiddenString]) -> Finding:
-    """Compilers build short strings on the stack too, so that alone says nothing."""
+    """Ordinary code builds strings on the stack, and pieces a few together, so that alone says nothing."""
     telling = [s for s in strings if s.kind != "stack"]
     shown = sorted(telling or strings, key=lambda s: not any(indicators.in_text(s.text)))
-    severity: Severity = "info"
-    if telling:
-        severity = "medium" if any(indicators.in_text(shown[0].text)) else "low"
+    severity: Severity = "low" if len(telling) >= _MANY_DECODED else "info"
+    if telling and any(indicators.in_text(shown[0].text)):
+        severity = "medium"
     examples = ", ".join(dict.fromkeys(quoted(shorten(s.text, 50)) for s in shown[:3]))
     how = "decoded as it runs" if telling else "built on the stack"
     evidence = f"{len(shown)} {'string is' if len(shown) == 1 else 'strings are'} {how}: {examples}"

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import msgspec
 
-from binloupe import __version__
 from binloupe.model.capabilities import RuleFiles
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.store.files import write_atomically
@@ -29,7 +28,7 @@ def rules_stamp() -> tuple[int, ...]:
 
 def starter_rules() -> RuleFiles:
     files = [(path.name, path.read_bytes()) for path in sorted(STARTER.glob("*/*.yml"))]
-    return RuleFiles(f"starter {__version__}", files, str(STARTER))
+    return RuleFiles("starter", files, str(STARTER))
 
 
 def rules_in_use() -> RuleFiles:

@@ -28,7 +28,7 @@ _OF_BLOCKS = (("basicblock", 0), ("characteristic", "tight loop"), ("characteris
 _OF_FUNCTIONS = [("characteristic", name) for name in ("loop", "recursive call", *_CALLS)]
 
 
-class IndexExtractor(StaticFeatureExtractor):
+class IndexExtractor(StaticFeatureExtractor):  # type: ignore[misc]
     """`extracted` must have been made for the same rules. It has no library functions."""
 
     def __init__(self, extracted: Extracted, rules: RuleSet, base: int, data: bytes) -> None:

@@ -78,7 +78,7 @@ class Matcher:
 
     def _enough(self, node: Node, scope: Scope) -> Truth:
         needed, left = int(node.value), len(node.children)
-        varying = []
+        varying: list[NDArray[np.bool_]] = []
         for child in node.children:
             if not 0 < needed <= left + len(varying):
                 break

@@ -33,7 +33,9 @@ def extract(program: Program, out: Extracted, report: Callable[[float], None]) -
     for number, function in enumerate(functions):
         if number % 1000 == 0:
             report(number / len(functions))
-        if function.kind != "function" or function.source == MANAGED:
+        # As in capa, a signature that cannot say which function it matched does not rule it out.
+        is_own = function.kind == "function" or (function.kind == "library" and not function.name)
+        if not is_own or function.source == MANAGED:
             continue
         parts = [(part, program.blocks(part.addr)) for part in (function, *fragments.get(function.addr, ()))]
         if not parts[0][1]:

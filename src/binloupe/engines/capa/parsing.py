@@ -103,6 +103,8 @@ def _rule(document: Any) -> Rule:
         raise KeyError("rule")
     parsed = capa.rules.Rule.from_dict(document, "")
     meta, static = parsed.meta, parsed.scopes.static
+    if not parsed.name:
+        raise KeyError("name")
     name, namespace = str(parsed.name), str(meta.get("namespace") or "")
     severity = meta.get(META_KEY) or severity_of(name, namespace)
     if severity not in get_args(Severity):
@@ -194,7 +196,7 @@ def _line_at_fault(content: bytes, error: Exception) -> int:
 
     if not fails({"os": "any"}):
         for item in reversed(items):
-            statement = yaml.SafeLoader("").construct_document(item)  # type: ignore[no-untyped-call]
+            statement = yaml.SafeLoader("").construct_document(item)
             if not (isinstance(statement, dict) and list(statement) == ["description"]) and fails(statement):
                 return int(item.start_mark.line) + 1
         return _line_of(content, "features")
