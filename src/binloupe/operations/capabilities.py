@@ -108,6 +108,6 @@ def capabilities(call: Call, request: Capabilities) -> CapabilityList:
             mbc=[] if start else each.mbc,
         )
 
-    result = CapabilityList(rule_set=found.rule_set)
+    result = CapabilityList(rule_set=found.rule_set, warnings=list(call.program.summary.warnings))
     result.capabilities = call.fill(result, parts, row)
     return result

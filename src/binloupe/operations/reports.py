@@ -12,7 +12,7 @@ from binloupe.operations.views import Table
 
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&~!#$@]|:(?=//)|(?<=www)\.")
 _WIDTH, _PLOT, _MAP = 1000, 120, 26
-_FIXED_WIDTH = ("addr", "file_offset", "perms", "value", "name", "names", "library")
+_FIXED_WIDTH = ("addr", "file_offset", "perms", "value", "name", "names", "library", "ATT&CK")
 _LETTER = 6.6
 
 
@@ -74,10 +74,10 @@ def _section(table: Table) -> str:
     def cell(column: str, text: str) -> str:
         if column == "severity":
             return f'<td><span class="badge {escape(text)}">{escape(text)}</span></td>'
-        return f'<td class="{column}{" fixed" * (column in _FIXED_WIDTH)}">{escape(text)}</td>'
+        return f'<td class="{escape(column)}{" fixed" * (column in _FIXED_WIDTH)}">{escape(text)}</td>'
 
     columns = table.columns or (["key", "value"] if table.rows and len(table.rows[0]) > 1 else ["text"])
-    head = "".join(f"<th>{column.replace('_', ' ')}</th>" for column in table.columns)
+    head = "".join(f"<th>{escape(column.replace('_', ' '))}</th>" for column in table.columns)
     body = "".join(f"<tr>{''.join(map(cell, columns, row))}</tr>\n" for row in _rows(table))
     content = (
         f"<table>{f'<tr>{head}</tr>' * bool(head)}{body}</table>" if body else '<p class="none">None.</p>'

@@ -61,6 +61,7 @@ class Lead(Row, kw_only=True):
 class Ability(Row, kw_only=True):
     addr: str | None
     name: str
+    area: str
     attack: list[str] = []
 
 
@@ -113,11 +114,13 @@ class Triage(Result, kw_only=True):
     def present(self) -> list[View]:
         imports = [(i.library, i.count, i.names + ["…"] * (i.count > len(i.names))) for i in self.imports]
         findings = [(f.severity, f.id, f.addr, f.evidence) for f in self.findings]
+        abilities = [(a.area, a.name, a.addr, a.attack) for a in self.capabilities]
         return [
             self.summary,
             Table(("severity", "finding", "addr", "evidence"), findings, "Findings"),
             inspect.table_of(self.start_at, "Where to start reading"),
-            *[inspect.table_of(self.capabilities, "Capabilities")] * ("rule_set" in self.details),
+            *[Table(("area", "capability", "addr", "ATT&CK"), abilities, "Capabilities")]
+            * ("rule_set" in self.details),
             inspect.table_of(self.indicators, "Indicators"),
             self.identity(),
             inspect.table_of(self.sections, "Sections"),
@@ -214,7 +217,7 @@ def triage(call: Call, request: TriageRequest) -> Triage:
     if found:
         details["rule_set"] = found.rule_set
     findings += [_finding(capability) for capability in capabilities if capability.severity != "info"]
-    areas = list(dict.fromkeys(_area(capability.namespace) for capability in capabilities))
+    areas = list(dict.fromkeys(_area(c.namespace) for c in capabilities if _is_worth_summing_up(c)))
     if hidden and hidden.strings:
         findings.append(_hidden_finding(hidden.strings))
         clues = indicators.find(program, [(string.addr, string.text) for string in hidden.strings])
@@ -262,7 +265,8 @@ def triage(call: Call, request: TriageRequest) -> Triage:
 
 def _ability(capability: Capability) -> Ability:
     attack = [tag.partition(" ")[0] for tag in capability.attack]
-    return Ability(addr=next(map(hex, capability.addrs), None), name=capability.name, attack=attack)
+    addr = next(map(hex, capability.addrs), None)
+    return Ability(addr=addr, name=capability.name, area=_area(capability.namespace), attack=attack)
 
 
 def _hidden_finding(strings: list[HiddenString]) -> Finding:
@@ -282,6 +286,14 @@ def _finding(capability: Capability) -> Finding:
     evidence = shorten("; ".join(capability.evidence), 280)
     addr = next(map(hex, capability.addrs), None)
     return Finding(id=capability.name, severity=capability.severity, addr=addr, evidence=evidence)
+
+
+def _is_worth_summing_up(capability: Capability) -> bool:
+    """Some areas only describe the file, and one sounds worse than its ordinary members are."""
+    area = capability.namespace.partition("/")[0]
+    if area == "anti-analysis":
+        return capability.severity in ("medium", "high")
+    return area not in ("", "compiler", "executable", "linking", "runtime")
 
 
 def _area(namespace: str) -> str:

@@ -9,9 +9,12 @@ _BY_NAME: dict[str, Severity] = {
     "inject pe": "high",
     "inject dll": "high",
     "patch Antimalware Scan Interface function": "high",
-    "patch Event Tracing for Windows function": "high",
     "delete volume shadow copies": "high",
     "overwrite Master Boot Record (MBR)": "high",
+    "process ghostly hollowing": "high",
+    "allocate or change RWX memory": "low",
+    "add value to global atom table": "low",
+    "execute shell command and capture output": "low",
 }
 # Compilers, runtimes and crash reporters do much of what is filed under anti-analysis, so that is only low.
 _BY_NAMESPACE: dict[str, Severity] = {

@@ -14,6 +14,9 @@ rule:
     binloupe/severity: info
   features:
     - or:
-      - api: IsDebuggerPresent
+      - and:
+        - api: IsDebuggerPresent
+        - not:
+          - api: UnhandledExceptionFilter = the C runtime asks before it reports a crash
       - api: CheckRemoteDebuggerPresent
       - substring: "TracerPid"
