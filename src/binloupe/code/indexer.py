@@ -8,6 +8,7 @@ from operator import itemgetter
 
 from binloupe.code.beside import CAN_FORK
 from binloupe.code.body import Body
+from binloupe.code.counted import cut_counted
 from binloupe.code.discovery import Discovery
 from binloupe.code.halves import trace_in_halves
 from binloupe.code.pointers import find_pointers, guess_pointers
@@ -57,7 +58,8 @@ def build_index(
             index.references = _without_thumb_bits(index.references, starts.thumb)
         taken = {target for _, target, kind, _ in index.references if kind == ADDRESS}
         targets = set(map(itemgetter(1), index.references))
-        index.strings = find_strings(space, sorted(taken), sorted(targets))
+        strings = find_strings(space, sorted(taken), sorted(targets))
+        index.strings = cut_counted(space, strings, index.references)
     progress(1.0)
     return index
 

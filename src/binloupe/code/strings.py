@@ -50,14 +50,12 @@ _PRINTABLE = np.zeros(256, bool)
 _PRINTABLE[[9, 10, 13, 27, *range(0x20, 0x7F)]] = True
 _TEXTUAL = _PRINTABLE.copy()
 _TEXTUAL[0x80:0xF1] = True
-_UNTERMINATED_MARKS = (re.compile(rb"/rustc/"), re.compile(rb"runtime\.goexit"))
+_NARROW_BYTES = re.compile(rb"(?:%b|\0)*" % _ASCII)
 
 
 def find_strings(space: Space, taken: Sequence[int], targets: Sequence[int]) -> list[String]:
     """Both lists are sorted: the addresses that are taken, and those referred to in any way."""
     regions = [region for region in data_regions(space.image) if not region.name.startswith(_NO_TEXT)]
-    # Go and Rust keep a length beside each pointer, and pack their strings with nothing between them.
-    packed = any(mark.search(data) for mark in _UNTERMINATED_MARKS for data in space.memory.contents)
     found: list[String] = []
     for region in regions:
         area = space.area_at(region.start)
@@ -70,7 +68,7 @@ def find_strings(space: Space, taken: Sequence[int], targets: Sequence[int]) -> 
                 scanner = _Scanner(
                     start, bytes(space.memory.view(start, end - start)), in_code=area is not None
                 )
-                found += scanner.scan(_between(taken, start, end), set(_between(targets, start, end)), packed)
+                found += scanner.scan(_between(taken, start, end), set(_between(targets, start, end)))
     return found
 
 
@@ -97,20 +95,20 @@ class _Scanner:
         self._data = data
         self._in_code = in_code
 
-    def scan(self, taken: Sequence[int], targets: set[int], packed: bool) -> list[String]:
+    def scan(self, taken: Sequence[int], targets: set[int]) -> list[String]:
         base = self._base
         codes = np.frombuffer(self._data, np.uint8)
-        found = [*self._narrow(codes), *self._wide(codes, targets)]
+        wide = (string for string in self._wide(codes, targets) if not self._is_narrow(string, taken))
+        found = [*self._narrow(codes), *wide]
         found = [string for string in found if string.addr in targets or self._stands_alone(string)]
         found = _without_overlaps(found)
         starts = [string.addr for string in found]
         for addr in taken:
             position = bisect_right(starts, addr) - 1
             inside = position >= 0 and addr < found[position].addr + found[position].size
-            if not inside and (string := self._pointed_at(addr - base)):
+            if not inside and (string := self._pointed_at(addr - base, taken)):
                 found.append(string)
-        found = _without_overlaps(found)
-        return [piece for string in found for piece in _cut(string, taken)] if packed else found
+        return _without_overlaps(found)
 
     def _stands_alone(self, string: String) -> bool:
         """Tables, pictures and untraced code have runs of letters too, but short and rarely terminated ones."""
@@ -153,14 +151,31 @@ class _Scanner:
             if end - start >= 2 * _SHORTEST:
                 yield String(base + start, end - start, "utf-16", data[start:end].decode("utf-16-le"))
 
-    def _pointed_at(self, offset: int) -> String | None:
+    def _is_narrow(self, wide: String, taken: Sequence[int]) -> bool:
+        """Whether what reads as UTF-16 is short narrow strings side by side, such as "n" and "4Tile"."""
+        inside = _between(taken, wide.addr + 1, wide.addr + wide.size)
+        start = wide.addr - self._base
+        if max(wide.text) < "\u0100":
+            # Linkers do let one wide string's tail serve as another, but not at every other letter.
+            follows_one = wide.addr - 2 in _between(taken, wide.addr - 2, wide.addr)
+            return 2 * (len(inside) + follows_one) > max(len(wide.text), 2)
+        if _NARROW_BYTES.fullmatch(self._data, start, start + wide.size):
+            return bool(inside) or 0 in self._data[start : start + wide.size]
+        return any(
+            self._data[addr - self._base - 1] == 0 and _PLAIN.match(self._data, addr - self._base)
+            for addr in inside
+        )
+
+    def _pointed_at(self, offset: int, taken: Sequence[int]) -> String | None:
         """Text too short or too foreign to be believed, if code or data did not take its address."""
         data, addr = self._data, self._base + offset
         if addr % 2 == 0 and (wide := _ANY_WIDE.match(data, offset)):
             text = wide[0].decode("utf-16-le", "replace")
             latin = sum(letter < "\u0100" for letter in text)
             if text.isprintable() and (2 * latin > len(text) or _ONE_SCRIPT.fullmatch(text)):
-                return String(addr, len(wide[0]), "utf-16", text)
+                string = String(addr, len(wide[0]), "utf-16", text)
+                if not self._is_narrow(string, taken):
+                    return string
         short = _SHORT.match(data, offset)
         # A small number and its high zero bytes look the same as one letter and padding.
         if short and (len(short[0]) > 1 or data[offset + 1 : offset + 8] != bytes(7)):
@@ -180,16 +195,3 @@ def _without_overlaps(strings: list[String]) -> list[String]:
         kept.append(string)
         end = string.addr + string.size
     return kept
-
-
-def _cut(string: String, taken: Sequence[int]) -> Iterator[String]:
-    """Split a run of strings at each address that is taken."""
-    cuts = _between(taken, string.addr + 1, string.addr + string.size)
-    if not cuts or string.kind == "utf-16":
-        yield string
-        return
-    data = string.text.encode()
-    offsets = [cut - string.addr for cut in cuts if data[cut - string.addr] & 0xC0 != 0x80]
-    for start, end in zip([0, *offsets], [*offsets, len(data)], strict=True):
-        piece = data[start:end]
-        yield String(string.addr + start, len(piece), "ascii" if piece.isascii() else "utf-8", piece.decode())

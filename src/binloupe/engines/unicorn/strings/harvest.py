@@ -102,11 +102,13 @@ class Harvest:
 
     def strings(self) -> list[HiddenString]:
         used = [sighting for sighting in self._sightings.values() if sighting.pointed_at]
+        texts = "".join(f"\0{sighting.text}\0" for sighting in self._sightings.values())
         found: dict[str, HiddenString] = {}
         for seen in self._sightings.values():
             if not seen.clear or not self._wanted(seen.text, seen.origin.kind == "decoded"):
                 continue
-            if seen.pointed_at or not any(map(seen.shares_bytes_with, used[-200:])):
+            is_part = texts.count(seen.text) > texts.count(f"\0{seen.text}\0")
+            if seen.pointed_at or not (is_part or any(map(seen.shares_bytes_with, used[-200:]))):
                 found.setdefault(seen.text, replace(seen.origin, text=seen.text))
         return list(found.values())
 

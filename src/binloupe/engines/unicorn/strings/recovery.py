@@ -137,7 +137,7 @@ class _Recovery:
                 f"Emulation for hidden strings stopped early in {len(explorer.cut_short)} long functions, "
                 f"the first at {min(explorer.cut_short):#x}."
             )
-        return Recovered(_without_echoes(results), self._warnings)
+        return Recovered(_without_echoes(self._program, results), self._warnings)
 
     def _strings_of(self, explorer: Explorer, addr: int) -> list[HiddenString]:
         function = self._functions[addr]
@@ -146,9 +146,7 @@ class _Recovery:
             return []
         # What changes with the function's unknown inputs is their echo, not the program's own text.
         again = {string.text for string in explorer.explore(function, 1)}
-        found = [string for string in found if string.text in again]
-        texts = "\0".join(string.text for string in found)
-        return [string for string in found if texts.count(string.text) == 1]
+        return [string for string in found if string.text in again]
 
     @cached_property
     def _visible(self) -> str:
@@ -169,14 +167,20 @@ def _is_made_of(text: str, source: str) -> bool:
     return shown >= 0.8 * len(text)
 
 
-def _without_echoes(results: dict[int, list[HiddenString]]) -> list[HiddenString]:
+def _without_echoes(program: Program, results: dict[int, list[HiddenString]]) -> list[HiddenString]:
     """A string belongs to the innermost function that needs no help from a caller to make it."""
-    own = {addr: "\0".join(string.text for string in found) for addr, found in results.items()}
+
+    @cache
+    def made_by(function: int) -> str:
+        inner = {function, *(target for _, target, _, _ in program.references_of(function))}
+        return "\0".join(string.text for addr in inner for string in results.get(addr, ()))
+
     kept = (
         string
         for found in results.values()
         for string in found
-        if string.decoder in (None, string.function)
-        or not _is_made_of(string.text, own.get(string.decoder or 0, ""))
+        if string.decoder is None
+        or string.decoder == string.function
+        or string.text not in made_by(string.decoder)
     )
     return sorted(kept, key=lambda string: (string.addr, string.text))
