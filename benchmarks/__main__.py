@@ -7,11 +7,21 @@ import os
 import pkgutil
 import platform
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import binloupe
+from benchmarks.programs import Unavailable
+from benchmarks.report import Row
 
 VERDICTS = {True: "met", False: "missed", None: ""}
+
+
+def _rows(name: str) -> Iterator[Row]:
+    try:
+        yield from importlib.import_module(f"benchmarks.{name}").run()
+    except Unavailable as reason:
+        yield Row(name, "", f"not measured: {reason}", None)
 
 
 def main() -> int:
@@ -32,7 +42,7 @@ def main() -> int:
     print("| Measure | Target | Measured | |\n|---|---|---|---|")
     missed = False
     for name in chosen:
-        for row in importlib.import_module(f"benchmarks.{name}").run():
+        for row in _rows(name):
             print(f"| {row.measure} | {row.target} | {row.measured} | {VERDICTS[row.met]} |", flush=True)
             missed |= row.met is False
     return int(missed)

@@ -9,8 +9,8 @@ import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
+from benchmarks.programs import libcrypto
 from benchmarks.report import Row
 from binloupe.client import IdaClient
 from tests.fixtures import build_source
@@ -27,17 +27,7 @@ def _seconds(work: Callable[[], object]) -> float:
 
 def _functions(client: IdaClient) -> Row:
     measure, target = f"Every function of libcrypto, in pages of {PAGE}", "under 1 s"
-    library = next(
-        (
-            path
-            for root in ("/usr/lib", "/usr/lib64")
-            for depth in ("", "*/")
-            for path in Path(root).glob(f"{depth}libcrypto.so.*")
-        ),
-        None,
-    )
-    if library is None:
-        return Row(measure, target, "libcrypto is not installed", None)
+    library = libcrypto()
     client.open(str(library))
     rows: list[object] = []
 

@@ -50,6 +50,13 @@ def libpython() -> Path:
     return path
 
 
+def libcrypto() -> Path:
+    for pattern in ("lib*/libcrypto.so.*", "lib/*/libcrypto.so.*"):
+        for path in Path("/usr").glob(pattern):
+            return path
+    raise Unavailable("libcrypto is not installed")
+
+
 def output_of(*command: str | Path, **environment: str) -> str:
     if not shutil.which(command[0]):
         raise Unavailable(f"needs {command[0]}")

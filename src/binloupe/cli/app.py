@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from binloupe import __version__
-from binloupe.cli import doctor, editing, housekeeping, rules, serve, triage
+from binloupe.cli import doctor, editing, housekeeping, rules, serve, triage, tui
 from binloupe.cli.analysis import command_for
 from binloupe.cli.output import complain
 from binloupe.model.errors import BinloupeError, Code
@@ -51,6 +51,7 @@ for _operation in CATALOGUE.values():
 for _command in (
     *triage.COMMANDS,
     *editing.COMMANDS,
+    tui.tui,
     serve.serve,
     rules.rules,
     housekeeping.cache,

@@ -16,13 +16,16 @@ from binloupe.code.listing import decode
 from binloupe.model.image import Arch, Region
 from binloupe.model.index import Instruction
 from binloupe.operations.call import Call
-from binloupe.operations.listing import Body
+from binloupe.operations.listing import Body, instructions_in
 from binloupe.store.annotated import AnnotatedProgram
 from binloupe.store.program import Name, Program
+from binloupe.workspace.recent import Recent
 
 Form = Literal["code", "typed", "string", "pointer", "data", "padding", "unknown"]
 _FILLERS = ("nop", "nop.w", "int3", "udf")
 _LONGEST_PADDING = 64
+_MOST_REMEMBERED = 100_000
+"""Items or instructions, so that reading a whole program through takes no more memory than reading a part."""
 _ADDR = attrgetter("addr")
 
 
@@ -62,8 +65,8 @@ class _Code:
                 self.runs[-1] = _Run(last.addr, end, last.instructions + count, function, thumb)
             elif not last or last.end <= start:
                 self.runs.append(_Run(start, end, count, function, thumb))
-        self.starts: dict[int, array[int]] = {}
-        self.labels: dict[int, set[int]] = {}
+        self.starts: Recent[array[int]] = Recent(_MOST_REMEMBERED)
+        self.labels: Recent[set[int]] = Recent(_MOST_REMEMBERED // 10)
 
 
 def listing_of(call: Call) -> "Listing":
@@ -83,7 +86,7 @@ class Listing:
     def __init__(self, program: AnnotatedProgram, code: _Code) -> None:
         self._program = program
         self._code = code
-        self._gaps: dict[int, list[Item]] = {}
+        self._gaps: Recent[list[Item]] = Recent(_MOST_REMEMBERED)
 
     @cached_property
     def names(self) -> dict[int, Name]:
@@ -92,11 +95,12 @@ class Listing:
 
     def labels(self, function: int) -> set[int]:
         """The places that a function jumps to inside itself."""
-        if function not in self._code.labels:
+        if (labels := self._code.labels.get(function)) is None:
             found = self._program.function(function)
             whole = found and self._program.function(found.addr if found.parent is None else found.parent)
-            self._code.labels[function] = Body(self._program, whole).jumped_to if whole else set()
-        return self._code.labels[function]
+            labels = Body(self._program, whole).jumped_to if whole else set()
+            self._code.labels.put(function, labels, 10 + len(labels))
+        return labels
 
     @cached_property
     def regions(self) -> list[Region]:
@@ -158,18 +162,23 @@ class Listing:
         if (region := self.region_at(addr)) is None:
             return None
         start = max(region.start, runs[position - 1].end if position else 0)
-        if start not in self._gaps:
+        if (items := self._gaps.get(start)) is None:
             end = min(region.end, runs[position].addr) if position < len(runs) else region.end
-            self._gaps[start] = self._lay_out(start, end, region)
-        return self._gaps[start]
+            items = self._lay_out(start, end, region)
+            self._gaps.put(start, items, 50 + len(items))
+        return items
 
     def _decode(self, start: int, end: int, thumb: bool) -> Iterator[Instruction]:
         return decode(self._program.memory, self._program.header.arch, start, end, thumb=thumb)
 
     def _starts(self, run: _Run) -> "array[int]":
-        if run.addr not in self._code.starts:
-            self._code.starts[run.addr] = array("Q", map(_ADDR, self._decode(run.addr, run.end, run.thumb)))
-        return self._code.starts[run.addr]
+        if (starts := self._code.starts.get(run.addr)) is None:
+            starts = array("Q", map(_ADDR, self._instructions(run, run.addr, run.end)))
+            self._code.starts.put(run.addr, starts, 50 + len(starts))
+        return starts
+
+    def _instructions(self, run: _Run, start: int, end: int) -> Iterator[Instruction]:
+        return instructions_in(self._program, start, end, self._program.function(run.function))
 
     def _position(self, stretch: _Run | list[Item], addr: int) -> int:
         if isinstance(stretch, _Run):
@@ -184,7 +193,7 @@ class Listing:
             return iter(())
         # A Thumb instruction takes its condition from an IT up to four instructions before it.
         lead = max(first - 4, 0) if stretch.thumb else first
-        found = self._decode(starts[lead], starts[stop] if stop < len(starts) else stretch.end, stretch.thumb)
+        found = self._instructions(stretch, starts[lead], starts[stop] if stop < len(starts) else stretch.end)
         return (Item(i.addr, i.size, "code", i, stretch.function) for i in found if i.addr >= starts[first])
 
     # Between the code

@@ -22,7 +22,8 @@ def preload() -> None:
 
 def run(task: IndexTask | SurveyTask, report: Callable[[str, float | None], None]) -> object:
     if isinstance(task, IndexTask):
-        return indexing.run(task, report)
+        indexing.run(task, report)
+        return None
     from binloupe.workspace.workers import examining
 
     return examining.run(task, report)

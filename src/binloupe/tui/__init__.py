@@ -1,0 +1,1 @@
+"""The terminal workbench. It presents what a backend gives, and holds no analysis."""

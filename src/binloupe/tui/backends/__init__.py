@@ -1,0 +1,1 @@
+"""Where the workbench gets its answers: this process, or an IDA-style server."""

@@ -1,0 +1,216 @@
+"""A binary that this process has open."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from binloupe.declarations.printing import declaration, definition
+from binloupe.model import index, pseudocode
+from binloupe.model.errors import BinloupeError
+from binloupe.model.image import LoadOptions
+from binloupe.operations import learnt, views
+from binloupe.operations.base import BinaryRequest
+from binloupe.operations.binaries import main_function
+from binloupe.operations.call import Call, execute
+from binloupe.operations.catalogue import CATALOGUE
+from binloupe.operations.editing.draft import Edit
+from binloupe.operations.items import listing_of
+from binloupe.operations.measures import blocks_of
+from binloupe.operations.pseudocode import pseudocode_of
+from binloupe.operations.survey import details
+from binloupe.operations.targets import find_address, find_function
+from binloupe.tui.backends.base import Area, Block, Code, EdgeKind, Overview, Report, Row, Table, TableName
+from binloupe.tui.backends.local_listing import lines_of
+from binloupe.tui.lines import Line, Piece, c_pieces
+from binloupe.workspace.control import Control
+from binloupe.workspace.prefetch import callees
+from binloupe.workspace.workspace import Workspace
+
+_MOST_ACTIVITY = 2000
+_SPAN_STYLES = {"function": "name", "global": "name"}
+
+
+class Local:
+    poll_seconds = 0.25
+    unsaved = False
+
+    def __init__(self, workspace: Workspace, path: str, options: LoadOptions) -> None:
+        self.label = Path(path).name
+        self._workspace, self._path, self._options = workspace, path, options
+
+    def connect(self, control: Control) -> Overview:
+        self._binary = self._workspace.open(self._path, self._options, control)
+        self._binary.idle_seconds = float("inf")
+        call = self._call(control)
+        program, areas = call.program, []
+        for region in listing_of(call).regions:
+            middle = region.start + region.file_size
+            areas += [Area(region.start, middle, region.offset, region.name)] * (middle > region.start)
+            areas += [Area(middle, region.end, None, region.name)] * (middle < region.end)
+        starts = [
+            main_function(program),
+            *(entry.addr for entry in program.summary.entry_points if entry.kind == "entry"),
+        ]
+        starts += [next((function.addr for function in program.functions()), None), areas[0].start]
+        start = next(addr for addr in starts if addr is not None and addr in program.memory)
+        header = program.header
+        lacks = frozenset() if header.arch in ("arm", "thumb") else frozenset({"thumb"})
+        return Overview(self.label, f"{header.format.upper()} {header.arch}", start, areas, lacks)
+
+    def _call(self, control: Control) -> Call:
+        return Call(
+            CATALOGUE["inspect"], BinaryRequest(binary=self._binary.id), self._workspace, control, False
+        )
+
+    def _run(self, control: Control, tool: str, **arguments: Any) -> Any:
+        operation = CATALOGUE[tool]
+        request = operation.request(binary=self._binary.id, **arguments)
+        return execute(operation, request, self._workspace, control)
+
+    def revision(self, control: Control) -> int:
+        return self._binary.database.current().revision
+
+    def resolve(self, control: Control, target: str) -> int:
+        return find_address(self._call(control), target)
+
+    def listing(self, control: Control, area: Area, addr: int, count: int, back: bool) -> list[Line]:
+        return lines_of(self._call(control), area, addr, count, back)
+
+    def read(self, control: Control, addr: int, size: int) -> bytes:
+        return self._call(control).program.memory.read(addr, size)
+
+    def pseudocode(self, control: Control, addr: int) -> Code:
+        call = self._call(control)
+        function = find_function(call, hex(addr))
+        found = pseudocode_of(call, function)
+        self._workspace.expect(self._binary, callees(call.program, function.addr))
+        warnings = [Line([Piece(f"// Warning: {warning}", "medium")]) for warning in found.warnings]
+        lines = [Line(_pieces(x), x.addrs[0] if x.addrs else None, addrs=x.addrs) for x in found.lines]
+        return Code(function.addr, warnings + lines)
+
+    def blocks(self, control: Control, addr: int) -> list[Block]:
+        call = self._call(control)
+        function = find_function(call, hex(addr))
+        blocks = sorted(blocks_of(call.program, function), key=lambda block: block.start != function.addr)
+        return [Block(b.start, b.end, [(to, _edge_kind(b, to)) for to in b.successors]) for b in blocks]
+
+    def table(self, control: Control, name: TableName) -> Table:
+        call = self._call(control)
+        program = call.program
+        match name:
+            case "functions":
+                rows = [Row(f.addr, (f.size, call.names.of_function(f))) for f in program.functions()]
+                return Table(("size", "name"), rows)
+            case "symbols":
+                named: dict[int, tuple[str, str]] = {
+                    n.addr: (n.kind, n.name) for n in reversed(program.names())
+                }
+                named |= {f.addr: (f.kind, call.names.of_function(f)) for f in program.functions()}
+                named |= {a: ("bookmark", text) for a, _, text in program.annotations.all("bookmark")}
+                return Table(("kind", "name"), [Row(*item) for item in sorted(named.items())])
+            case "strings":
+                found = self._run(control, "list_strings").strings
+                rows = [
+                    Row(int(s.addr, 16), ("suspect" if s.suspect else s.kind, s.references, s.text))
+                    for s in found
+                ]
+                return Table(("kind", "refs", "text"), rows)
+            case "linkage":
+                rows = [Row(i.addr, ("import", i.library, i.name)) for i in program.imports]
+                rows += [Row(e.addr, ("export", e.forward or "", e.name)) for e in program.exports]
+                return Table(("kind", "library", "name"), rows)
+            case "types":
+                known = program.types.definitions
+                rows = [
+                    Row(None, (t.size or 0, t.name), definition(t.name, known[t.name]))
+                    for t in learnt.types(call)
+                ]
+                return Table(("size", "name"), rows)
+            case "activity":
+                rows = [
+                    Row(
+                        e.addr,
+                        (
+                            f"{datetime.fromtimestamp(e.time):%X}",
+                            e.author,
+                            "(undone) " * bool(e.undone_by) + e.summary,
+                        ),
+                        str(e.id),
+                    )
+                    for e in self._binary.database.history(limit=_MOST_ACTIVITY)
+                ]
+                return Table(("time", "by", "edit"), rows)
+
+    def references(self, control: Control, addr: int) -> Table:
+        found = self._run(control, "xrefs", target=hex(addr)).xrefs
+        rows = [Row(int(x.addr, 16), (x.kind, x.function or "", x.text)) for x in found]
+        return Table(("kind", "function", "text"), rows)
+
+    def triage(self, control: Control, full: bool) -> Report:
+        result = self._run(control, "triage", depth="full" if full else "quick")
+        call = self._call(control)
+        locate = call.program.memory.address_of_offset
+        entropy = [(float(window.value), locate(window.offset or 0)) for window in details(call, "entropy")]
+        tables = {view.title: _addressed(view) for view in result.present() if isinstance(view, views.Table)}
+        if result.warnings:
+            tables["Warnings"] = Table((), [Row(None, (warning,)) for warning in result.warnings])
+        return Report(result.summary, entropy, tables)
+
+    def present_value(self, control: Control, edit: Edit) -> str:
+        call, addr = self._call(control), int(edit.target, 16)
+        function = call.program.function(addr)
+        if edit.action == "comment":
+            return str(call.program.annotations.get("comment", addr) or "")
+        if edit.action == "rename":
+            return edit.variable or call.names.at(addr) or ""
+        if not edit.variable and (given := call.program.type_at(addr)):
+            return declaration(given, (function and call.names.at(addr)) or "")
+        if function is None:
+            return ""
+        code = pseudocode_of(call, function)
+        return next((v.type for v in code.variables if v.name == edit.variable), code.prototype)
+
+    def edit(self, control: Control, edit: Edit) -> str:
+        if (edit.action, edit.value) == ("define", "thumb"):
+            function = self._call(control).program.function_at(int(edit.target, 16))
+            if function:
+                edit = Edit(
+                    action="define", target=hex(function.addr), value="arm" if function.thumb else "thumb"
+                )
+        (outcome,) = self._run(control, "annotate", edits=(edit,)).results
+        if error := outcome.error:
+            raise BinloupeError(error.code, error.message, error.hint)
+        return str(outcome.summary)
+
+    def save(self, control: Control) -> str:
+        return "Every edit is on disk already."
+
+    def close(self) -> None:
+        pass
+
+
+def _pieces(line: pseudocode.Line) -> Iterator[Piece]:
+    done = 0
+    for span in sorted(line.spans, key=lambda span: span.start):
+        yield from c_pieces(line.text[done : span.start])
+        ref = span.ref if isinstance(span.ref, int) else None
+        yield Piece(line.text[span.start : span.end], _SPAN_STYLES.get(span.kind, span.kind), ref)
+        done = span.end
+    yield from c_pieces(line.text[done:])
+
+
+def _edge_kind(block: index.Block, target: int) -> EdgeKind:
+    if block.exit == index.Exit.BRANCH:
+        return "not-taken" if target == block.end else "taken"
+    return "case" if block.exit == index.Exit.SWITCH else "always"
+
+
+def _addressed(view: views.Table) -> Table:
+    """A table of a report, with its column of addresses made into places to go to."""
+    cells = [[cell.rstrip() for cell in row] for row in view.cells()[bool(view.columns) :]]
+    if "addr" not in view.columns:
+        return Table(view.columns, [Row(None, row) for row in cells])
+    at = list(view.columns).index("addr")
+    rows = [Row(int(row[at], 16) if row[at][:2] == "0x" else None, row[:at] + row[at + 1 :]) for row in cells]
+    return Table([column for column in view.columns if column != "addr"], rows)

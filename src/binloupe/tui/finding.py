@@ -1,0 +1,175 @@
+"""The keys that find a place: going to a name, following, references, symbols and search."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from binloupe.model.text import shorten
+from binloupe.tui.backends.base import Row, Table, TableName
+from binloupe.tui.dialogs import Picker
+from binloupe.tui.lines import Piece
+from binloupe.tui.views.pane import pattern_for
+from binloupe.tui.views.table import Columns, TableView
+from binloupe.tui.views.view import Session, View
+from binloupe.workspace.control import Control
+
+if TYPE_CHECKING:
+    from binloupe.tui.workbench import Workbench
+
+_FINDABLE: tuple[TableName, ...] = ("symbols", "strings")
+
+
+def _leads_on(piece: Piece | None, addr: int | None) -> bool:
+    return bool(piece and piece.ref is not None and piece.kind != "byte" and piece.ref != addr)
+
+
+class Finder:
+    def __init__(self, bench: "Workbench", session: Session) -> None:
+        self._bench, self._session = bench, session
+        self._backend, self._prompt = session.backend, bench.prompt
+        self._last_query = ""
+
+    def _address(self, control: Control, target: int | str) -> int:
+        return self._backend.resolve(control, target) if isinstance(target, str) else target
+
+    def jump(self, target: int | str, found: Callable[[], object] = str) -> None:
+        def arrive(addr: int) -> None:
+            found()
+            self._bench.navigator.jump(addr)
+
+        if isinstance(target, int):
+            arrive(target)
+        else:
+            self._session.tasks.start(
+                "go", "Looking up", lambda control: self._address(control, target), arrive
+            )
+
+    def goto(self) -> None:
+        self._prompt.ask(
+            "Go to",
+            lambda text: self.jump(text, self._prompt.close) if text.strip() else self._prompt.close(),
+        )
+
+    def follow(self, view: View) -> None:
+        """What is under the cursor, else the first thing on its line that leads somewhere."""
+        line, target = view.own_line(), None
+        if view.view in ("listing", "pseudocode", "graph", "triage"):
+            own = view.function if view.view == "pseudocode" else line.addr
+            target = next((p.ref for p in (view.piece, *line.pieces) if p and _leads_on(p, own)), None)
+        if view.view == "hex":
+            self._bench.navigator.switch("listing")
+            return
+        if target is None and view.view not in ("listing", "pseudocode", "graph"):
+            target = line.addr
+        if target is None and (word := view.line.word_at(view.at)).startswith("0x"):
+            target = word
+        self._session.say("There is nothing to follow here.") if target is None else self.jump(target)
+
+    def _pick(
+        self,
+        heading: str,
+        work: Callable[[Control], Table],
+        chosen: Callable[[Row], object],
+        *,
+        fuzzy: bool = False,
+    ) -> None:
+        def prepared(control: Control) -> tuple[Table, Columns]:
+            table = work(control)
+            return table, Columns(table)
+
+        def picked(choice: Row | str | None) -> None:
+            if isinstance(choice, Row):
+                chosen(choice)
+            elif choice and fuzzy:
+                self.jump(choice)
+
+        def show(found: tuple[Table, Columns]) -> None:
+            if not found[0].rows:
+                self._session.say(f"{heading}: none.")
+                return
+            self._bench.app.push_screen(
+                Picker(f"{heading} ({len(found[0].rows):,})", *found, fuzzy=fuzzy), picked
+            )
+
+        self._session.tasks.start("go", "Listing", prepared, show)
+
+    def references(self, view: View) -> None:
+        piece = view.piece
+        target = piece.ref if piece and piece.ref is not None else view.addr
+        if view.view == "pseudocode" and not (piece and piece.ref is not None):
+            target = view.function
+        if target is None:
+            self._session.say("Nothing here has an address.")
+            return
+        is_named = piece and piece.ref is not None and piece.kind != "byte" and piece.text.strip()
+        subject = (
+            shorten(piece.text, 40)
+            if piece and is_named
+            else f"{target:#x}"
+            if isinstance(target, int)
+            else target
+        )
+        self._pick(
+            f"References to {subject}",
+            lambda control: self._backend.references(control, self._address(control, target)),
+            lambda row: self.jump(row.addr or 0),
+        )
+
+    def symbols(self) -> None:
+        self._pick(
+            "Symbols",
+            lambda c: self._backend.table(c, "symbols"),
+            lambda row: self.jump(row.addr or 0),
+            fuzzy=True,
+        )
+
+    def everywhere(self, benches: Sequence["Workbench"], show: Callable[["Workbench"], object]) -> None:
+        ready = [bench for bench in benches if bench.session]
+
+        def work(control: Control) -> Table:
+            rows = [
+                Row(row.addr, (bench.backend.label, name.removesuffix("s"), row.cells[-1]), str(number))
+                for number, bench in enumerate(ready)
+                for name in _FINDABLE
+                if not bench.is_lacking(name)
+                for row in bench.backend.table(control, name).rows
+            ]
+            return Table(("binary", "kind", "text"), rows)
+
+        def chosen(row: Row) -> None:
+            bench = ready[int(row.key)]
+            show(bench)
+            bench.finder.jump(row.addr or 0)
+
+        self._pick("Symbols and strings", work, chosen, fuzzy=True)
+
+    def search(self, view: View, *, back: bool) -> None:
+        """As one types, in what the view holds. Enter goes on through the rest, and with no text repeats."""
+        if isinstance(view, TableView):
+            self._filter(view)
+            return
+        origin, prompt = view.place(), self._prompt
+        matched = False
+
+        def changed(text: str) -> None:
+            nonlocal matched
+            view.pattern = pattern_for(text)
+            view.go_within(origin)
+            matched = view.find(back, wrap=False)
+
+        def submitted(text: str) -> None:
+            prompt.close()
+            if not text or view.pattern != pattern_for(text):
+                changed(text or self._last_query)
+            self._last_query = text or self._last_query
+            self._bench.navigator.remember(origin)
+            if not matched:
+                view.search(back)
+
+        prompt.ask("Search backwards" if back else "Search", submitted, changed, lambda: changed(""))
+
+    def _filter(self, view: TableView) -> None:
+        def submitted(text: str) -> None:
+            self._prompt.close()
+            view.filter(text)
+
+        self._prompt.ask("Filter", submitted, view.filter, lambda: view.filter(""))
