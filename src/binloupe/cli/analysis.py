@@ -16,6 +16,7 @@ from binloupe.model.image import Arch
 from binloupe.operations.base import Failure, Operation, PagedResult, Problem, R, Result
 from binloupe.operations.binaries import load_options
 from binloupe.operations.call import execute
+from binloupe.operations.marking import mark
 from binloupe.operations.views import to_json
 from binloupe.workspace.binary import Binary
 from binloupe.workspace.control import Control
@@ -153,7 +154,8 @@ def json_errors(as_json: bool) -> Iterator[None]:
         yield
     except BinloupeError as error:
         if as_json:
-            click.echo(to_json(Failure(error=Problem.of(error))))
+            mark(failure := Failure(error=Problem.of(error)))
+            click.echo(to_json(failure))
         raise
 
 
@@ -161,7 +163,8 @@ def show(result: Result, as_json: bool) -> None:
     if as_json:
         click.echo(to_json(result))
         return
-    output.show(result.present())
+    # In the same stream as the text, so that whatever reads one reads the other.
+    output.show([*[f"Notice: {result.caution()}"] * bool(result.notice), *result.present()])
     for warning in result.warnings:
         output.complain("warning", warning)
     if isinstance(result, PagedResult) and result.next_cursor and not result.warnings:

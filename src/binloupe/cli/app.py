@@ -9,11 +9,12 @@ from typing import Any
 import click
 
 from binloupe import __version__
-from binloupe.cli import doctor, editing, housekeeping, rules, serve, triage, tui
+from binloupe.cli import doctor, editing, housekeeping, rules, serve, shield, triage, tui
 from binloupe.cli.analysis import command_for
 from binloupe.cli.output import complain
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.operations.catalogue import CATALOGUE
+from binloupe.operations.marking import notice_for
 
 _EXAMPLES = """\b
 Examples:
@@ -31,7 +32,7 @@ class _Group(click.Group):
         try:
             return super().invoke(ctx)
         except BinloupeError as error:
-            complain("error", str(error))
+            complain("error", f"{error} {notice_for(str(error))}".rstrip())
             ctx.exit(2 if error.code == Code.BAD_ARGUMENT else 1)
 
 
@@ -53,6 +54,7 @@ for _command in (
     *editing.COMMANDS,
     tui.tui,
     serve.serve,
+    shield.shield,
     rules.rules,
     housekeeping.cache,
     housekeeping.config,

@@ -42,14 +42,36 @@ class ListRequest(PagedRequest, kw_only=True, frozen=True):
     limit: Annotated[int, Meta(description="At most this many rows", ge=0)] = 0
 
 
+class Suspect(Struct, kw_only=True, omit_defaults=True):
+    """Text that tries to steer its reader. The mark points at it, and does not repeat it."""
+
+    where: str
+    """The field of the result, such as `strings[3].text`."""
+    line: int | None = None
+    addr: str | None = None
+    reason: str
+
+
 class Result(Struct, kw_only=True):
     status: Literal["complete", "partial", "pending", "failed"] = "complete"
     binary: str | UnsetType = UNSET
+    notice: str | UnsetType = UNSET
+    suspect: list[Suspect] | UnsetType = UNSET
     warnings: list[str] = []
     """What is missing from a partial result."""
 
     def present(self) -> list[View]:
         raise NotImplementedError
+
+    def caution(self) -> str:
+        """The notice and the first marks in one line, or nothing if no text is suspect."""
+        if not self.notice:
+            return ""
+        places = (
+            " ".join(filter(None, (s.where, f"line {s.line}" if s.line else "", s.addr and f"at {s.addr}")))
+            for s in (self.suspect or [])[:5]
+        )
+        return f"{self.notice} See {', '.join(places)}."
 
 
 class PagedResult(Result, kw_only=True):

@@ -89,7 +89,9 @@ class Opened(Result, kw_only=True):
     slices: list[str]
 
     def present(self) -> list[View]:
-        shown = [name for name in self.__struct_fields__ if name not in ("status", "warnings")]
+        shown = [
+            name for name in self.__struct_fields__ if name not in ("status", "warnings", "notice", "suspect")
+        ]
         return [facts((name, getattr(self, name)) for name in shown)]
 
 

@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 from msgspec import structs
 
 from binloupe.model.errors import BinloupeError, Code
-from binloupe.operations.base import Operation, PagedRequest, PagedResult, Q, R, Request
+from binloupe.operations import marking
+from binloupe.operations.base import DEFAULT_PAGE, Operation, PagedRequest, PagedResult, Q, R, Request
 from binloupe.operations.names import Names
 from binloupe.operations.views import to_json
 from binloupe.store.annotated import AnnotatedProgram
@@ -22,6 +23,7 @@ Item = TypeVar("Item")
 _PAGING_FIELDS = ("binary", "cursor", "max_chars", "limit", "time_limit")
 _ENVELOPE = 300
 """Room for the cursor, the counts and the wrapping that a job adds."""
+_WRAPPING = 220
 _LONGEST_PIECE = 1000
 
 
@@ -40,6 +42,7 @@ def execute(
         result.binary = call.binary.id
     if result.warnings and result.status == "complete":
         result.status = "partial"
+    marking.mark(result, getattr(request, "max_chars", DEFAULT_PAGE) - _WRAPPING if paged else None)
     return result
 
 
@@ -115,7 +118,7 @@ class Call:
     def room(self, result: PagedResult) -> int:
         """Bytes left on the page after what the result already holds."""
         assert isinstance(self.request, PagedRequest)
-        return self.request.max_chars - _ENVELOPE - json_size(result)
+        return self.request.max_chars - _ENVELOPE - marking.ROOM - json_size(result)
 
     def fill(self, result: PagedResult, items: Sequence[Item], row: Callable[[Item], T]) -> list[T]:
         """The rows of this page. Sets the result's `total` and `next_cursor`."""

@@ -11,23 +11,25 @@ from binloupe.model.capabilities import Capability, Severity
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.survey import Detail
 from binloupe.model.text import quoted, safe_name, shorten
-from binloupe.operations import inspect
+from binloupe.operations import inspect, marking
 from binloupe.operations.base import DEFAULT_PAGE, BinaryRequest, Result, Row, about
 from binloupe.operations.binaries import Origin, main_function, origin_of
 from binloupe.operations.call import Call, execute, json_size
 from binloupe.operations.capabilities import matched
 from binloupe.operations.hidden_strings import HiddenString, recovered
 from binloupe.operations.survey import FOR_TRIAGE, survey
+from binloupe.operations.suspect_text import SuspectText, steering
 from binloupe.operations.views import Table, View, facts
 from binloupe.triage import indicators, structure
 from binloupe.triage.findings import Finding, Indicator
 from binloupe.triage.summary import summary
 
 T = TypeVar("T")
-_ROOM = DEFAULT_PAGE - 500
+_ROOM = DEFAULT_PAGE - 500 - marking.ROOM
 _WHERE_THE_REST_IS = {
     "findings": "capabilities and inspect",
     "capabilities": "capabilities",
+    "suspect_text": "list_strings",
     "indicators": "inspect indicators",
     "sections": "inspect sections",
     "imports": "inspect libraries",
@@ -81,6 +83,7 @@ class Triage(Result, kw_only=True):
     details: dict[str, str]
     mitigations: dict[str, bool]
     findings: list[Finding]
+    suspect_text: list[SuspectText] = []
     capabilities: list[Ability] = []
     indicators: list[Indicator]
     sections: list[inspect.RegionRow]
@@ -115,9 +118,11 @@ class Triage(Result, kw_only=True):
         imports = [(i.library, i.count, i.names + ["…"] * (i.count > len(i.names))) for i in self.imports]
         findings = [(f.severity, f.id, f.addr, f.evidence) for f in self.findings]
         abilities = [(a.area, a.name, a.addr, a.attack) for a in self.capabilities]
+        suspects = [(s.addr, s.reason, f'"{s.text}"') for s in self.suspect_text]
         return [
             self.summary,
             Table(("severity", "finding", "addr", "evidence"), findings, "Findings"),
+            *[Table(("addr", "reason", "text"), suspects, "Suspect text")] * bool(suspects),
             inspect.table_of(self.start_at, "Where to start reading"),
             *[Table(("area", "capability", "addr", "ATT&CK"), abilities, "Capabilities")]
             * ("rule_set" in self.details),
@@ -223,6 +228,8 @@ def triage(call: Call, request: TriageRequest) -> Triage:
         clues = indicators.find(program, [(string.addr, string.text) for string in hidden.strings])
     else:
         clues = list(call.remember(lambda: indicators.find(program)))
+    suspects = steering(call, [(string.addr, string.text) for string in hidden.strings] if hidden else [])
+    findings += suspects.findings
     findings.sort(key=lambda finding: -get_args(Severity).index(finding.severity))
     leads = _leads(call, findings)
     call.workspace.expect(call.binary, [int(lead.addr, 16) for lead in leads[:2]])
@@ -242,6 +249,7 @@ def triage(call: Call, request: TriageRequest) -> Triage:
         details=details,
         mitigations=header.mitigations,
         findings=findings,
+        suspect_text=suspects.rows,
         capabilities=list(map(_ability, capabilities)),
         indicators=clues,
         sections=inspect.sections(call) or inspect.segments(call),
@@ -258,8 +266,14 @@ def triage(call: Call, request: TriageRequest) -> Triage:
     )
     if slow.unfinished:
         _leave_to_a_job(call, request, result, slow.unfinished)
+    totals = {name: len(getattr(result, name)) for name in _WHERE_THE_REST_IS}
     if call.paged:
         _fit_one_page(result)
+    result.more = [
+        f"{len(getattr(result, name))} of {total} {name} are shown: see {_WHERE_THE_REST_IS[name]}."
+        for name, total in (totals | {"suspect_text": suspects.total}).items()
+        if len(getattr(result, name)) < total
+    ]
     return result
 
 
@@ -334,19 +348,14 @@ def _leave_to_a_job(call: Call, request: TriageRequest, result: Triage, unfinish
 
 def _fit_one_page(result: Triage) -> None:
     """Shorten whichever list takes most room, until the whole fits. Findings count for less, so they go last."""
-    totals = {name: len(getattr(result, name)) for name in _WHERE_THE_REST_IS}
-    while json_size(result) > _ROOM - 300:
+    while json_size(result) > _ROOM - 350:
         name = max(
-            totals, key=lambda name: json_size(getattr(result, name)) / (3 if name == "findings" else 1)
+            _WHERE_THE_REST_IS,
+            key=lambda name: json_size(getattr(result, name)) / (3 if name == "findings" else 1),
         )
         if not (rows := getattr(result, name)):
             break
         setattr(result, name, rows[: len(rows) * 3 // 4])
-    result.more = [
-        f"{len(getattr(result, name))} of {total} {name} are shown: see {_WHERE_THE_REST_IS[name]}."
-        for name, total in totals.items()
-        if len(getattr(result, name)) < total
-    ]
 
 
 def _imports(call: Call) -> list[Imported]:

@@ -13,6 +13,7 @@ from binloupe.operations.base import Failure, Operation, PagedResult, Problem, R
 from binloupe.operations.call import execute
 from binloupe.operations.catalogue import CATALOGUE
 from binloupe.operations.jobs import JobStatus, pending
+from binloupe.operations.marking import mark
 from binloupe.operations.views import View, plain, to_json
 from binloupe.server.calls import as_reported, wait_for
 from binloupe.server.schemas import input_schema, output_schema
@@ -56,9 +57,26 @@ def _footer(result: Result) -> list[View]:
     return notes
 
 
+def _header(result: Result) -> list[View]:
+    """The notice comes before the text that it is about."""
+    if isinstance(result, JobStatus) and isinstance(result.result, Result):
+        return _header(result.result)
+    return [f"Notice: {result.caution()}"] if result.notice else []
+
+
+def _marked(result: Result) -> Result:
+    """For what no operation returned. An error may quote a name from the file."""
+    mark(result)
+    return result
+
+
 def _reply(result: Result) -> types.CallToolResult:
     return types.CallToolResult(
-        content=[types.TextContent(type="text", text=plain([*result.present(), *_footer(result)]))],
+        content=[
+            types.TextContent(
+                type="text", text=plain([*_header(result), *result.present(), *_footer(result)])
+            )
+        ],
         structured_content=json.decode(to_json(result)),
         is_error=result.status == "failed",
     )
@@ -93,7 +111,7 @@ class NativeTools:
         try:
             return await self._answer(operation, operation.parse(params.arguments or {}), context)
         except Exception as error:
-            return _reply(Failure(error=Problem.of(as_reported(error))))
+            return _reply(_marked(Failure(error=Problem.of(as_reported(error)))))
 
     def _pin(self, operation: Operation[Any, Any], request: Request) -> tuple[Request, Hashable | None]:
         """Fix which binary a request means as it arrives, and give the key that its reply is kept under."""
@@ -121,7 +139,7 @@ class NativeTools:
         seconds = workspace.settings.reply_seconds + (2 if operation.result is JobStatus else 0)
         if not await wait_for(job, workspace, context, seconds):
             workspace.jobs.keep(job)
-            return _reply(pending(job))
+            return _reply(_marked(pending(job)))
         result = job.future.result()
         reply = _reply(result)
         # What the reply depends on may have changed while it was being made.

@@ -17,6 +17,7 @@ from urllib.parse import parse_qs, unquote
 import msgspec
 
 from binloupe import __version__
+from binloupe.operations.marking import mark_json, notice_for
 from binloupe.operations.views import to_json
 from binloupe.server.calls import as_reported
 from binloupe.server.ida import resources
@@ -58,11 +59,18 @@ def rpc_error(request_id: object, code: int, message: str) -> bytes:
 
 
 def _success(value: Any) -> Json:
-    """Every result leaves through here, where text from the file is made safe."""
+    """Every result and resource leaves through here, where text from the file is made safe and marked."""
     text = to_json(value)
     safe = json.loads(text)
+    if mark_json(safe):
+        text = to_json(safe)
     structured = safe if isinstance(safe, dict) else {"result": safe}
     return {"content": [{"type": "text", "text": text}], "structuredContent": structured, "isError": False}
+
+
+def _told(error: Exception) -> str:
+    message = str(as_reported(error))
+    return f"{message} {notice_for(message)}".rstrip()
 
 
 def _hard_error(text: str) -> Json:
@@ -123,7 +131,7 @@ class IdaServer:
             try:
                 return await self._call_tool(str(params.get("name")), params.get("arguments") or {})
             except Exception as error:
-                return _hard_error(_MARKERS.sub(lambda m: m[0].replace(" ", "_"), str(as_reported(error))))
+                return _hard_error(_MARKERS.sub(lambda m: m[0].replace(" ", "_"), _told(error)))
         if method == "resources/read":
             return await self._read_resource(str(params.get("uri")))
         if method == "initialize":
@@ -171,7 +179,7 @@ class IdaServer:
         try:
             result = await self._run("resource", sessions[0] if len(sessions) == 1 else None, 60, read)
         except Exception as error:
-            raise _RpcError(_NO_RESOURCE, str(as_reported(error))) from None
+            raise _RpcError(_NO_RESOURCE, _told(error)) from None
         return {
             "contents": [{"uri": uri, "mimeType": "application/json", "text": result["content"][0]["text"]}]
         }

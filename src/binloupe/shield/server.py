@@ -1,0 +1,113 @@
+"""The shield as an MCP server on standard streams: `python -m binloupe.shield.server`.
+
+Calls take milliseconds and are answered in order, so it needs neither the SDK nor the seconds that importing it takes.
+"""
+
+import gc
+import json
+import logging
+import os
+import sys
+from contextlib import suppress
+
+from binloupe import __version__
+from binloupe.shield import phrases
+from binloupe.shield.audit import Json
+from binloupe.shield.findings import ShieldError
+from binloupe.shield.leaks import RULES
+from binloupe.shield.patterns import compiled
+from binloupe.shield.scanner import Scanner
+from binloupe.shield.tools import Tools
+
+LARGEST_MESSAGE = 32 << 20
+_REVISIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
+_PARSE_ERROR, _BAD_REQUEST, _NO_METHOD = -32700, -32600, -32601
+_log = logging.getLogger(__name__)
+
+
+def _error(request_id: object, code: int, message: str) -> Json:
+    return {"id": request_id, "error": {"code": code, "message": message}}
+
+
+def _call(tools: Tools, params: Json) -> Json:
+    """A failure always has `isError`: the plugin lets the action through on a bare error object."""
+    arguments = params.get("arguments") or {}
+    try:
+        if not isinstance(arguments, dict):
+            raise ShieldError("The arguments must be an object.")
+        text, failed = json.dumps(tools.call(str(params.get("name")), arguments)), False
+    except ShieldError as error:
+        text, failed = str(error), True
+    except Exception as error:
+        _log.exception("A call failed")
+        text, failed = f"The shield failed ({type(error).__name__}), and nothing was judged.", True
+    return {"content": [{"type": "text", "text": text}], "isError": failed}
+
+
+def answer(tools: Tools, line: bytes) -> Json | None:
+    try:
+        message = json.loads(line)
+    except (ValueError, RecursionError):
+        return _error(None, _PARSE_ERROR, "The request is not JSON")
+    if not isinstance(message, dict) or not isinstance(params := message.get("params") or {}, dict):
+        return _error(None, _BAD_REQUEST, "A request is one JSON-RPC object")
+    if "id" not in message or "method" not in message:
+        return None
+    match message["method"]:
+        case "tools/call":
+            result = _call(tools, params)
+        case "tools/list":
+            result = {"tools": tools.describe()}
+        case "ping":
+            result = {}
+        case "initialize":
+            offer = params.get("protocolVersion")
+            result = {
+                "protocolVersion": offer if offer in _REVISIONS else _REVISIONS[-1],
+                "capabilities": {"tools": {}},
+                "serverInfo": {"name": "zugashield", "title": "binloupe shield", "version": __version__},
+            }
+        case _:
+            return _error(message["id"], _NO_METHOD, "Method not found")
+    return {"id": message["id"], "result": result}
+
+
+def _warm_up() -> None:
+    """The plugin allows the first call 80 ms, like any other."""
+    for rules in (phrases.IN_DEFINITION, phrases.IN_OUTPUT, RULES):
+        for _, pattern in rules.rules:
+            compiled(pattern)
+    scanner, text = Scanner(), __doc__ or ""
+    for scan in (scanner.scan_input, scanner.scan_output, scanner.scan_memory):
+        scan(text)
+    scanner.scan_tool_definitions([{"description": text}])
+    scanner.scan_tool_call("bash", {"command": "ls | sort"})
+    gc.freeze()
+
+
+def _switch(name: str, default: bool) -> bool:
+    """A value that is not understood leaves the default."""
+    value = os.environ.get(f"ZUGASHIELD_{name}", "").lower()
+    return value not in ("0", "false", "no") if default else value in ("1", "true", "yes")
+
+
+def serve(*, strict: bool = False) -> None:
+    tools = Tools(strict=strict or _switch("STRICT_MODE", False), enabled=_switch("ENABLED", True))
+    _warm_up()
+    with suppress(BrokenPipeError, KeyboardInterrupt):
+        while line := sys.stdin.buffer.readline(LARGEST_MESSAGE + 1):
+            if len(line) > LARGEST_MESSAGE:
+                while line and not line.endswith(b"\n"):
+                    line = sys.stdin.buffer.readline(LARGEST_MESSAGE)
+                reply: Json | None = _error(
+                    None, _BAD_REQUEST, f"A message is at most {LARGEST_MESSAGE >> 20} MB"
+                )
+            else:
+                reply = answer(tools, line) if line.strip() else None
+            if reply:
+                sys.stdout.buffer.write(json.dumps({"jsonrpc": "2.0", **reply}).encode() + b"\n")
+                sys.stdout.buffer.flush()
+
+
+if __name__ == "__main__":
+    serve()

@@ -1,0 +1,1 @@
+"""Stands in for the package of this name, under `binloupe-shield-python` only."""

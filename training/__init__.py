@@ -1,0 +1,1 @@
+"""Trains the shield's classifiers: `python -m training DATA`."""

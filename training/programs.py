@@ -1,0 +1,69 @@
+"""The strings of the ordinary programs on a Debian system, by source package."""
+
+import re
+import subprocess
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+from elftools.common.exceptions import ELFError
+from elftools.elf.elffile import ELFFile
+
+Part = Literal["train", "tune", "test"]
+_PARTS: tuple[Part, ...] = ("train", "train", "train", "tune", "test")
+_FOLDERS = ("/bin/", "/sbin/", "/lib/", "/usr/bin/", "/usr/sbin/", "/usr/lib/", "/usr/libexec/")
+_CATALOGUE = re.compile(r"/usr/share/locale/(de|es|fr|it|nl|pt_BR)/.*\.mo")
+_ASCII = re.compile(rb"(?:[\t\n\r -~]|[\xc3-\xc5][\x80-\xbf]){6,}")
+_WIDE = re.compile(rb"(?:[\t\n\r -~]\0){6,}")
+_LARGEST_FILE = 64 << 20
+_LONGEST = 4000
+_MOST_FROM_A_PACKAGE = 30_000
+"""Or a few compilers would outweigh everything else."""
+
+
+def part_of(name: str) -> Part:
+    """Decided by the name alone, so that nothing moves when a package or an example is added."""
+    return _PARTS[zlib.crc32(name.encode()) % len(_PARTS)]
+
+
+def _data_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        magic = file.read(4)
+        if magic == b"\x7fELF":
+            sections = ELFFile(file).iter_sections()
+            return b"\0".join(s.data() for s in sections if s.name in (".rodata", ".data", ".dynstr"))
+        return magic + file.read() if magic.startswith((b"MZ", b"\xde\x12\x04\x95")) else b""
+
+
+def strings_of(path: Path) -> Iterator[str]:
+    """From the data and symbols of an ELF file, or all of a PE file or a catalogue of translations."""
+    with suppress(OSError, ELFError):
+        data = _data_of(path)
+        yield from (run.decode()[:_LONGEST] for run in _ASCII.findall(data))
+        if data.startswith(b"MZ"):
+            yield from (run.decode("utf-16-le")[:_LONGEST] for run in _WIDE.findall(data))
+
+
+def _dpkg(*arguments: str) -> list[str]:
+    return subprocess.check_output(["dpkg-query", *arguments], text=True).splitlines()
+
+
+def by_package() -> dict[str, list[str]]:
+    """Distinct strings. Versions and ports of one source, such as gcc-12 and gcc-12-cross, count as one."""
+    found: dict[str, set[str]] = defaultdict(set)
+    for line in _dpkg("--show", "--showformat=${binary:Package} ${source:Package}\n"):
+        package, source = line.split()
+        for name in _dpkg("--listfiles", package):
+            if not (name.startswith(_FOLDERS) or _CATALOGUE.match(name)):
+                continue
+            path = Path(name)
+            if path.is_file() and not path.is_symlink() and path.stat().st_size < _LARGEST_FILE:
+                found[re.split(r"-?\d|-mingw", source)[0] or source].update(strings_of(path))
+    return {
+        source: sorted(strings, key=lambda text: (zlib.crc32(text.encode()), text))[:_MOST_FROM_A_PACKAGE]
+        for source, strings in sorted(found.items())
+        if strings
+    }
