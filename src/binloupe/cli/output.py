@@ -83,12 +83,12 @@ def _table(table: Table) -> str:
 
 
 def _highlighted(source: Source) -> str:
-    if source.language == "c":
+    if lexer := {"c": "cpp", "diff": "diff"}.get(source.language):
         from pygments import highlight
         from pygments.formatters.terminal import TerminalFormatter
         from pygments.lexers import get_lexer_by_name
 
-        return highlight(source.safe_text(), get_lexer_by_name("cpp"), TerminalFormatter()).removesuffix("\n")
+        return highlight(source.safe_text(), get_lexer_by_name(lexer), TerminalFormatter()).removesuffix("\n")
     if source.language == "text":
         return source.safe_text()
     colours = {"label": "green", "addr": "cyan", "remark": "bright_black"}

@@ -57,6 +57,8 @@ def build_index(
         if space.has_thumb:
             index.references = _without_thumb_bits(index.references, starts.thumb)
         taken = {target for _, target, kind, _ in index.references if kind == ADDRESS}
+        # The low bytes of a relocated pointer can pass for a short string.
+        taken -= image.pointers.keys()
         targets = set(map(itemgetter(1), index.references))
         strings = find_strings(space, sorted(taken), sorted(targets))
         index.strings = cut_counted(space, strings, index.references)

@@ -14,6 +14,8 @@ BAD = "(bad)"
 _WINDOW = 1024
 _LONGEST = 15
 
+_IMMEDIATES: dict[int, list[tuple[int, int]]] = {}
+"""For each x86 encoding seen so far, which operands are immediate, each with its mask."""
 _IMMEDIATE = re.compile(r"#(-?(?:0x[0-9a-f]+|\d+))(?![\w.])")
 _NOT_A_CONSTANT = re.compile(r"\[.*|, (?:[lam]s[lr]|ror|[su]xt[bhwx]) #\d+")
 _PC_RELATIVE = re.compile(r"\[pc(?:, #(-?\w+))?\]$")
@@ -59,11 +61,12 @@ def _decode_x86(code: bytes, start: int, stop: int, bits: int) -> Iterator[Instr
             yield Instruction(addr, 1, BAD, "")
             decoder.position, decoder.ip = addr + 1 - start, addr + 1
             continue
-        constants = tuple(
-            decoded.immediate(n) & mask
-            for n in range(decoded.op_count)
-            if (mask := masks.get(decoded.op_kind(n)))
-        )
+        if (immediates := _IMMEDIATES.get(decoded.code)) is None:
+            kinds = map(decoded.op_kind, range(decoded.op_count))
+            immediates = _IMMEDIATES[decoded.code] = [
+                (n, masks[k]) for n, k in enumerate(kinds) if k in masks
+            ]
+        constants = tuple([decoded.immediate(n) & mask for n, mask in immediates]) if immediates else ()
         mnemonic, operands = formatter.format_mnemonic(decoded), formatter.format_all_operands(decoded)
         yield Instruction(addr, decoded.len, mnemonic, operands, constants)
 

@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass, field
 
+from msgspec import structs
+
 from binloupe.formats.memory import Memory
+from binloupe.formats.permissions import flags_of
 from binloupe.model.image import EntryPoint, Export, Header, Import, Region, Symbol
 from binloupe.model.index import Overrides
 
@@ -36,11 +39,29 @@ class Image:
         """Apply the user's patches, and keep the rest for the indexer."""
         self.overrides = overrides
         size = self.memory.pointer_size
+        before = self._permissions() if overrides.patches else {}
         for addr, data in overrides.patches:
             for offset, byte in enumerate(data):
                 self.memory.write_integer(addr + offset, byte, 1)
             for place in self.pointers.keys() & range(addr - size + 1, addr + len(data)):
                 self.pointers[place] = self.memory.pointer(place) or 0
+        for start, perms in self._permissions().items() - before.items() if before else ():
+            if segment := self.memory.segment_at(start):
+                for regions in (self.memory.segments, self.sections):
+                    regions[:] = [_allowed(region, segment, perms) for region in regions]
+
+    def _permissions(self) -> dict[int, str]:
+        found = flags_of(self.header, self.memory)
+        return {flags.segment: flags.spelled(self.memory.integer(flags.addr, 1) or 0) for flags in found}
 
     def section(self, name: str) -> Region | None:
         return next((section for section in self.sections if section.name == name), None)
+
+
+def _allowed(region: Region, segment: Region, perms: str) -> Region:
+    """Tables that share a segment with code do not become code when the segment only becomes writable."""
+    if region.perms == "---" or not segment.start <= region.start < segment.end:
+        return region
+    return structs.replace(
+        region, perms=perms[:2] + (region.perms if perms[2] == segment.perms[2] else perms)[2]
+    )

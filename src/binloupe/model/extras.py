@@ -5,10 +5,12 @@ from importlib.util import find_spec
 from binloupe.model.errors import BinloupeError, Code
 
 EXTRAS = {
+    "assembler": ("keystone", "Assembling"),
     "capa": ("capa", "Matching capabilities"),
     "emulate": ("unicorn", "Emulation"),
     "flirt": ("flirt", "Naming library functions"),
     "hashes": ("tlsh", "Similarity hashing"),
+    "speakeasy": ("speakeasy", "Emulating Windows"),
     "yara": ("yara_x", "Scanning with YARA"),
 }
 """For each extra, the module that it brings and what needs it."""

@@ -1,12 +1,13 @@
 """Assembly text as bytes for one place in a program."""
 
 import re
-from importlib.util import find_spec
 
+from binloupe.model import extras
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.image import Arch
 from binloupe.operations.call import Call
 from binloupe.operations.targets import find_address
+from binloupe.store.program import Program
 from binloupe.workspace.workers.assembling import AssembleTask
 
 _WORKER = "binloupe.workspace.workers.assembling"
@@ -15,11 +16,17 @@ _WORD = re.compile(r"(?<![\w.$@])[A-Za-z_][\w.$@]*")
 _AUTOMATIC = re.compile(r"(?:sub|g|loc)_[0-9a-fA-F]+")
 
 
+def arch_at(program: Program, addr: int) -> Arch:
+    """ARM and Thumb functions can be in one program."""
+    arch, function = program.header.arch, program.function_at(addr)
+    if function and arch in (Arch.ARM, Arch.THUMB):
+        return Arch.THUMB if function.thumb else Arch.ARM
+    return arch
+
+
 def assemble(call: Call, addr: int, text: str) -> bytes:
     """Instructions are separated by `;` or line breaks, and may use the program's names."""
-    if find_spec("keystone") is None:
-        hint = "Install it with `pip install 'binloupe[assembler]'`."
-        raise BinloupeError(Code.UNSUPPORTED, "Assembling needs Keystone.", hint)
+    extras.require("assembler")
 
     def resolved(word: re.Match[str]) -> str:
         known = _AUTOMATIC.fullmatch(word[0]) or call.program.named(word[0])
@@ -28,11 +35,8 @@ def assemble(call: Call, addr: int, text: str) -> bytes:
     lines = [line.split(None, 1) for line in re.split(r"[;\n]", text) if line.strip()]
     if not lines:
         raise BinloupeError(Code.BAD_ARGUMENT, "There is no instruction to assemble.")
-    arch, function = call.program.header.arch, call.program.function_at(addr)
-    if function and arch in (Arch.ARM, Arch.THUMB):
-        arch = Arch.THUMB if function.thumb else Arch.ARM
     task = AssembleTask(
-        arch,
+        arch_at(call.program, addr),
         addr,
         [" ".join(line) for line in lines],
         [" ".join([line[0], *(_WORD.sub(resolved, rest) for rest in line[1:])]) for line in lines],

@@ -79,6 +79,16 @@ class Call:
     def names(self) -> Names:
         return Names(self.program)
 
+    def on(self, reference: str) -> "Call":
+        """The same call, about another binary. A file that is not open is read as this call's binary was."""
+        other = Call(self.operation, self.request, self.workspace, self.control, paged=False)
+        options = self.binary.options
+        if options.arch and not self.workspace.binaries.find(reference):
+            other.binary = self.workspace.open(reference, options, self.control)
+        else:
+            other.binary = self.workspace.binary(reference, self.control)
+        return other
+
     @cached_property
     def _question(self) -> str:
         """The request, less what only chooses the page."""

@@ -6,6 +6,7 @@ from binloupe.operations import (
     binaries,
     capabilities,
     decompile,
+    emulate,
     extract,
     functions,
     graph,
@@ -23,7 +24,10 @@ from binloupe.operations import (
 )
 from binloupe.operations.base import BinaryRequest, Operation
 from binloupe.operations.derived import Produced
+from binloupe.operations.diffing import diff
 from binloupe.operations.editing import annotate
+from binloupe.operations.emulated import Emulation
+from binloupe.operations.patching import patch
 
 _OPERATIONS: list[Operation[Any, Any]] = [
     Operation(binaries.open_binary, binaries.OpenBinary, binaries.Opened, repeatable=False),
@@ -71,6 +75,27 @@ _OPERATIONS: list[Operation[Any, Any]] = [
         extract.Extracted,
         "extract",
         ("item",),
+        read_only=False,
+        repeatable=False,
+    ),
+    Operation(
+        diff.diff, diff.Diff, diff.Differences, "diff", ("new", "target"), read_only=False, repeatable=False
+    ),
+    Operation(
+        patch.patch,
+        patch.Patch,
+        patch.Patches,
+        "patch",
+        ("action", "target", "value"),
+        read_only=False,
+        repeatable=False,
+    ),
+    Operation(
+        emulate.emulate,
+        emulate.Emulate,
+        Emulation,
+        "emulate",
+        ("target", "args"),
         read_only=False,
         repeatable=False,
     ),

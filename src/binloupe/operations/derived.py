@@ -16,6 +16,7 @@ from binloupe.operations.call import Call
 from binloupe.operations.memory import fill_hex, hex_dump
 from binloupe.operations.views import View, facts
 from binloupe.store.children import Lineage
+from binloupe.store.files import write_atomically
 from binloupe.workspace.paths import PathPolicy, resolve
 from binloupe.workspace.source import naming
 
@@ -93,21 +94,24 @@ def _open_child(call: Call, request: Delivery, result: Produced, data: bytes, ho
         raise BinloupeError(error.code, message, "To open it as raw code, give child_arch.") from None
 
 
-def save_new(policy: PathPolicy, name: str, data: bytes) -> Path:
-    """Nothing is ever overwritten, and the file is not executable."""
+def check_new(policy: PathPolicy, name: str) -> Path:
     path = resolve(name)
     with naming(name):
         policy.check(path)
-        try:
-            file = os.fdopen(
-                os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0), 0o600), "wb"
+        if os.path.lexists(path):
+            raise BinloupeError(
+                Code.STORAGE, "Cannot create it: File exists.", "Nothing is ever overwritten."
             )
-        except OSError as error:
-            raise BinloupeError(Code.STORAGE, f"Cannot create it: {error.strerror}.") from None
-        try:
-            with file:
-                file.write(data)
-        except OSError as error:
-            path.unlink()
-            raise BinloupeError(Code.STORAGE, f"Cannot write it: {error.strerror}.") from None
+        if not path.parent.is_dir():
+            raise BinloupeError(Code.STORAGE, "Cannot create it: its folder does not exist.")
+    return path
+
+
+def save_new(policy: PathPolicy, name: str, data: bytes, mode: int = 0o600) -> Path:
+    """The file appears whole or not at all. By default it is not executable."""
+    path = check_new(policy, name)
+    try:
+        write_atomically(path, data, mode=mode, replace=False)
+    except OSError as error:
+        raise BinloupeError(Code.STORAGE, f"{name}: Cannot create it: {error.strerror}.") from None
     return path

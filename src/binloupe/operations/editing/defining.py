@@ -17,7 +17,7 @@ _KINDS: dict[str, DefinedAs] = {
     "string": "string",
     "utf-16": "utf-16",
 }
-_LARGEST_PATCH = _LONGEST_STRING = 1 << 20
+LARGEST_PATCH = _LONGEST_STRING = 1 << 20
 
 
 def _check_mapped(draft: Draft, addr: int, size: int) -> None:
@@ -119,18 +119,22 @@ def undefine(draft: Draft, edit: Edit) -> str:
     return draft.keep(f"undefined {size} bytes at {label}", addr)
 
 
+def patch_bytes(text: str) -> bytes:
+    try:
+        data = bytes.fromhex(text.lower().replace("0x", "").replace("\\x", "").replace(",", " "))
+    except ValueError:
+        data = b""
+    if not 0 < len(data) <= LARGEST_PATCH:
+        hint = f"Write up to {LARGEST_PATCH:,} pairs of hex digits, such as 90 90."
+        raise BinloupeError(Code.BAD_ARGUMENT, f"{quoted(shorten(text, 60))} is not a patch.", hint)
+    return data
+
+
 def patch(draft: Draft, edit: Edit) -> str:
     """With no bytes and a size, that many are put back as the file has them."""
-    addr = draft.address(edit)
-    text = draft.value(edit).lower().replace("0x", "").replace("\\x", "").replace(",", " ")
-    try:
-        digits = bytes.fromhex(text).hex() or ".." * min(edit.size, _LARGEST_PATCH + 1)
-    except ValueError:
-        digits = ""
+    addr, text = draft.address(edit), draft.value(edit).strip()
+    digits = ".." * edit.size if not text and 0 < edit.size <= LARGEST_PATCH else patch_bytes(text).hex()
     size = len(digits) // 2
-    if not 0 < size <= _LARGEST_PATCH:
-        hint = f"Write up to {_LARGEST_PATCH:,} pairs of hex digits, such as 90 90; or none and a size, to restore."
-        raise BinloupeError(Code.BAD_ARGUMENT, f"{quoted(shorten(text, 60))} is not a patch.", hint)
     if len(draft.program.memory.view(addr, size)) < size:
         raise BinloupeError(Code.UNMAPPED, f"The file does not have {size} bytes at {addr:#x} to patch.")
     for chunk in range(addr - addr % PATCH_CHUNK, addr + size, PATCH_CHUNK):

@@ -2,12 +2,15 @@
 
 from msgspec import Struct
 
+from binloupe.model.emulation import Goal, Setup
 from binloupe.model.survey import Detail
 from binloupe.workspace.workers.protocol import Original
 
 SURVEYING = "binloupe.workspace.workers.surveying"
 SCANNING = "binloupe.workspace.workers.scanning"
 EMULATING = "binloupe.workspace.workers.emulating"
+SANDBOXING = "binloupe.workspace.workers.sandboxing"
+SOLVING = "binloupe.workspace.workers.solving"
 
 
 class SurveyTask(Struct, tag=True):
@@ -48,6 +51,30 @@ class YaraTask(Struct):
     """For each namespace, the name and text of its files, the included ones first."""
 
 
+class EmulateTask(Struct, tag=True):
+    folder: bytes
+    mode: str
+    setup: Setup
+
+
+class SandboxTask(Struct):
+    folder: bytes
+    original: Original
+    patches: tuple[tuple[int, bytes], ...]
+    setup: Setup
+
+
+class SolveTask(Struct):
+    folder: bytes
+    setup: Setup
+    goal: Goal
+
+
 class RecoverTask(Struct, tag=True):
     folder: bytes
     effort: int
+
+
+class CompareTask(Struct):
+    old_folder: bytes
+    folder: bytes

@@ -1,0 +1,1 @@
+"""Which functions are alike: between two builds, or across a corpus."""

@@ -1,0 +1,196 @@
+"""Takes the print of each function of a program."""
+
+import hashlib
+import re
+import zlib
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from itertools import pairwise
+
+from binloupe.code.listing import decode
+from binloupe.model.comparison import Print
+from binloupe.model.index import MANAGED, Block, Instruction, RefKind
+from binloupe.store.program import Program, StoredFunction
+
+_NUMBER = re.compile(r"(?<![\w*])-?(?:0x[0-9a-f]+|\d+)\b")
+_REGISTER = re.compile(r"\b(?!ptr|byte|[dq]?word)[a-z]\w*")
+_MEMORY = re.compile(r"\[[^]]*]")
+_STACK = re.compile(r"\[(?:[re]?sp|[re]bp|x29|fp)\b[^]]*]")
+# Linkers add and drop these, and turn one way of forming an address into another.
+_FILLERS = frozenset({"nop", "nop.w", "adrp", "endbr64", "endbr32"})
+_TAKES_AN_ADDRESS = frozenset({"mov", "lea", "adr", "add", "ldr"})
+_LONGEST_TEXT = 200
+_FARTHEST_SLOT = 512
+_MOST_SLOTS = 8
+_MOST_REPEATS = 8
+
+
+def prints_of(program: Program, progress: Callable[[float], object] = float) -> list[Print]:
+    """Thunks have none, and a fragment is part of its parent's."""
+    reader = _Reader(program)
+    chosen = [f for f in reader.functions.values() if f.kind in ("function", "library")]
+    prints = []
+    for position, function in enumerate(chosen):
+        if position % 500 == 0:
+            progress(position / len(chosen))
+        prints.append(reader.print_of(function))
+    return prints
+
+
+@lru_cache(1 << 16)
+def _outline(mnemonic: str, operands: str) -> tuple[int, tuple[int, ...]]:
+    """An instruction's kind, and its numbers. Where things lie on the stack says nothing."""
+    bare = _STACK.sub("[]", operands)
+    kind = _REGISTER.sub("r", _NUMBER.sub("0", bare))
+    numbers = (int(number, 16 if "x" in number else 10) for number in _NUMBER.findall(bare))
+    return zlib.crc32(f"{mnemonic} {kind}".encode()), tuple(number & 0xFFFF_FFFF for number in numbers)
+
+
+def _without_address(instruction: Instruction, target: int) -> tuple[str, str]:
+    mnemonic, operands = instruction.mnemonic, instruction.operands
+    first, _, rest = operands.partition(", ")
+    if mnemonic in _TAKES_AN_ADDRESS and rest and "[" not in first and "*" not in rest:
+        return "lea", _wide(first)
+    if (spelled := hex(target)) in operands:
+        return mnemonic, operands.replace(spelled, "@")
+    return mnemonic, _MEMORY.sub("[@]", operands) if "[" in operands else _NUMBER.sub("@", operands)
+
+
+def _wide(register: str) -> str:
+    """An address below 4 GB is loaded into the lower half of a register."""
+    return register.replace("e", "r").removesuffix("d")
+
+
+class _Reader:
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self.functions = {function.addr: function for function in program.functions()}
+        self._fragments: dict[int, list[int]] = defaultdict(list)
+        for function in self.functions.values():
+            if function.parent is not None:
+                self._fragments[function.parent].append(function.addr)
+        self._names = {name.addr: name.raw or name.name for name in reversed(program.names())}
+        self._strings = list(program.strings())
+        self._string_starts = [string.addr for string in self._strings]
+        self._targets: dict[int, int] = {}
+        pointers, read = [], set()
+        for source, target, kind, owner in program.references_from(0, 1 << 64):
+            if owner is not None:
+                self._targets[source] = target
+                if kind != RefKind.ADDRESS:
+                    read.add(target)
+            elif kind == RefKind.ADDRESS:
+                pointers.append((source, target))
+        self._slots = self._slots_in(pointers)
+        self._pointers = {place: target for place, target in pointers if place in read}
+
+    def _text_at(self, addr: int) -> str | None:
+        position = bisect_right(self._string_starts, addr) - 1
+        string = self._strings[position] if position >= 0 else None
+        if string is None or addr >= string.addr + string.size:
+            return None
+        skip = (addr - string.addr) // (2 if string.kind == "utf-16" else 1)
+        return f'"{string.text[skip : skip + _LONGEST_TEXT]}"'
+
+    def _slots_in(self, pointers: list[tuple[int, int]]) -> dict[int, list[str]]:
+        """Tables of commands, methods and tests keep each function beside its name."""
+        slots: dict[int, list[str]] = defaultdict(list)
+        last, label = 0, ""
+        for place, target in pointers:
+            if target in self.functions:
+                if label and place - last <= _FARTHEST_SLOT and len(slots[target]) < _MOST_SLOTS:
+                    slots[target].append(f"{label}+{place - last}")
+            elif text := self._text_at(target):
+                last, label = place, text
+        return slots
+
+    def _use(self, target: int, hops: int = 4) -> int | str | None:
+        if imported := self._program.import_slots.get(target):
+            return imported.raw
+        if function := self.functions.get(target):
+            if function.target is not None and hops:
+                return self._use(function.target, hops - 1)
+            return target if function.parent is None else None
+        if (text := self._text_at(target)) or not hops or target not in self._pointers:
+            return text
+        return self._use(self._pointers[target], 0)
+
+    def _instructions(self, function: StoredFunction, blocks: list[Block]) -> Iterator[Instruction]:
+        if function.source == MANAGED:
+            yield from self._program.listing(function.addr)
+            return
+        runs: list[list[int]] = []
+        for block in blocks:
+            if runs and runs[-1][1] == block.start:
+                runs[-1][1] = block.end
+            else:
+                runs.append([block.start, block.end])
+        memory, arch = self._program.memory, self._program.header.arch
+        for start, end in runs:
+            yield from decode(memory, arch, start, end, thumb=function.thumb)
+
+    def print_of(self, function: StoredFunction) -> Print:
+        parts = (function.addr, *self._fragments.get(function.addr, ()))
+        blocks = [block for part in parts for block in self._program.blocks(part)]
+        blocks.sort(key=lambda block: not 0 <= block.start - function.addr < function.size)
+        jumps = {block.last: block.successors for block in blocks if block.successors}
+        instructions = list(self._instructions(function, blocks))
+        if function.source != MANAGED and self._program.header.arch.pointer_size == 4:
+            self._mark_halves(instructions)
+        lines, kinds, numbers, uses = list[str](), [0], set[int](), list[int | str]()
+        places, leads = dict[int, int](), list[int]()
+        for instruction in instructions:
+            addr, mnemonic, operands = instruction.addr, instruction.mnemonic, instruction.operands
+            places[addr] = len(lines)
+            if mnemonic in _FILLERS or (mnemonic == "xchg" and operands == "ax, ax"):
+                continue
+            if (target := self._targets.get(addr)) is not None:
+                mnemonic, operands = _without_address(instruction, target)
+                if (use := self._use(target)) is not None:
+                    uses.append(use)
+            elif addr in jumps:
+                for successor in jumps[addr]:
+                    if operands.endswith(spelled := hex(successor)):
+                        operands = operands.removesuffix(spelled)
+                        leads.append(successor)
+            lines.append(f"{mnemonic} {operands}")
+            kind, found = _outline(mnemonic, operands)
+            kinds.append(kind)
+            numbers.update(found)
+        lines += [str(places.get(successor)) for successor in leads]
+        digest = hashlib.blake2b("\n".join(lines).encode(errors="replace"), digest_size=8).digest()
+        shape = [
+            (first * 0x9E3779B1 + second + repeat * 0x85EBCA6B) & 0xFFFF_FFFF
+            for (first, second), count in Counter(pairwise(kinds)).items()
+            for repeat in range(min(count, _MOST_REPEATS))
+        ]
+        return Print(
+            function.addr,
+            sum(block.end - block.start for block in blocks),
+            len(kinds) - 1,
+            self._names.get(function.addr, ""),
+            int.from_bytes(digest, "little", signed=True),
+            shape,
+            sorted(numbers),
+            uses,
+            self._slots.get(function.addr, []),
+        )
+
+    def _mark_halves(self, instructions: list[Instruction]) -> None:
+        """On 32-bit processors, part of an address is in an instruction that refers to nothing by itself."""
+        low: dict[str, int] = {}
+        for before, instruction in pairwise([instructions[0], *instructions] if instructions else ()):
+            register = instruction.operands.partition(",")[0]
+            if instruction.mnemonic == "movw":
+                low[register] = instruction.addr
+            elif instruction.mnemonic == "movt" and register in low and instruction.addr in self._targets:
+                self._targets.setdefault(low[register], -1)
+            elif instruction.mnemonic == "call" and register == hex(instruction.addr + instruction.size):
+                self._targets.setdefault(instruction.addr, -1)
+            elif instruction.mnemonic == "add" and before.mnemonic in ("call", "pop"):
+                # The distance from here to the GOT, in position-independent x86 code.
+                base = before.addr + sum(instruction.constants) & 0xFFFF_FFFF
+                if (segment := self._program.memory.segment_at(base - 1)) and not segment.executable:
+                    self._targets.setdefault(instruction.addr, -1)

@@ -1,0 +1,38 @@
+"""Functions, reduced to what stays the same when they move."""
+
+from msgspec import Struct
+
+
+class Print(Struct, array_like=True, gc=False):
+    """One function with its fragments."""
+
+    addr: int
+    size: int
+    instructions: int
+    name: str
+    """As the file spells it, or empty."""
+    code: int
+    """A hash of its instructions, less every address."""
+    shape: list[int]
+    """Hashes of its pairs of instructions, less their registers and numbers. Each repeat has its own."""
+    numbers: list[int]
+    uses: list[int | str]
+    """In order of use: the address of a function, a string in quotes, or the name of an import."""
+    slots: list[str]
+    """Where data points to it, each as a distance from a pointer to a string."""
+
+
+class Pair(Struct, array_like=True, gc=False):
+    old: int
+    new: int
+    evidence: str
+    similarity: float
+    """Of the two functions' instructions, from 0 to 1."""
+    differs: list[str]
+    """Any of `code`, `strings` and `calls`."""
+
+
+class Comparison(Struct):
+    pairs: list[Pair]
+    removed: list[int]
+    added: list[int]

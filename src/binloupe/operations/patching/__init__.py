@@ -1,0 +1,1 @@
+"""Changing a program: in binloupe, and then as a new file."""
