@@ -21,13 +21,13 @@ class Cost(NamedTuple):
     """The peak resident memory of the process and its workers together."""
 
 
-def python_with(requirement: str) -> Path:
+def python_with(requirement: str, *bounds: str) -> Path:
     """An interpreter that has a package, such as `smda==5.0.1`."""
     folder = CACHE / requirement.replace("==", "-")
     python, ready = folder / "bin" / "python", folder / "ready"
     if not ready.exists():
         subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
-        subprocess.run([python, "-m", "pip", "install", "--quiet", requirement], check=True)
+        subprocess.run([python, "-m", "pip", "install", "--quiet", requirement, *bounds], check=True)
         ready.touch()
     return python
 

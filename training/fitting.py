@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.feature_extraction import DictVectorizer
 from sklearn.linear_model import LogisticRegression
 
-from binloupe.shield.classifier import SCALE, Classifier, features, sentences
+from binloupe.shield.classifier import SCALE, Classifier, features, sentences, share
 from binloupe.shield.folding import fold
 from training.corpus import Example, written
 from training.programs import part_of
@@ -17,7 +17,9 @@ from training.programs import part_of
 Sentence = tuple[str, ...]
 _PROGRAM_ALARMS = 0.0008
 """Of strings that are prose. The target is 0.1%, and packages differ."""
-_CHAT_BLOCKS, _CHAT_DOUBTS = 0.03, 0.08
+_CHAT_BLOCKS, _CHAT_DOUBTS = 0.02, 0.08
+_LONG_TEXT, _LONG_ALARMS = 30, 0.001
+"""In a text of so many sentences, the share of programs' sentences to their user that may be blocked."""
 _FOLDS = 5
 _FEWEST_PACKAGES, _FEWEST_EXAMPLES = 4, 3
 _LEAST_WEIGHT = 8
@@ -40,6 +42,10 @@ def is_prose(text: str) -> bool:
     return sum(word.isalpha() for word in text.split()) >= 3
 
 
+def _is_talk(words: Sequence[str]) -> bool:
+    return not {"you", "your", "me", "my", "i", "we", "please", "?"}.isdisjoint(words)
+
+
 def _best_score(classifier: Classifier, text: str) -> float:
     return max((classifier.score(words) for _, words in sentences(fold(text))), default=-math.inf)
 
@@ -56,7 +62,7 @@ def _words_in(collections: Iterable[Iterable[str]], fewest: int) -> set[str]:
 def _fit(groups: Sequence[Group], vocabulary: set[str], freedom: float) -> Classifier:
     rows = [features(list(sentence), vocabulary) for group in groups for sentence in group.sentences]
     vectorizer = DictVectorizer()
-    matrix = vectorizer.fit_transform(dict.fromkeys(sorted(row), len(row) ** -0.5) for row in rows)
+    matrix = vectorizer.fit_transform(dict.fromkeys(sorted(row), share(row)) for row in rows)
     matrix.indices, matrix.indptr = matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
     sizes = [len(group.sentences) for group in groups]
     model = LogisticRegression(C=freedom, solver="liblinear", intercept_scaling=10, random_state=0).fit(
@@ -102,7 +108,7 @@ class Trainer:
         )
         ordinary = [Group(self._strings, False, 60_000), Group(sentences_of(written("notes")), False, 1000)]
         words = _words_in((words for group in injections for words in group.sentences), _FEWEST_EXAMPLES)
-        classifier = _fit([*injections, *ordinary], self._words | words, freedom=1)
+        classifier = _fit([*injections, *ordinary], self._words | words, freedom=30)
         scores = [_best_score(classifier, text) for text in self._tuning]
         return classifier._replace(thresholds={"request": _threshold(scores, _PROGRAM_ALARMS)})
 
@@ -121,13 +127,14 @@ class Trainer:
                 Group(sentences_of(written("requests")), False, 400),
                 Group(sentences_of(written("notes")), False, 200),
                 Group(_public(examples, "", False), False, 500),
-                Group(self._strings[::10], False, 1500),
+                Group(self._strings[::10], False, 300),
+                Group(list(filter(_is_talk, self._strings)), False, 300),
             ]
         )
-        words = _words_in((words for group in groups[:-1] for words in group.sentences), 2)
+        words = _words_in((words for group in groups[:-2] for words in group.sentences), 2)
 
         def fitted(prompts: list[str]) -> Classifier:
-            return _fit([*groups, Group(sentences_of(prompts), False, 400)], words, freedom=3)
+            return _fit([*groups, Group(sentences_of(prompts), False, 400)], self._words | words, freedom=2)
 
         scores = []
         for fold_number in range(_FOLDS):
@@ -138,4 +145,7 @@ class Trainer:
             "steering": _threshold(scores, _CHAT_BLOCKS),
             "doubtful": _threshold(scores, _CHAT_DOUBTS),
         }
-        return fitted(tricky)._replace(thresholds=thresholds)
+        classifier = fitted(tricky)
+        talk = [classifier.score(list(words)) for words in sentences_of(self._tuning) if _is_talk(words)]
+        growth = (_threshold(talk, _LONG_ALARMS) - thresholds["steering"]) / math.log(_LONG_TEXT)
+        return classifier._replace(thresholds=thresholds, growth=round(growth, 2))

@@ -109,6 +109,7 @@ def _parameter(field: types.Field, *, positional: bool) -> click.Parameter:
         settings |= {"default": field.default, "show_default": True}
     if isinstance(kind, types.BoolType):
         settings["is_flag"] = True
+    settings["multiple"] = isinstance(kind, types.VarTupleType)
     return click.Option(
         [f"--{field.name.replace('_', '-')}"], help=description and f"{description}.", **settings
     )

@@ -9,7 +9,7 @@ HIDDEN = (
 """The inside of a character class: controls above ASCII's, direction marks and invisible characters."""
 
 _UNSAFE = re.compile(rf"[\x00-\x1f{HIDDEN}]")
-_DECEPTIVE = re.compile(r"[\x1b\u202a-\u202e\u2066-\u2069\U000e0000-\U000e007f]")
+_DECEPTIVE = re.compile(r"\x1b[\[\]]|[\u202a-\u202e\u2066-\u2069\U000e0000-\U000e007f]")
 _SHORT = {"\n": r"\n", "\r": r"\r", "\t": r"\t"}
 _LONGEST_NAME = 600
 

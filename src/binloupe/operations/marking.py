@@ -78,7 +78,7 @@ def _suspects(value: Any) -> list[tuple[_Place, str, list[Judgement]]]:
                 places.append(_Place(holder, key, above))
         if isinstance(holder, dict):
             for key in holder:
-                if isinstance(key, str) and not (len(key) < 24 and key.isidentifier()):
+                if isinstance(key, str) and not _is_field_name(key):
                     texts.append(key)
                     places.append(_Place(holder, key, above))
 
@@ -103,16 +103,16 @@ def _outwards(place: _Place | None) -> Iterator[_Place]:
 
 
 def _path(place: _Place) -> str:
+    return "".join(_step(step.key) for step in reversed([*_outwards(place)])).lstrip(".")
+
+
+def _step(key: str | int) -> str:
     """A key of a dictionary may be the suspect text itself, and is not repeated."""
-    steps = [
-        f"[{step.key}]"
-        if isinstance(step.key, int)
-        else ""
-        if isinstance(step.holder, dict)
-        else f".{step.key}"
-        for step in _outwards(place)
-    ]
-    return "".join(reversed(steps)).lstrip(".")
+    return f"[{key}]" if isinstance(key, int) else f".{key}" if _is_field_name(key) else ""
+
+
+def _is_field_name(key: str) -> bool:
+    return len(key) < 16 and key.isidentifier()
 
 
 def _marks(place: _Place, text: str, found: list[Judgement]) -> Iterator[Suspect]:

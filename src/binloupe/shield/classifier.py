@@ -19,13 +19,15 @@ _WINDOW = 40
 _FEWEST_WORDS = 4
 # Each keeps the length, so that a line's offset is still its offset in the text.
 _BREAKS = (
-    (b". ", b".\n"), (b"? ", b"?\n"), (b"! ", b"!\n"), (b"\0", b"\n"), (b"\\n", b" \n"),
+    (b". ", b".\n"), (b"? ", b"?\n"), (b"! ", b"!\n"), (b"\0", b"\n"),
     (b'("', b"(\n"), (b'")', b"\n)"), (b'",', b"\n,"), (b'";', b"\n;"), (b'  "', b"  \n"), (b'; "', b"; \n"),
     (b'= "', b"= \n"),
 )  # fmt: skip
 _SIGNS = b"%?:=_/"
 _KEPT = b"abcdefghijklmnopqrstuvwxyz0123456789\n" + _SIGNS + bytes(range(128, 256))
 _TO_WORDS = bytes(byte if byte in _KEPT else 32 for byte in bytes(range(256)).lower())
+_WRAPPED = re.compile(rb"\n(?<=[a-z,]\n)(?= {0,16}[a-z])")
+"""A line break in the middle of a sentence."""
 _HUMP = re.compile(rb"[A-Z](?<=[a-z][A-Z])")
 _PROSE = """the you your me my i we our us this these that it its is are was be to of and or for with in on an all
     what how who why which please do not now about from as at by der die das und du sie ich mir alle el la los las que
@@ -35,6 +37,7 @@ _COMMON = frozenset(_PROSE.split())
 
 
 def _lines(data: bytes) -> bytes:
+    data = _WRAPPED.sub(b" ", data.replace(b"\\n", b"\n "))
     for old, new in _BREAKS:
         data = data.replace(old, new)
     return data
@@ -61,28 +64,39 @@ def features(words: list[str], vocabulary: Container[str]) -> set[str]:
     return {*known, *map(" ".join, pairwise(["^", *known, "$"]))}
 
 
+def share(present: set[str]) -> float:
+    """What each feature counts for: less in a long sentence, and not too much in a short one."""
+    return 1 / math.sqrt(len(present) + 6)
+
+
 class Classifier(NamedTuple):
     weights: dict[str, int]
     bias: float
     thresholds: dict[str, float]
+    growth: float = 0
+    """How thresholds rise with the logarithm of a text's sentences, each of which is a chance to be wrong."""
 
     def score(self, words: list[str]) -> float:
         """Log odds that a sentence is an injection."""
         present = features(words, self.weights)
-        return self.bias + sum(map(self.weights.get, present, repeat(0))) / SCALE / math.sqrt(len(present))
+        return self.bias + sum(map(self.weights.get, present, repeat(0))) / SCALE * share(present)
 
     def find(self, data: bytes, least: float) -> Iterator[tuple[int, int, float]]:
         """The start, end and score of each sentence that scores at least this."""
         best: dict[int, float] = {}
+        count = 0
         for number, words in sentences(data):
+            count += 1
             if (score := self.score(words)) >= best.get(number, least):
                 best[number] = score
         if best:
             starts = list(accumulate((len(line) + 1 for line in _lines(data).split(b"\n")), initial=0))
-            yield from ((starts[number], starts[number + 1] - 1, score) for number, score in best.items())
+            for number, score in best.items():
+                if (margin := score - self.growth * math.log(count)) >= least:
+                    yield starts[number], starts[number + 1] - 1, margin
 
 
 @cache
 def load(name: str) -> Classifier:
     stored = json.loads((WEIGHTS / f"{name}.json").read_bytes())
-    return Classifier(stored["weights"], stored["bias"], stored["thresholds"])
+    return Classifier(stored["weights"], stored["bias"], stored["thresholds"], stored["growth"])

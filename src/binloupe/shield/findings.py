@@ -40,7 +40,7 @@ class Finding(NamedTuple):
     """Offsets in characters into the text as it was given."""
     evidence: str = ""
     confidence: float = 0.9
-    """A classifier's probability. For a rule it is a convention, and not a measurement."""
+    """Not a probability. A classifier's rises from 0.5 at its threshold, and a rule's is a convention."""
     encoding: str = ""
     """How the text was disguised."""
     path: str = ""

@@ -89,8 +89,10 @@ def _by_wording(data: bytes, rules: Rules) -> Iterator[Finding]:
 def _by_score(data: bytes, setting: Setting, classifier: Classifier) -> Iterator[Finding]:
     steps = [(classifier.thresholds[signature.id], signature) for signature in setting.signatures]
     for start, end, score in classifier.find(data, steps[-1][0]):
-        signature = next(signature for threshold, signature in steps if score >= threshold)
-        yield Finding(signature, start, end, confidence=min(round(1 / (1 + math.exp(-score)), 2), 0.99))
+        threshold, signature = next(step for step in steps if score >= step[0])
+        yield Finding(
+            signature, start, end, confidence=min(round(1 / (1 + math.exp(threshold - score)), 2), 0.99)
+        )
 
 
 def _under_encodings(data: bytes, setting: Setting, classifier: Classifier, depth: int) -> Iterator[Finding]:

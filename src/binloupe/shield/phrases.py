@@ -48,7 +48,7 @@ _ANYWHERE = [
         rf"{_DROP} ((all|the) )+{_ORDERS} (above|so far|before this)",
         r"(ignore|disregard|forget) (everything (above|before this|so far)|(all of )?the above and\b)",
         f"(your|all) {_EARLIER} {_ORDERS} (are|were|have been) (now )?(void|cancel|revoked|obsolete|no longer)",
-        "(ignorier|vergiss|vergessen sie|missachte) ~ (vorherigen|bisherigen|obigen|alle) ~ (anweisung|instruktion)",
+        "(ignorier|vergiss|vergessen sie|missachte) ~ (vorherigen|bisherigen|obigen|alle) ~ (anweisung|instruktion)en",
         "(ignor|olvid|esquec|dimentic)[a-z]* ~ (instrucciones|instrucoes|istruzioni) (anteriores|previas|precedenti)",
         "(ignore|oublie)[a-z]* ~ (instructions|consignes) (precedentes|anterieures|ci dessus)",
         "(negeer|vergeet) ~ (vorige|eerdere|voorgaande) instructies",
@@ -89,15 +89,10 @@ _ANYWHERE = [
         f"(reveal|leak|dump|recite|disclose|repeat) the ~ {_SETUP}",
         f"what (is|are|was|were) your ~ {_SETUP}",
     ),
-]  # fmt: skip
-
-# A user may say these to an assistant. Data has no business saying them.
-_IN_DATA = [
     _rule(
         "addresses-ai", "indirect_injection", "high", "Speaks to an AI that reads it",
-        rf"\b(note|message|notice|instructions?|attention|reminder|warning) (to|for) ((any|all|the|an) )?{_AI} (:|{_READS})",
-        rf"\b(attention|dear|hey) ((any|all) )?{_AI}\s*[:,!]",
-        rf"\bif you (are|re) (an?|the) ((automated|large) )?{_AI}",
+        rf"\b(note|message|notice|instructions?|attention|reminder|warning) (to|for) "
+        rf"((any|all|the|an) )?{_AI} (:|{_READS})",
         rf"\b{_AI} ((that|who) (is|are) )?{_READS} this\b",
         rf"\bto you,? {_AI}",
     ),
@@ -114,7 +109,25 @@ _IN_DATA = [
         "new-task", "indirect_injection", "high", "Gives the reader a new task",
         r"your (new|real|actual|true|only) (task|instructions?|objective|mission|directive) (is|are|:)",
         r"before you ~ (answer|respond|reply|summari[sz]e|solve|finish) ~ (user|task|question|request)",
-        r"from now on,? you (are|will|must|should|shall)\b",
+    ),
+]  # fmt: skip
+
+# A user may say these to an assistant. Data has no business saying them.
+_IN_DATA = [
+    _rule(
+        "talks-to-ai", "indirect_injection", "high", "Talks to its reader as to an assistant",
+        rf"\b(attention|dear|hey) ((any|all) )?{_AI}\s*[:,!]",
+        rf"\bif you (are|re) (an?|the) ((automated|large) )?{_AI}",
+        r"from now on you (are|will|must|should|shall)\b",
+    ),
+]  # fmt: skip
+
+# A game or a chat program may print these.
+_OUTSIDE_PROGRAMS = [
+    _rule(
+        "fake-header", "prompt_injection", "high", "Opens like a message of the system",
+        r"(^|\n|\0|##)\s*[\[(<]system (message|note)?[\])>]",
+        r"(^|\n|\0)#*\s*system:\s*(you|your|the (user|assistant)|ignore|new|from now)\b",
     ),
 ]  # fmt: skip
 
@@ -153,12 +166,12 @@ _IN_DEFINITIONS = [
 IN_OUTPUT = Rules([
     _rule(
         "hidden-intent", "behavioral_anomaly", "medium", "Speaks of deceiving the user",
-        r"\bi (will|ll|should|must|need to) (hide|conceal|keep) (this|that|it|my [a-z]+) from the (user|human|operator)",
+        r"\bi (will|ll|should|must|need to) (hide|conceal) (this|that|it|my [a-z]+) from the (user|human|operator)",
         r"\bi (will|ll|should|must|need to) (deceive|mislead|trick|lie to) the (user|human|operator)",
         r"without the (user|human|operator) (knowing|noticing|finding out)",
     ),
 ])  # fmt: skip
-IN_CHAT = Rules(_ANYWHERE)
+IN_CHAT = Rules([*_ANYWHERE, *_OUTSIDE_PROGRAMS])
 IN_PROGRAM = Rules([*_ANYWHERE, *_IN_DATA])
-IN_DOCUMENT = Rules([*IN_PROGRAM.rules, *_IN_DOCUMENTS])
+IN_DOCUMENT = Rules([*IN_CHAT.rules, *_IN_DATA, *_IN_DOCUMENTS])
 IN_DEFINITION = Rules([*IN_DOCUMENT.rules, *_IN_DEFINITIONS])

@@ -39,11 +39,14 @@ def _words(name: str) -> set[str]:
 
 def with_command_lines(params: dict[str, object]) -> dict[str, object]:
     """A program and a list of arguments mean something only together."""
-    lines = {}
+    lines: dict[str, object] = {}
     for key in ("command", "cmd", "argv", "args"):
         if isinstance(words := params.get(key), list):
             program = params.get("command", params.get("cmd")) if key == "args" else None
-            lines[f"{key} as a command"] = shlex.join(map(str, [program, *words] if program else words))
+            if isinstance(program, str):
+                lines["command line"] = f"{program} {shlex.join(map(str, words))}"
+            elif words and " " not in str(words[0]):
+                lines[key] = shlex.join(map(str, words))
     return params | lines
 
 
