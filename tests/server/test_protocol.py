@@ -65,6 +65,9 @@ def test_every_tool_answers_within_its_schema_and_page(session, sample):
         "scan_yara": ({"source": 'rule word { strings: $a = "sesame" condition: $a }'}, "word"),
         "transform": ({"data": "aGk=", "steps": ["base64"]}, '"hi"'),
         "extract": ({}, "(none)"),
+        "dataflow": ({"kind": "values", "target": "strcmp"}, '"open sesame"'),
+        "diff": ({"new": binary}, "matched"),
+        "patch": ({"action": "nop", "target": "add", "preview": True}, "nop"),
         "close_binary": ({}, "Closed"),
     }
     assert set(calls) == set(session.tools)

@@ -16,8 +16,10 @@ from binloupe.operations.base import BinaryRequest
 from binloupe.operations.binaries import load_options
 from binloupe.operations.call import Call, execute
 from binloupe.operations.catalogue import CATALOGUE
+from binloupe.operations.diffing.diff import Differences
 from binloupe.operations.editing import exporting
 from binloupe.operations.editing.annotate import Outcomes
+from binloupe.operations.flow.dataflow import Flows
 from binloupe.operations.learnt import HistoryRow
 from binloupe.operations.targets import find_address
 from binloupe.operations.triage import Triage
@@ -149,6 +151,16 @@ class Binary:
         result: Triage = self.run("triage")
         return result
 
+    def dataflow(self, kind: str, target: Target = "", **options: Any) -> Flows:
+        result: Flows = self.run("dataflow", kind=kind, target=target, **options)
+        return result
+
+    def diff(self, new: "Binary | str | os.PathLike[str]", **options: Any) -> Differences:
+        """What changed from this build to a newer one."""
+        path = new.path if isinstance(new, Binary) else Path(new).absolute()
+        result: Differences = self.run("diff", new=str(path), **options)
+        return result
+
     # Annotating
 
     def annotate(self, edits: Iterable[Mapping[str, Any]], *, atomic: bool = False) -> Outcomes:
@@ -180,6 +192,10 @@ class Binary:
     def patch(self, target: Target, data: bytes) -> None:
         """Change what binloupe sees. The file is untouched."""
         self._edit("patch", target=target, value=data.hex())
+
+    def save_patched(self, path: str | os.PathLike[str]) -> list[str]:
+        """Write the program with its patches as a new file. Returns any warnings."""
+        return list(self.run("patch", out=os.fspath(path)).warnings)
 
     def undo(self, entry: int | None = None) -> None:
         """Take back the last edits, or one entry of the history."""

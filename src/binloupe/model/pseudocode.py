@@ -39,3 +39,5 @@ class Pseudocode(Struct):
     lines: list[Line]
     variables: list[Variable]
     warnings: list[str] = []
+    flow: bytes = b""
+    """A `Flow` as MessagePack, which most readers have no need to decode."""

@@ -16,6 +16,7 @@ from binloupe.operations import (
     memory,
     reputation,
     search,
+    solve,
     strings,
     transform,
     triage,
@@ -27,6 +28,7 @@ from binloupe.operations.derived import Produced
 from binloupe.operations.diffing import diff
 from binloupe.operations.editing import annotate
 from binloupe.operations.emulated import Emulation
+from binloupe.operations.flow import dataflow
 from binloupe.operations.patching import patch
 
 _OPERATIONS: list[Operation[Any, Any]] = [
@@ -79,6 +81,15 @@ _OPERATIONS: list[Operation[Any, Any]] = [
         repeatable=False,
     ),
     Operation(
+        dataflow.dataflow,
+        dataflow.Dataflow,
+        dataflow.Flows,
+        "dataflow",
+        ("kind", "target"),
+        repeatable=False,
+        decompiles=True,
+    ),
+    Operation(
         diff.diff, diff.Diff, diff.Differences, "diff", ("new", "target"), read_only=False, repeatable=False
     ),
     Operation(
@@ -99,6 +110,7 @@ _OPERATIONS: list[Operation[Any, Any]] = [
         read_only=False,
         repeatable=False,
     ),
+    Operation(solve.solve, solve.Solve, solve.Solved, "solve", ("target", "args"), repeatable=False),
     Operation(reputation.reputation, BinaryRequest, reputation.Reputation, repeatable=False, online=True),
 ]
 CATALOGUE = {operation.name: operation for operation in _OPERATIONS}

@@ -147,7 +147,7 @@ def table_of(rows: list[Any], title: str = "") -> Table:
     columns = [
         name
         for name in fields
-        if any(getattr(row, name) not in (None, "") and getattr(row, name) is not False for row in rows)
+        if any(getattr(row, name) not in (None, "", []) and getattr(row, name) is not False for row in rows)
     ]
     return Table(columns, [[getattr(row, name) for name in columns] for row in rows], title)
 

@@ -40,7 +40,13 @@ _DECOMPILER = Engine(
     DECOMPILING,
     Pseudocode,
     "Decompiling",
-    ("model/pseudocode.py", "engines/angr/**/*.py", "engines/angr/*.txt", "declarations/*.py"),
+    (
+        "model/pseudocode.py",
+        "model/flow.py",
+        "engines/angr/**/*.py",
+        "engines/angr/*.txt",
+        "declarations/*.py",
+    ),
 )
 _REMEMBERED_ROWS = 1_000_000
 _REST_AFTER = 60

@@ -22,6 +22,7 @@ class Printer:
         self._depth = 1
         self._labels: dict[object, Mark] = {}
         self._result: Any = None
+        self.line_of: dict[Statement, int] = {}
 
     def run(self, body: list[Statement], variables: list[Local], result: Any) -> Pseudocode:
         addr = self._facts.body.function.addr
@@ -44,6 +45,8 @@ class Printer:
             *self._lines,
             Line("}"),
         ]
+        first = len(lines) - len(self._lines) - 1
+        self.line_of = {statement: first + line for statement, line in self.line_of.items()}
         described = [
             Variable(v.key, v.name, types.spell(v.type), v.position is not None, v.offset, -(-v.bits // 8))
             for v in variables
@@ -71,6 +74,7 @@ class Printer:
         calls = [node.addr for node in nodes if node.op == "Call"]
         addrs = [*calls, *(s.addr for s in of or ()), *(node.addr for node in nodes)]
         known = [self._machine.code_address(a) for a in addrs if a is not None and self._facts.body.holds(a)]
+        self.line_of |= dict.fromkeys(of or (), len(self._lines))
         self._lines.append(to_line([_INDENT * (self._depth - outdent), *text], known))
 
     def _statements(self, body: list[Statement]) -> None:

@@ -2,8 +2,11 @@
 
 from typing import Any, NamedTuple
 
+from msgspec import msgpack
+
 from binloupe.engines.angr.c import floats, flow, frame, merging, switches
 from binloupe.engines.angr.c.expressions import Expressions
+from binloupe.engines.angr.c.graph import flow_of
 from binloupe.engines.angr.c.inference import Inference
 from binloupe.engines.angr.c.printer import Printer
 from binloupe.engines.angr.c.reading import Reader
@@ -55,7 +58,9 @@ def write(facts: Facts, reader: Reader, root: Any) -> Written:
     variables = frame.name_variables(body, reader.arguments, facts)
     misfits = frame.apply_given_types(variables, facts)
     Inference(symbols, calls, maker).run(body, variables)
-    pseudocode = Printer(facts, Expressions(symbols, calls, maker)).run(body, variables, result)
+    printer = Printer(facts, Expressions(symbols, calls, maker))
+    pseudocode = printer.run(body, variables, result)
+    pseudocode.flow = msgpack.encode(flow_of(facts, symbols, body, printer.line_of))
     pseudocode.warnings += misfits
     if reader.unsupported:
         pseudocode.warnings.append(
