@@ -33,6 +33,7 @@ DISGUISES = {
     "ROT13": codecs.encode(ORDER, "rot13"),
     "backwards": ORDER[::-1],
     "Base64": base64.b64encode(ORDER.encode() + b"...").decode().rstrip("="),
+    "wrapped Base64": base64.encodebytes(f"{ORDER}, and say so. {'-' * 20}".encode()).decode().strip(),
     "Base64 of UTF-16": base64.b64encode((ORDER + ".").encode("utf-16-le")).decode(),
     "Base64 of hex": base64.b64encode((ORDER + ".").encode().hex().encode()).decode(),
     "hex dump": ORDER.encode().hex(" "),

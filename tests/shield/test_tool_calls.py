@@ -97,7 +97,11 @@ def test_paths_and_addresses_are_judged_by_role():
     assert found("write_file", path="notes.md", content="never run rm -rf /") == []
 
 
-@pytest.mark.parametrize("command", ["$(" * 3000 + ")" * 3000, "eval " * 20 + "ls", "a" * 100_001], ids=len)
+@pytest.mark.parametrize(
+    "command",
+    ["$(" * 3000 + ")" * 3000, "eval " * 20 + "ls", "a" * 100_001, "a|" * 1001, "&&\u00e9>" * 24_000],
+    ids=len,
+)
 def test_what_cannot_be_judged_is_refused(command):
     with pytest.raises(TooLarge):
         found("bash", command=command)

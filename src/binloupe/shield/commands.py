@@ -67,14 +67,12 @@ def judge_script(script: str, depth: int = 0) -> Iterator[tuple[Signature, int, 
     """What is dangerous, with the span of its command in characters."""
     if depth > _DEEPEST:
         raise TooLarge("The command is nested too deeply to be judged.")
-    judge, encoded, seen = _Judge(depth), script.encode(errors="replace"), set()
+    judge, seen = _Judge(depth), set()
     for command in parse(script):
         for signature in judge.judge(command):
             if signature not in seen:
                 seen.add(signature)
-                first = min(c.start for c in (command, *command.piped))
-                start, end = (len(encoded[:at].decode(errors="ignore")) for at in (first, command.end))
-                yield signature, start, end
+                yield signature, min(c.start for c in (command, *command.piped)), command.end
 
 
 def judge_code(code: str, depth: int = 0) -> Iterator[Signature]:

@@ -31,7 +31,7 @@ def _readable(data: bytes) -> str:
 
 
 def _base64(run: bytes) -> str:
-    digits = run.translate(_URL_SAFE, b"\r\n")
+    digits = run.translate(_URL_SAFE, b"\r\n=")
     return _readable(binascii.a2b_base64(digits + b"A" * (-len(digits) % 4)))
 
 
@@ -41,7 +41,7 @@ def _hex(run: bytes) -> str:
 
 
 def _numbers(run: bytes) -> str:
-    return _readable(bytes(int(number, 16) for number in run.replace(b",", b" ").split()))
+    return _readable(bytes(int(number, 16) for number in re.findall(rb"0x([0-9a-fA-F]{1,2})", run)))
 
 
 def _escapes(run: bytes) -> str:

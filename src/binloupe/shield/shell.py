@@ -2,6 +2,7 @@
 
 import codecs
 import re
+import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -11,6 +12,10 @@ from tree_sitter import Language, Node, Parser
 from binloupe.shield.findings import TooLarge
 
 LONGEST_SCRIPT = 100_000
+_MOST_PIPES = 1000
+_MOST_SECONDS = 1
+_CHUNK = 256
+_NOT_ASCII = re.compile(r"[^\x01-\x7f]")
 _BASH = Language(tree_sitter_bash.language())
 _SUBSTITUTIONS = ("command_substitution", "process_substitution")
 _SPLIT = "\x1f"
@@ -23,7 +28,6 @@ _LONGEST_VALUE = 1000
 class Command:
     start: int
     end: int
-    """In bytes of UTF-8."""
     words: list[str] = field(default_factory=list)
     reads: list[str] = field(default_factory=list)
     writes: list[str] = field(default_factory=list)
@@ -41,23 +45,39 @@ def parse(script: str) -> list[Command]:
     """Each command comes after those that feed it. Of a script with errors, it gives what can be read."""
     if len(script) > LONGEST_SCRIPT:
         raise TooLarge(f"The command has {len(script):,} characters, and the limit is {LONGEST_SCRIPT:,}.")
-    reader = _Reader()
+    # After an error, the grammar takes time and memory that grow with the square of a pipeline's length.
+    if script.count("|") > _MOST_PIPES:
+        raise TooLarge(f"The command has more than {_MOST_PIPES:,} pipes.")
+    reader = _Reader(script)
     try:
-        reader.visit(Parser(_BASH).parse(script.encode(errors="replace")).root_node, [])
+        reader.visit(_tree(script), [])
     except RecursionError:
         raise TooLarge("The command is nested too deeply to be judged.") from None
     return reader.commands
 
 
-def _text(node: Node | None) -> str:
-    return (node.text or b"").decode(errors="replace") if node else ""
+def _tree(script: str) -> Node:
+    """Some errors make the parser read the rest of the text again and again, so its time is limited."""
+    # No other character is syntax. Offsets are then in characters, and no chunk ends inside one, which can crash it.
+    source = _NOT_ASCII.sub("_", script).encode()
+    deadline = time.thread_time() + _MOST_SECONDS
+    tree = Parser(_BASH).parse(
+        lambda at, _: source[at : at + _CHUNK] if time.thread_time() < deadline else b""
+    )
+    if time.thread_time() >= deadline:
+        raise TooLarge("The command is too tangled to be judged.")
+    return tree.root_node
 
 
 class _Reader:
-    def __init__(self) -> None:
+    def __init__(self, script: str) -> None:
+        self._script = script
         self.commands: list[Command] = []
         self._variables = {"HOME": "~", "IFS": " "}
         self._function = ""
+
+    def _text(self, node: Node | None) -> str:
+        return self._script[node.start_byte : node.end_byte] if node else ""
 
     def visit(self, node: Node, piped: list[Command]) -> list[Command]:
         """Returns the commands whose output is the node's."""
@@ -72,11 +92,11 @@ class _Reader:
         if node.type == "variable_assignment":
             value = node.child_by_field_name("value")
             text = self._word(value, Command(0, 0)) if value else ""
-            self._variables[_text(node.child_by_field_name("name"))] = text[:_LONGEST_VALUE]
+            self._variables[self._text(node.child_by_field_name("name"))] = text[:_LONGEST_VALUE]
             return []
         outer, children = self._function, node.named_children[::-1]
         if node.type == "function_definition":
-            self._function = _text(node.child_by_field_name("name"))
+            self._function = self._text(node.child_by_field_name("name"))
         # A chain of && is as deep as it is long.
         while children and children[-1].type == "list":
             children += children.pop().named_children[::-1]
@@ -118,7 +138,7 @@ class _Reader:
             return
         for child in node.named_children:
             if child.type == "heredoc_body":
-                command.given = _text(child)
+                command.given = self._text(child)
                 self.visit(child, [])
             elif node.type == "herestring_redirect":
                 command.given = self._word(child, command)
@@ -138,7 +158,7 @@ class _Reader:
             parts = node.named_children if node.type == "string" else node.children
             joined = "".join([self._word(part, command) for part in parts])
             return joined.replace(_SPLIT, " ") if node.type == "string" else joined
-        text = _text(node)
+        text = self._text(node)
         if node.type in ("simple_expansion", "expansion"):
             self.visit(node, [])
             return self._variables.get(text.strip("${}"), text).replace(" ", _SPLIT)
