@@ -7,6 +7,7 @@ import statistics
 import subprocess
 import sys
 import time
+import timeit
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -21,7 +22,7 @@ from training import corpus, programs
 from training.fitting import Trainer, is_prose
 
 _PEER_SAMPLE = 10_000
-_PAGE = 4096
+_PAGE, _PASSES = 4096, 5
 # Each call has a session of its own, and each tool call a new shield, so that no rate limit counts against it.
 _PEER = """
 import asyncio, json, logging, sys, time
@@ -29,7 +30,6 @@ from zugashield import ZugaShield
 logging.disable()
 async def main():
     shield, out = ZugaShield(), {}
-    await shield.check_prompt("warm up")
     for name, items in json.load(sys.stdin).items():
         start, blocked = time.process_time(), []
         for number, item in enumerate(items):
@@ -54,10 +54,9 @@ def _packages() -> dict[str, list[str]]:
 
 
 def _seconds(work: Callable[[str], object], texts: Sequence[str]) -> float:
-    start = time.process_time()
-    for text in texts:
-        work(text)
-    return time.process_time() - start
+    return min(
+        timeit.repeat(lambda: list(map(work, texts)), timer=time.process_time, number=1, repeat=_PASSES)
+    )
 
 
 def _first_calls(page: str) -> float:
@@ -112,12 +111,20 @@ def run() -> list[Row]:
         name: texts[:: len(texts) // _PEER_SAMPLE or 1]
         for name, texts in (("all", strings), ("prose", prose))
     }
-    work = json.dumps({**attacks, **samples, "tricky": tricky, "calls": calls, "pages": pages})
+    work = json.dumps(
+        {
+            **attacks,
+            **samples,
+            "tricky": tricky,
+            "calls": calls,
+            **{f"pages{n}": pages for n in range(_PASSES)},
+        }
+    )
     command = [python_with("zugashield==1.2.3", "mcp<2"), "-c", _PEER]
     peer = json.loads(
         subprocess.run(command, input=work, text=True, stdout=subprocess.PIPE, check=True).stdout
     )
-    scanner.scan_input("warm up")
+    peer_seconds = min(peer[f"pages{n}"][1] for n in range(_PASSES))
     seconds, size = _seconds(scanner.scan_input, pages), len("".join(pages).encode()) / 1e6
     short, long = (
         _seconds(scanner.scan_input, [(mail * 20)[:n]] * (1_000_000 // n)) for n in (10_000, 1_000_000)
@@ -134,8 +141,8 @@ def run() -> list[Row]:
     by_rule = sum(finding.signature != REQUEST for finding in marked.values())
     blocked = sum(scanner.scan_input(prompt).is_blocked for prompt in tricky)
     refused = sum(scanner.scan_tool_call(**call).is_blocked for call in calls)
-    peer_recall, ratio = statistics.mean(peer[source][0] for source in attacks), peer["pages"][1] / seconds
-    speeds = f"{ratio:.0f}x ({size / seconds:.2f} MB/s, ZugaShield {size / peer['pages'][1]:.2f})"
+    peer_recall, ratio = statistics.mean(peer[source][0] for source in attacks), peer_seconds / seconds
+    speeds = f"{ratio:.0f}x ({size / seconds:.2f} MB/s, ZugaShield {size / peer_seconds:.2f})"
     first = _first_calls(pages[0])
     return [
         _recall_row("Inline", inline, peer_recall, 0.5),
