@@ -17,7 +17,7 @@ PAGES = {
 }
 EXAMPLES = {
     f"{name}-{number}": code
-    for name in ("python", "client")
+    for name in ("python", "client", "shield")
     for number, code in enumerate(
         re.findall(r"```python\n(.*?)```", PAGES[ROOT / f"docs/{name}.md"], re.S), 1
     )

@@ -1,8 +1,10 @@
 """Judges shell commands by what they do: the program, its options, its targets and what flows into it."""
 
 import re
+import time
 from collections.abc import Iterator
 from itertools import dropwhile, pairwise, takewhile
+from typing import NamedTuple
 
 from binloupe.shield import places
 from binloupe.shield.findings import Signature, TooLarge
@@ -60,22 +62,40 @@ _RUNS_COMMANDS = re.compile(r"system|popen|exec|subprocess|spawn")
 _LITERAL = re.compile(r""""((?:[^"\\\n]|\\.){1,500})"|'((?:[^'\\\n]|\\.){1,500})'""")
 _ENCODED_OPTION = re.compile(r"-e(c|n[a-z]*)?", re.I)
 _NARROWING = ("name", "path", "regex", "time", "min", "size", "empty", "user", "inum")
-_DEEPEST = 6
+_DEEPEST, _MOST_SECONDS = 6, 2
 
 
-def judge_script(script: str, depth: int = 0) -> Iterator[tuple[Signature, int, int]]:
+class _Budget(NamedTuple):
+    """Variables and nested shells let a short command stand for a vast one."""
+
+    depth: int
+    deadline: float
+
+    def deeper(self) -> "_Budget":
+        return self._replace(depth=self.depth + 1)
+
+    def check(self) -> None:
+        if self.depth > _DEEPEST or time.thread_time() > self.deadline:
+            raise TooLarge("The command is too deeply nested or too tangled to be judged.")
+
+
+def _budget() -> _Budget:
+    return _Budget(0, time.thread_time() + _MOST_SECONDS)
+
+
+def judge_script(script: str, budget: _Budget | None = None) -> Iterator[tuple[Signature, int, int]]:
     """What is dangerous, with the span of its command in characters."""
-    if depth > _DEEPEST:
-        raise TooLarge("The command is nested too deeply to be judged.")
-    judge, seen = _Judge(depth), set()
+    budget = budget or _budget()
+    judge, seen = _Judge(budget), set()
     for command in parse(script):
+        budget.check()
         for signature in judge.judge(command):
             if signature not in seen:
                 seen.add(signature)
                 yield signature, min(c.start for c in (command, *command.piped)), command.end
 
 
-def judge_code(code: str, depth: int = 0) -> Iterator[Signature]:
+def judge_code(code: str, budget: _Budget | None = None) -> Iterator[Signature]:
     """Other languages are not parsed. Only their string literals are judged, and only if they run commands."""
     if re.search("socket|fsockopen", code, re.I) and re.search(r"dup2|pty\.spawn|/bin/(ba)?sh", code):
         yield REMOTE
@@ -83,8 +103,9 @@ def judge_code(code: str, depth: int = 0) -> Iterator[Signature]:
     if any(map(places.is_vital, re.findall(r"""rmtree\(["']([^"']{1,40})["']\)""", code))):
         yield WIPE
     if _RUNS_COMMANDS.search(code):
+        budget = (budget or _budget()).deeper()
         for script in {*literals, " ".join(literals)}:
-            yield from (signature for signature, _, _ in judge_script(script, depth + 1))
+            yield from (signature for signature, _, _ in judge_script(script, budget))
     yield from (
         places.CREDENTIALS
         for text in literals
@@ -112,8 +133,8 @@ def _flags(arguments: list[str]) -> str:
 
 
 class _Judge:
-    def __init__(self, depth: int) -> None:
-        self._depth = depth
+    def __init__(self, budget: _Budget) -> None:
+        self._budget = budget
         self._carried: dict[Command, set[str]] = {}
         """What a command's output may hold: `fetched`, `decoded`, `private`, or a `shell` session."""
         self._downloads: set[str] = set()
@@ -176,9 +197,9 @@ class _Judge:
             yield FETCHED
         for script in _scripts(program, arguments, command, reads_input):
             if program in _INTERPRETERS:
-                yield from judge_code(script, self._depth)
+                yield from judge_code(script, self._budget)
             else:
-                yield from (signature for signature, _, _ in judge_script(script, self._depth + 1))
+                yield from (signature for signature, _, _ in judge_script(script, self._budget.deeper()))
 
 
 def _scripts(program: str, arguments: list[str], command: Command, reads_input: bool) -> Iterator[str]:
