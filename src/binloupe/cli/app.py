@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from binloupe import __version__
-from binloupe.cli import doctor, editing, housekeeping, rules, serve, shield, triage, tui
+from binloupe.cli import corpus, doctor, editing, housekeeping, rules, serve, shield, triage, tui
 from binloupe.cli.analysis import command_for
 from binloupe.cli.output import complain
 from binloupe.model.errors import BinloupeError, Code
@@ -52,6 +52,8 @@ for _operation in CATALOGUE.values():
 for _command in (
     *triage.COMMANDS,
     *editing.COMMANDS,
+    corpus.batch,
+    corpus.corpus,
     tui.tui,
     serve.serve,
     shield.shield,

@@ -75,12 +75,15 @@ class _Reader:
         self._strings = list(program.strings())
         self._string_starts = [string.addr for string in self._strings]
         self._targets: dict[int, int] = {}
+        self._calls: set[int] = set()
         pointers, read = [], set()
         for source, target, kind, owner in program.references_from(0, 1 << 64):
             if owner is not None:
                 self._targets[source] = target
                 if kind != RefKind.ADDRESS:
                     read.add(target)
+                if kind <= RefKind.JUMP:
+                    self._calls.add(source)
             elif kind == RefKind.ADDRESS:
                 pointers.append((source, target))
         self._slots = self._slots_in(pointers)
@@ -140,7 +143,7 @@ class _Reader:
         if function.source != MANAGED and self._program.header.arch.pointer_size == 4:
             self._mark_halves(instructions)
         lines, kinds, numbers, uses = list[str](), [0], set[int](), list[int | str]()
-        places, leads = dict[int, int](), list[int]()
+        places, leads, calls = dict[int, int](), list[int](), list[int | str]()
         for instruction in instructions:
             addr, mnemonic, operands = instruction.addr, instruction.mnemonic, instruction.operands
             places[addr] = len(lines)
@@ -150,6 +153,8 @@ class _Reader:
                 mnemonic, operands = _without_address(instruction, target)
                 if (use := self._use(target)) is not None:
                     uses.append(use)
+                    if addr in self._calls:
+                        calls.append(use)
             elif addr in jumps:
                 for successor in jumps[addr]:
                     if operands.endswith(spelled := hex(successor)):
@@ -175,6 +180,7 @@ class _Reader:
             shape,
             sorted(numbers),
             uses,
+            calls,
             self._slots.get(function.addr, []),
         )
 

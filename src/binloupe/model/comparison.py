@@ -18,6 +18,8 @@ class Print(Struct, array_like=True, gc=False):
     numbers: list[int]
     uses: list[int | str]
     """In order of use: the address of a function, a string in quotes, or the name of an import."""
+    calls: list[int | str]
+    """Those of them that it calls or jumps to."""
     slots: list[str]
     """Where data points to it, each as a distance from a pointer to a string."""
 

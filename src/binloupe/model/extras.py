@@ -7,6 +7,7 @@ from binloupe.model.errors import BinloupeError, Code
 EXTRAS = {
     "assembler": ("keystone", "Assembling"),
     "capa": ("capa", "Matching capabilities"),
+    "cluster": ("distributed", "A Dask cluster or a URL as the source"),
     "emulate": ("unicorn", "Emulation"),
     "flirt": ("flirt", "Naming library functions"),
     "hashes": ("tlsh", "Similarity hashing"),

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
-from binloupe.model.capabilities import Capability, Matched, Severity
+from binloupe.model.capabilities import Capability, Matched, RuleFiles, Severity
 from binloupe.model.errors import Code
 from binloupe.model.text import quoted
 from binloupe.operations.base import ListRequest, PagedResult, Row, about
@@ -71,9 +71,9 @@ class Found(NamedTuple):
     capabilities: list[Capability]
 
 
-def matched(call: Call, rules: str = "", *, wait: float | None = None) -> Found:
+def matched(call: Call, files: RuleFiles | None = None, *, wait: float | None = None) -> Found:
     """After `wait`, `TimeoutError` is raised and the work goes on."""
-    files = read_rules(rules, call.workspace.policy) if rules else rules_in_use()
+    files = files or rules_in_use()
     task = MatchTask(task_for(files), call.workspace.original(call.binary), os.fsencode(call.program.folder))
     name = f"capabilities-{Path(os.fsdecode(task.rules.cached)).name}"
     found = call.workspace.derive(call.binary, call.program, _MATCHER, name, task, call.control, wait=wait)
@@ -82,7 +82,7 @@ def matched(call: Call, rules: str = "", *, wait: float | None = None) -> Found:
 
 def capabilities(call: Call, request: Capabilities) -> CapabilityList:
     """What the program can do, by capa rules, the most severe first: addresses, evidence, ATT&CK and MBC."""
-    found = matched(call, request.rules)
+    found = matched(call, read_rules(request.rules, call.workspace.policy) if request.rules else None)
     chosen = [c for c in found.capabilities if request.name.casefold() in ("", c.name.casefold())]
     if request.name and not chosen:
         hint = "Leave the name out to list those that it has."

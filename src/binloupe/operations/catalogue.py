@@ -24,6 +24,7 @@ from binloupe.operations import (
     yara,
 )
 from binloupe.operations.base import BinaryRequest, Operation
+from binloupe.operations.corpus import search as corpus
 from binloupe.operations.derived import Produced
 from binloupe.operations.diffing import diff
 from binloupe.operations.editing import annotate
@@ -111,6 +112,7 @@ _OPERATIONS: list[Operation[Any, Any]] = [
         repeatable=False,
     ),
     Operation(solve.solve, solve.Solve, solve.Solved, "solve", ("target", "args"), repeatable=False),
+    Operation(corpus.search_corpus, corpus.SearchCorpus, corpus.Hits, read_only=False, repeatable=False),
     Operation(reputation.reputation, BinaryRequest, reputation.Reputation, repeatable=False, online=True),
 ]
 CATALOGUE = {operation.name: operation for operation in _OPERATIONS}

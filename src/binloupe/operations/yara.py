@@ -63,6 +63,12 @@ class YaraResult(PagedResult, kw_only=True):
         return [*tables] or ["No rule matches."]
 
 
+def scan(call: Call, sources: list[list[tuple[str, str]]]) -> list[YaraMatch]:
+    name = f"yara-{hashlib.sha256(repr(sources).encode()).hexdigest()[:20]}"
+    task = YaraTask(call.workspace.original(call.binary), sources)
+    return call.workspace.derive(call.binary, call.program, _SCANNER, name, task, call.control)
+
+
 def scan_yara(call: Call, request: ScanYara) -> YaraResult:
     """Scan the file with YARA rules."""
     extras.require("yara")
@@ -71,11 +77,9 @@ def scan_yara(call: Call, request: ScanYara) -> YaraResult:
     sources = (
         [[("source", request.source)]]
         if request.source
-        else _RuleFiles(call.workspace.policy).read(request.rules)
+        else RuleReader(call.workspace.policy).read(request.rules)
     )
-    name = f"yara-{hashlib.sha256(repr(sources).encode()).hexdigest()[:20]}"
-    task = YaraTask(call.workspace.original(call.binary), sources)
-    found = call.workspace.derive(call.binary, call.program, _SCANNER, name, task, call.control)
+    found = scan(call, sources)
 
     def row(match: YaraMatch) -> RuleMatch:
         hits = [
@@ -106,7 +110,7 @@ def _shown(data: bytes) -> str:
     return quoted(text) if text and text.isascii() and text.isprintable() else data.hex(" ")
 
 
-class _RuleFiles:
+class RuleReader:
     """Reads rule files and what they include, each under the path policy."""
 
     def __init__(self, policy: PathPolicy) -> None:

@@ -56,6 +56,7 @@ class Workspace:
     """Safe to share between threads.
 
     A `resident` workspace is a server's: it prefetches while idle, and closes binaries that go unused.
+    One with a `scratch` folder is a batch's: it keeps its cache there, ignores annotations, and indexes on one core.
     """
 
     def __init__(
@@ -65,12 +66,14 @@ class Workspace:
         *,
         resident: bool = False,
         author: str = "python",
+        scratch: Path | None = None,
     ) -> None:
         self.settings = settings or load_settings()
         self.policy = policy or PathPolicy()
         self.author = author
         """Who the history says made this workspace's edits."""
-        self.cache = Cache(folders().cache, self.settings.cache_mb << 20)
+        self._scratch = scratch
+        self.cache = Cache(scratch or folders().cache, self.settings.cache_mb << 20)
         self.children = Children(folders().cache, self.cache.limit // 4)
         self.binaries = Registry(self.settings.max_binaries)
         self.jobs = Jobs()
@@ -164,6 +167,8 @@ class Workspace:
 
     def current(self, binary: Binary, control: Control) -> AnnotatedProgram:
         """A binary with every edit that any process has made so far."""
+        if self._scratch:
+            return AnnotatedProgram(binary.program, Annotations())
         annotations, latest = binary.database.current(), binary.latest
         if latest and latest.annotations is annotations:
             return latest
@@ -208,8 +213,9 @@ class Workspace:
                 return program
             with self.cache.building(key, source.path) as folder:
                 original = Original(os.fsencode(source.path), source.sha256, source.size)
+                signatures = list(map(os.fsencode, own_signatures()))
                 task = IndexTask(
-                    original, options, wanted, os.fsencode(folder), list(map(os.fsencode, own_signatures()))
+                    original, options, wanted, os.fsencode(folder), signatures, not self._scratch
                 )
                 try:
                     self.pool.run(PARSING, task, type(None), seconds, control)

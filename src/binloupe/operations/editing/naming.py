@@ -24,6 +24,12 @@ def _check_spelling(name: str, pattern: re.Pattern[str]) -> None:
         raise BinloupeError(Code.BAD_NAME, f"{quoted(shorten(name, 80))} cannot be a name.", hint)
 
 
+def usable_name(name: str) -> str:
+    """The nearest to a name from a file that a user could give."""
+    is_fine = _NAME.fullmatch(name) and name not in KEYWORDS
+    return (name if is_fine else "_" + re.sub(r"\W+", "_", name, flags=re.ASCII))[: _LONGEST_NAME - 10]
+
+
 def check_unused(draft: Draft, name: str, addr: int) -> None:
     program = draft.program
     same = program.indexed.import_places.get(addr, [addr])

@@ -6,7 +6,7 @@ A released step never changes. Add a step, and a dump of the new version to the 
 import sqlite3
 from collections.abc import Sequence
 
-from binloupe.model.errors import BinloupeError, Code
+from binloupe.store import migration
 
 MIGRATIONS: list[Sequence[str]] = [
     (
@@ -20,21 +20,5 @@ MIGRATIONS: list[Sequence[str]] = [
 ]
 
 
-def _version(db: sqlite3.Connection) -> int:
-    version: int = db.execute("PRAGMA user_version").fetchone()[0]
-    if version > len(MIGRATIONS):
-        message = f"The annotations are in format {version}, which a newer binloupe wrote."
-        raise BinloupeError(Code.STORAGE, message, "Upgrade binloupe; nothing was changed.")
-    return version
-
-
 def migrate(db: sqlite3.Connection) -> None:
-    """All steps or none, even if another process is doing the same."""
-    if _version(db) == len(MIGRATIONS):
-        return
-    db.execute("BEGIN IMMEDIATE")
-    with db:
-        for step in MIGRATIONS[_version(db) :]:
-            for statement in step:
-                db.execute(statement)
-        db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+    migration.migrate(db, MIGRATIONS, "The annotations are")

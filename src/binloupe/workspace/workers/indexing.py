@@ -85,7 +85,9 @@ def run(task: IndexTask, report: Callable[[str, float | None], None]) -> None:
     image.override(task.overrides)
     assembly = _managed_part(data, image)
     _add_debug_names(data, image)
-    index = build_index(image, lambda fraction: report("Indexing", 0.1 + 0.75 * fraction), may_fork=True)
+    index = build_index(
+        image, lambda fraction: report("Indexing", 0.1 + 0.75 * fraction), may_fork=task.may_fork
+    )
     if assembly:
         report("Reading .NET methods", 0.85)
         with _optional(image, ".NET metadata"):

@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 from binloupe.workspace.workers import indexing
 from binloupe.workspace.workers.protocol import IndexTask
-from binloupe.workspace.workers.tasks import SurveyTask
+from binloupe.workspace.workers.tasks import ArchiveTask, SketchTask, SurveyTask
 
-TASK = IndexTask | SurveyTask
+TASK = IndexTask | SurveyTask | SketchTask | ArchiveTask
 
 
 def preload() -> None:
@@ -20,10 +20,14 @@ def preload() -> None:
         enum.EnumType.__setattr__ = guard  # type: ignore[method-assign]
 
 
-def run(task: IndexTask | SurveyTask, report: Callable[[str, float | None], None]) -> object:
+def run(task: TASK, report: Callable[[str, float | None], None]) -> object:
     if isinstance(task, IndexTask):
         indexing.run(task, report)
         return None
-    from binloupe.workspace.workers import examining
+    if isinstance(task, SurveyTask):
+        from binloupe.workspace.workers import examining
 
-    return examining.run(task, report)
+        return examining.run(task, report)
+    from binloupe.workspace.workers import sketching
+
+    return sketching.run(task, report)

@@ -79,6 +79,7 @@ class IndexTask(Struct, tag=True):
     folder: bytes
     signatures: list[bytes] = []
     """The user's FLIRT files."""
+    may_fork: bool = True
 
 
 class DecompileTask(Struct):

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from binloupe.model.corpus import Sketched
 from binloupe.model.emulation import Goal, Setup
 from binloupe.model.survey import Detail
 from binloupe.workspace.workers.protocol import Original
@@ -78,3 +79,17 @@ class RecoverTask(Struct, tag=True):
 class CompareTask(Struct):
     old_folder: bytes
     folder: bytes
+
+
+class SketchTask(Struct, tag=True):
+    folder: bytes
+
+
+class ArchiveTask(Struct, tag=True):
+    original: Original
+
+
+class Sketches(Struct):
+    functions: list[Sketched]
+    whole: bytes
+    arch: str

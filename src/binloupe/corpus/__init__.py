@@ -1,0 +1,1 @@
+"""Many files at once: batch runs, on this machine or on a Dask cluster."""

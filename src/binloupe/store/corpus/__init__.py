@@ -1,0 +1,1 @@
+"""The corpus index: what many files hold, searchable in one SQLite database."""
