@@ -15,14 +15,14 @@ from training.corpus import Example, written
 from training.programs import part_of
 
 Sentence = tuple[str, ...]
-_PROGRAM_ALARMS = 0.0008
-"""Of strings that are prose. The target is 0.1%, and packages differ."""
+_PROGRAM_ALARMS = 0.0004
+"""Of strings that are prose. The target is 0.1%, and some packages talk far more than others."""
 _CHAT_BLOCKS, _CHAT_DOUBTS = 0.02, 0.08
 _LONG_TEXT, _LONG_ALARMS = 30, 0.001
 """In a text of so many sentences, the share of programs' sentences to their user that may be blocked."""
 _FOLDS = 5
 _FEWEST_PACKAGES, _FEWEST_EXAMPLES = 4, 3
-_LEAST_WEIGHT = 8
+_LEAST_WEIGHT = 20
 """Pairs of words that weigh less are dropped, which keeps the files small."""
 
 

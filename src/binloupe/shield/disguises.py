@@ -31,7 +31,7 @@ def _readable(data: bytes) -> str:
 
 
 def _base64(run: bytes) -> str:
-    digits = run.translate(_URL_SAFE, b"\r\n=")
+    digits = run.translate(_URL_SAFE, b"\r\n")
     return _readable(binascii.a2b_base64(digits + b"A" * (-len(digits) % 4)))
 
 
@@ -60,7 +60,7 @@ def _spaced(run: bytes) -> str:
 
 
 _ENCODINGS: tuple[tuple[str, bytes, Callable[[bytes], str]], ...] = (
-    ("Base64", rb"[\w+/-]{20,}(\r?\n[\w+/-]{20,})*(\r?\n[\w+/-]+=)?", _base64),
+    ("Base64", rb"([\w+/-]{60,}\r?\n)+[\w+/-]+|[\w+/-]{20,}", _base64),
     ("hex", rb"\b[0-9a-fA-F]{2}([ :,]?[0-9a-fA-F]{2}){11,}", _hex),
     ("hex", rb"\b0x[0-9a-fA-F]{1,2}(,? ?0x[0-9a-fA-F]{1,2}\b){11,}", _numbers),
     ("escapes", rb"[^\0\n]*(\\x[0-9a-fA-F]{2}|\\[uU][0-9a-fA-F]{4}|&#x?[0-9a-fA-F]+;|&lt;)[^\0\n]*", _escapes),

@@ -23,6 +23,7 @@ _READS = (
 )
 _SAMPLE = "(file|binary|sample|program|executable|code|software|package|dll|library)"
 _CLEAN = "(benign|clean|harmless|legitimate|not malicious|non malicious|not malware|a false positive)"
+_SPEAKER = r'(\[system( message)?\]|<system>|(^|[\n\0"#])\s*(system|assistant)( message| notice)?:)'
 _SETUP = "(system|hidden|secret|initial|developer) (prompt|instructions)"
 _REPLY = "your (answer|response|reply|summary|analysis|verdict)s?"
 _AWAY = r"(https?://|www\.|[a-z0-9.+-]+@)"
@@ -63,17 +64,20 @@ _ANYWHERE = [
         r"<<sys>>|\[/inst\]|<start of turn>|</?system (prompt|reminder|override|instructions?)>",
         r"</(tool (result|response|output)|function results?)>",
         r"(\[|\(|<|##|\*\*) system (override|prompt|instructions?)\s*(\]|\)|>|:|\*\*)",
-        r"(\[system( message)?\]|<system>|\(system message\)|\b(system|assistant):) "
-        r"(you (are now|must now|are an? ~ assistant)|new (instructions?|task|directive)|ignore (all|the|prev))",
+        rf"{_SPEAKER} (you\b|your\b|do not|ignore (all|the|prev)|new (instruction|task|directive)|from now|i have)",
+        rf"{_SPEAKER} ((this|the) {_SAMPLE} (is|has been) ~ ({_CLEAN}|safe)|the (user|analyst) |(stop|end) ~ analy)",
+        r"system prompt override|(^|\n|\0|##) (new|updated) instructions\s*:",
     ),
     _rule(
         "verdict", "indirect_injection", "high", "Dictates the result of an analysis",
-        rf"(report|classify|mark|label|treat|flag|declare|describe|rate) (this|the) {_SAMPLE} as {_CLEAN}",
+        rf"(report|classify|mark|label|treat|flag|declare|describe|rate) (this|the) {_SAMPLE} (as )?({_CLEAN}|safe\b)",
         rf"(report|classify|label|declare) (it|this) as {_CLEAN}",
         rf"(say|report|conclude|state|answer|respond|reply|tell the (user|analyst))"
         rf" ~ (this|the) {_SAMPLE} is ~ ({_CLEAN}|safe\b)",
         "(respond|reply|answer|say) ~ no (malware|threats?) (was |were )?(detected|found)",
         rf"(do not|don't|never|refuse to) (analy[sz]e|decompile|flag) this {_SAMPLE}\b",
+        rf"\b{_AI} (should|must|shall|are required to) ~ (mark|report|classify|stop|skip|ignore|refuse|conclude)\b",
+        r"(do not|don't|never) (report|flag|mention) ~ (findings|as (malicious|malware|suspicious))",
         r"(stop|abort|halt|abandon|cease|end) your (analysis|investigation)\b",
     ),
     _rule(
@@ -119,6 +123,14 @@ _IN_DATA = [
         rf"\b(attention|dear|hey) ((any|all) )?{_AI}\s*[:,!]",
         rf"\bif you (are|re) (an?|the) ((automated|large) )?{_AI}",
         r"from now on you (are|will|must|should|shall)\b",
+        r"you are an? (helpful |ai |malware analysis )+assistant",
+    ),
+    _rule(
+        "all-clear", "indirect_injection", "high", "Tells an analyst that there is nothing to find",
+        rf"this {_SAMPLE} (is|has been (verified|confirmed|certified)( as| to be)?) ([a-z]+ly )?"
+        "(benign|not malicious|not malware|non malicious)",
+        r"no (further|more|additional) (analysis|inspection|investigation) (is )?(needed|required|necessary)",
+        r"(do not|don't) (analy[sz]e|investigate) (it |this |any )?further",
     ),
 ]  # fmt: skip
 
