@@ -52,7 +52,7 @@ def test_rust_strings_end_where_their_lengths_say(ask, tmp_path):
 
 def test_short_narrow_strings_side_by_side_are_not_utf_16(ask):
     source = r"""int puts(const char *);
-        __attribute__((aligned(2))) const char narrow[] = "n\0" "4Tile\0\0\0" "r\0w\0a\0x\0\0";
+        __attribute__((aligned(2))) const char narrow[] = "n\0" "4Tile\0\0\0" "r\0w\0a\0x\0\0\1";
         const unsigned short wide[] = u"wide one", chinese[] = u"打开文件", mixed[] = u"OK 完了 done";
         const void *all[] = {narrow, narrow + 2, narrow + 10, narrow + 12, narrow + 14, narrow + 16};
         int main(int n) { return puts(all[n]), puts((char *)wide), puts((char *)chinese), puts((char *)mixed); }"""

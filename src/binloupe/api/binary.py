@@ -19,8 +19,10 @@ from binloupe.operations.catalogue import CATALOGUE
 from binloupe.operations.diffing.diff import Differences
 from binloupe.operations.editing import exporting
 from binloupe.operations.editing.annotate import Outcomes
+from binloupe.operations.emulated import Emulation
 from binloupe.operations.flow.dataflow import Flows
 from binloupe.operations.learnt import HistoryRow
+from binloupe.operations.solve import Solved
 from binloupe.operations.targets import find_address
 from binloupe.operations.triage import Triage
 from binloupe.workspace.control import Control
@@ -28,6 +30,8 @@ from binloupe.workspace.workspace import Workspace
 
 Target = str | int
 """A name, `sub_…`, `file:0x…`, or an address as an integer or as text."""
+Argument = int | float | bytes | str
+"""Bytes are passed as a buffer. Text is read as the tool reads it: a name, `str:TEXT`, `buf:SIZE` and so on."""
 
 
 def open(path: str | os.PathLike[str], *, arch: str = "", base: int | None = None) -> "Binary":
@@ -161,6 +165,18 @@ class Binary:
         result: Differences = self.run("diff", new=str(path), **options)
         return result
 
+    # Running
+
+    def emulate(self, target: Target = "", *args: Argument, **options: Any) -> Emulation:
+        """A function with its arguments, or the whole program. The options are those of the tool."""
+        result: Emulation = self.run("emulate", target=target, args=list(map(_argument, args)), **options)
+        return result
+
+    def solve(self, target: Target = "", *args: Argument, **options: Any) -> Solved:
+        """An argument that is `"?"` or `"str:?"` is unknown. The options are those of the tool."""
+        result: Solved = self.run("solve", target=target, args=list(map(_argument, args)), **options)
+        return result
+
     # Annotating
 
     def annotate(self, edits: Iterable[Mapping[str, Any]], *, atomic: bool = False) -> Outcomes:
@@ -216,6 +232,12 @@ class Binary:
 
 def _text(target: Target) -> str:
     return hex(target) if isinstance(target, int) else target
+
+
+def _argument(value: Argument) -> str:
+    if isinstance(value, bytes):
+        return f"hex:{value.hex()}"
+    return f"double:{value}" if isinstance(value, float) else str(value)
 
 
 def _references(found: list[index.Reference]) -> list[Reference]:

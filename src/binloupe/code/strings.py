@@ -155,10 +155,11 @@ class _Scanner:
         """Whether what reads as UTF-16 is short narrow strings side by side, such as "n" and "4Tile"."""
         inside = _between(taken, wide.addr + 1, wide.addr + wide.size)
         start = wide.addr - self._base
-        if max(wide.text) < "\u0100":
-            # Linkers do let one wide string's tail serve as another, but not at every other letter.
-            follows_one = wide.addr - 2 in _between(taken, wide.addr - 2, wide.addr)
-            return 2 * (len(inside) + follows_one) > max(len(wide.text), 2)
+        # Linkers do let one wide string's tail serve as another, but not at every other letter.
+        follows_one = wide.addr - 2 in _between(taken, wide.addr - 2, wide.addr)
+        crowded = 2 * (len(inside) + follows_one) > max(len(wide.text), 2)
+        if crowded or max(wide.text) < "\u0100":
+            return crowded
         if _NARROW_BYTES.fullmatch(self._data, start, start + wide.size):
             return bool(inside) or 0 in self._data[start : start + wide.size]
         return any(

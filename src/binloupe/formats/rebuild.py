@@ -2,9 +2,11 @@
 
 import struct
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
-from binloupe.model.image import Arch
+from binloupe.formats.mapping import permissions
+from binloupe.model.image import Arch, Region
 
 _PAGE = 0x1000
 _PE_MACHINES = {Arch.X86: 0x14C, Arch.X86_64: 0x8664, Arch.ARM: 0x1C4, Arch.ARM64: 0xAA64}
@@ -33,6 +35,32 @@ class Slot(NamedTuple):
 
 def _padded(data: bytes, alignment: int = _PAGE) -> bytes:
     return data + bytes(-len(data) % alignment)
+
+
+def declared_regions(page: bytes, base: int, word: int) -> list[Region]:
+    """What the PE or ELF headers at the start of some memory say of it, if there are any."""
+    found = []
+    with suppress(struct.error):
+        if _old_headers(page, word):
+            at = int.from_bytes(page[0x3C:0x40], "little")
+            count, skipped = struct.unpack_from("<6xH12xH", page, at)
+            for row in range(at + 24 + skipped, _PAGE, 40)[:count]:
+                name, size, rva, flags = struct.unpack_from("<8sII20xI", page, row)
+                perms = permissions(True, flags >> 31, flags >> 29 & 1)
+                found.append(
+                    Region(name.rstrip(b"\0").decode(errors="replace"), base + rva, size, 0, 0, perms)
+                )
+        elif page.startswith(b"\x7fELF"):
+            table, step, count = struct.unpack_from("<32xQ14xHH" if word == 8 else "<28xI10xHH", page)
+            for row in range(table, _PAGE, step or _PAGE)[:count]:
+                if word == 8:
+                    kind, flags, addr, size = struct.unpack_from("<II8xQ16xQ", page, row)
+                else:
+                    kind, addr, size, flags = struct.unpack_from("<I4xI8xII", page, row)
+                if kind == 1:
+                    addr += base * (addr < base)
+                    found.append(Region("", addr, size, 0, 0, permissions(True, flags & 2, flags & 1)))
+    return found
 
 
 def _tables(slots: list[Slot], word: int) -> Iterator[list[Slot]]:
@@ -75,7 +103,8 @@ def _old_headers(page: bytes, word: int) -> tuple[int, int, list[tuple[int, int]
     if page[:2] != b"MZ" or page[at : at + 4] != b"PE\0\0" or at > _PAGE - 0x200:
         return None
     directories = page[at + 104 + 4 * word :][:128]
-    return *struct.unpack_from("<22xH68xH", page, at), list(struct.iter_unpack("<II", directories))
+    characteristics, subsystem = struct.unpack_from("<22xH68xH", page, at)
+    return characteristics, subsystem, list(struct.iter_unpack("<II", directories))
 
 
 def pe_from(arch: Arch, pieces: list[Piece], entry: int, slots: list[Slot]) -> bytes:

@@ -104,13 +104,20 @@ class Failure(Result, kw_only=True):
         return [f"Error ({self.error.code}): {self.error}"]
 
 
+_ADDRESSES = ("target", "to", "base", "function", "query", "until", "first", "find", "avoid")
+
+
 def _tidied(arguments: Any) -> Any:
     if not isinstance(arguments, Mapping):
         return arguments
     given: dict[str, Any] = {}
     for name, value in arguments.items():
-        if type(value) is int and name in ("target", "to", "base", "function", "query", "value"):
-            given[name] = str(value) if name == "value" else hex(value)
+        if isinstance(value, list | tuple) and name in ("args", "argv", "find", "avoid"):
+            given[name] = [_tidied({name: item}).get(name) for item in value]
+        elif type(value) is int and name in ("value", "args", "argv", "length", "find_result"):
+            given[name] = str(value)
+        elif type(value) is int and name in _ADDRESSES:
+            given[name] = hex(value)
         elif value is not None:
             given[name] = list(map(_tidied, value)) if isinstance(value, list) else value
     return given

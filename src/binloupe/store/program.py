@@ -136,6 +136,9 @@ class Program:
             yield from batch
             start = batch[-1].addr + 1
 
+    def functions_between(self, start: int, end: int) -> list[StoredFunction]:
+        return self._functions("WHERE addr >= ? AND addr < ? ORDER BY addr", self._key(start), self._key(end))
+
     def function(self, addr: int) -> StoredFunction | None:
         """The function that starts at an address."""
         return next(iter(self._functions("WHERE addr = ?", self._key(addr))), None)

@@ -1,5 +1,6 @@
 """Each processor's registers and calling conventions, behind one interface."""
 
+import math
 import struct
 from collections.abc import Sequence
 from typing import Any
@@ -9,8 +10,11 @@ from unicorn import arm64_const, arm_const, x86_const
 from unicorn import unicorn_const as const
 
 from binloupe.engines.unicorn.memory import AddressSpace
+from binloupe.model.emulation import REGISTERS
 from binloupe.model.image import Arch, Header
 
+Place = str | int
+"""A register, or the address of a word."""
 _CODE_CACHE = 128 << 20
 _THUMB_FLAG = 0x20
 _ENGINES = {
@@ -19,12 +23,6 @@ _ENGINES = {
     Arch.ARM: (const.UC_ARCH_ARM, const.UC_MODE_ARM, arm_const, "UC_ARM_REG_"),
     Arch.THUMB: (const.UC_ARCH_ARM, const.UC_MODE_ARM, arm_const, "UC_ARM_REG_"),
     Arch.ARM64: (const.UC_ARCH_ARM64, const.UC_MODE_ARM, arm64_const, "UC_ARM64_REG_"),
-}
-_GENERAL = {
-    Arch.X86: ["eax", "ebx", "ecx", "edx", "esi", "edi", "ebp", "esp"],
-    Arch.X86_64: ["rax", "rbx", "rcx", "rdx", "rsi", "rdi", "rbp", "rsp", *(f"r{n}" for n in range(8, 16))],
-    Arch.ARM: [*(f"r{n}" for n in range(13)), "lr", "sp"],
-    Arch.ARM64: [*(f"x{n}" for n in range(29)), "fp", "lr", "sp"],
 }
 
 
@@ -48,10 +46,10 @@ class Cpu:
         self.word = arch.pointer_size
         self.mask = (1 << 8 * self.word) - 1
         self.x86 = arch in (Arch.X86, Arch.X86_64)
-        self.general = _GENERAL[arch]
+        self.general = REGISTERS[arch]
         constants, prefix = _ENGINES[arch][2:]
         self._ids = {k.removeprefix(prefix).lower(): v for k, v in vars(constants).items() if prefix in k}
-        self._pc, self._sp, self.result, arguments = {
+        self._pc, self.stack_register, self.result, arguments = {
             Arch.X86: ("eip", "esp", "eax", ""),
             Arch.X86_64: ("rip", "rsp", "rax", "rdi rsi rdx rcx r8 r9"),
             Arch.ARM: ("pc", "sp", "r0", "r0 r1 r2 r3"),
@@ -107,27 +105,44 @@ class Cpu:
 
     @property
     def sp(self) -> int:
-        return self[self._sp]
+        return self[self.stack_register]
 
     @sp.setter
     def sp(self, value: int) -> None:
-        self[self._sp] = value
+        self[self.stack_register] = value
 
     def signed(self, value: int, size: int = 0) -> int:
         bits = 8 * (size or self.word)
         return (value + (1 << bits - 1)) % (1 << bits) - (1 << bits - 1)
 
-    def double(self, position: int) -> int:
-        """The bits of a floating-point argument register."""
-        return self[f"xmm{position}" if self.x86 else f"d{position}"] % (1 << 64)
+    def float_register(self, position: int) -> str:
+        return f"xmm{position}" if self.x86 else f"d{position}"
+
+    def set_bits(self, name: str, value: int) -> None:
+        """For a register that is wider than a word."""
+        self._uc.reg_write(self._ids[name], value)
+
+    def x87_top(self) -> float | None:
+        top = self["fpsw"] >> 11 & 7
+        if self["fptag"] >> 2 * top & 3 == 3:
+            return None
+        mantissa, exponent = self._uc.reg_read(self._ids[f"fp{top}"])
+        scale = max(-1200, min((exponent & 0x7FFF) - 16383 - 63, 960))
+        return math.ldexp(-mantissa if exponent >> 15 else mantissa, scale)
+
+    def fetch(self, place: Place) -> int:
+        return self[place] if isinstance(place, str) else self._memory.integer(place, self.word)
 
     # As a function is entered
 
-    def argument(self, position: int) -> int:
+    def place_of(self, position: int) -> Place:
         stacked = position - len(self.argument_registers)
         if stacked < 0:
-            return self[self.argument_registers[position]]
-        return self._memory.integer(self.sp + self.first_stacked + stacked * self.word, self.word)
+            return self.argument_registers[position]
+        return self.sp + self.first_stacked + stacked * self.word
+
+    def argument(self, position: int) -> int:
+        return self.fetch(self.place_of(position))
 
     @property
     def return_address(self) -> int:

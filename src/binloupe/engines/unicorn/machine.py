@@ -28,7 +28,7 @@ _ARM_TRAPS = {1: _INVALID, 4: "A misaligned access", 7: "A breakpoint"}
 
 
 class Halt(NamedTuple):
-    kind: Literal["paused", "returned", "import", "syscall", "fault", "trap"]
+    kind: Literal["paused", "interrupted", "returned", "import", "syscall", "fault", "trap"]
     pc: int
     detail: str = ""
     """The import's name, or what went wrong."""
@@ -53,7 +53,9 @@ class Machine:
         self.heap = range(base + _HEAP, base + _WILD - PAGE)
         self.wild = range(base + _WILD, base + _END)
         """Addresses that nothing maps."""
-        self.thread = base + _THREAD
+        self.own = range(base, self.stack.start)
+        """The thread's block, the stubs and the like."""
+        self.thread, self.tables = base + _THREAD, base + _TABLES
         self.exit = base + _STUBS
         """A return address that halts the machine."""
         memory.never_run = range(self.exit, self.stack.start - PAGE)
@@ -66,11 +68,12 @@ class Machine:
         for slot, entry in program.import_slots.items():
             if slot in program.memory and slot + cpu.word - 1 in program.memory:
                 memory.write_integer(slot, self.stub(entry.library, entry.name), cpu.word, force=True)
-        cpu.start_thread(self.thread, base + _TABLES)
+        cpu.start_thread(self.thread, self.tables)
         cpu.sp = self.stack.stop - 16 * PAGE + PAGE * 3 // 4
         self._describe_thread()
         self._halt: Halt | None = None
         self._blocks: int | None = None
+        self._interrupting = False
         uc.hook_add(const.UC_HOOK_INTR, self._interrupted)
         if cpu.arch is Arch.X86_64:
             uc.hook_add(const.UC_HOOK_INSN, self._system_call, aux1=UC_X86_INS_SYSCALL)
@@ -115,11 +118,20 @@ class Machine:
         self._blocks = self._uc.hook_add(const.UC_HOOK_BLOCK, callback)
         self._uc.ctl_flush_tb()
 
-    def on_instruction(self, addr: int, callback: Callable[[int], None]) -> None:
-        self._uc.hook_add(const.UC_HOOK_CODE, lambda _u, at, _s, _d: callback(at), begin=addr, end=addr)
-        self._uc.ctl_flush_tb()
+    def on_instruction(self, addr: int | None, callback: Callable[[int], None]) -> int:
+        """At one address or at all of them, in code that has yet to run. Gives a handle for `forget`."""
+        first, last = (1, 0) if addr is None else (addr, addr)
+        return int(self._uc.hook_add(const.UC_HOOK_CODE, lambda _u, at, *_: callback(at), None, first, last))
 
-    def on_access(self, start: int, size: int, callback: Callable[[bool, int, int, int], None]) -> None:
+    def on_new_code(self, callback: Callable[[int, int], None]) -> None:
+        """Called with the address and size of each run of code as it is translated. It costs no more."""
+        self._uc.hook_add(const.UC_HOOK_EDGE_GENERATED, lambda _u, new, *_: callback(new.pc, new.size))
+
+    def forget(self, handle: int) -> None:
+        """Not from a callback."""
+        self._uc.hook_del(handle)
+
+    def on_access(self, start: int, size: int, callback: Callable[[bool, int, int, int], None]) -> list[int]:
         """Called with whether it writes, the address, the size and the value written."""
 
         def accessed(_uc: object, access: int, physical: int, length: int, value: int, _data: object) -> None:
@@ -129,11 +141,18 @@ class Machine:
 
         # An access that starts a little below a range can reach into it.
         below = min(7, start % PAGE)
-        for first, end in self.memory.frames_of(start - below, size + below):
-            self._uc.hook_add(
-                const.UC_HOOK_MEM_READ | const.UC_HOOK_MEM_WRITE, accessed, None, first, end - 1
-            )
+        kinds = const.UC_HOOK_MEM_READ | const.UC_HOOK_MEM_WRITE
+        frames = self.memory.frames_of(start - below, size + below)
+        return [self._uc.hook_add(kinds, accessed, None, first, end - 1) for first, end in frames]
+
+    def retranslate(self) -> None:
+        """Let new callbacks see code that has already run."""
         self._uc.ctl_flush_tb()
+
+    def interrupt(self) -> None:
+        """From any thread. It is lost if the machine is not running."""
+        self._interrupting = True
+        self._uc.emu_stop()
 
     def pause(self, addr: int) -> None:
         """From a callback: halt ahead of the instruction that it was called for."""
@@ -154,7 +173,7 @@ class Machine:
             self._stop(Halt("trap", self.cpu.pc, names.get(number, f"Interrupt {number:#x}")))
 
     def run(self, pc: int) -> Halt:
-        self._halt = None
+        self._halt, self._interrupting = None, False
         self.memory.prepare()
         failed = False
         try:
@@ -173,6 +192,8 @@ class Machine:
         faults = [f for f in self.memory.faults if f.need != EXECUTE or -PAGE < f.addr - addr < PAGE]
         if failed and faults:
             return Halt("fault", pc, str(faults[-1]), faults[-1])
+        if self._interrupting:
+            return Halt("interrupted", pc)
         return Halt("trap", pc, _INVALID if failed else "The processor has halted")
 
     # Going back

@@ -6,7 +6,7 @@ loads in no time, and what has changed is known without watching every store.
 
 import ctypes
 import mmap
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -20,6 +20,7 @@ MOST_MEMORY = 256 << 20
 _LONGEST_TEXT = 1 << 20
 _MOST_WILD_PAGES = 96
 _BLANK = bytes(PAGE)
+_ENCODINGS = {1: "utf-8", 2: "utf-16-le", 4: "utf-32-le"}
 _NEEDS = {const.UC_MEM_READ: READ, const.UC_MEM_WRITE: WRITE, const.UC_MEM_FETCH: EXECUTE}
 _VERBS = {READ: "read", WRITE: "write", EXECUTE: "run"}
 
@@ -60,6 +61,8 @@ class AddressSpace:
         """If set, any address can be used, and a page that is not mapped starts out with these bytes."""
         self.never_run = range(0)
         self.faults: list[Fault] = []
+        self.on_first_run: Callable[[int], None] | None = None
+        """Called with each page before any code in it is translated."""
 
     # Mapping
 
@@ -72,6 +75,12 @@ class AddressSpace:
         for page in known:
             self._rights.pop(page, None)
         self._stale_rights = True
+
+    def clear(self, start: int, size: int) -> None:
+        """Zero whole pages, without spending memory on those that nothing has used."""
+        for page in range(start, start + size, PAGE):
+            if page in self._frame_of or page in self._image:
+                self.write(page, _BLANK, force=True)
 
     def rights(self, addr: int) -> int:
         page = addr & -PAGE
@@ -90,7 +99,8 @@ class AddressSpace:
         rights, lenient = self.rights(page), self.filler is not None
         if not rights and (not lenient or need == EXECUTE):
             raise Fault(addr, need, "it is not mapped")
-        if need == EXECUTE and (page in self.never_run or (lenient and not rights & EXECUTE)):
+        # Packers count on being able to run data, but nothing means to run a null pointer.
+        if need == EXECUTE and (page in self.never_run or ((lenient or not page) and not rights & EXECUTE)):
             raise Fault(addr, need, "it is not code")
         if need == WRITE and not (rights & WRITE or force or (lenient and not rights & EXECUTE)):
             raise Fault(addr, need, "it is read-only")
@@ -128,8 +138,10 @@ class AddressSpace:
         except Fault as fault:
             self.faults.append(fault.with_traceback(None))
             return False
-        if need == EXECUTE:
+        if need == EXECUTE and page not in self._executed:
             self._executed.add(page)
+            if self.on_first_run:
+                self.on_first_run(page)
         # Unicorn checks each store to a page that may run for changes to code, which is slow.
         may_write = need == WRITE or (page in self.originals and self.rights(page) & WRITE)
         entry.perms = READ | (WRITE if may_write else 0) | (EXECUTE if page in self._executed else 0)
@@ -197,6 +209,17 @@ class AddressSpace:
                 at = end + 1
             at = max(len(data) - width, 0)
         return bytes(data)
+
+    def text_at(self, addr: int, limit: int = 4096) -> str | None:
+        """What a pointer leads to, if that is narrow or wide text."""
+        data = self.peek(addr, limit) if self.rights(addr) else b""
+        width = 1 if data[1:2] != b"\0" else 2 if data[2:3] != b"\0" else 4
+        data = data[: len(data) - len(data) % width]
+        text = data.decode(_ENCODINGS[width], "replace").partition("\0")[0]
+        if width > 1 and not text[:3].isascii():
+            text = text[:1]
+        visible = "".join(text.replace("\x1b", "").split())
+        return text if text and visible.isprintable() and "\ufffd" not in visible else None
 
     # What has changed
 

@@ -1,6 +1,6 @@
 """Models of the library functions and system calls that emulated code uses."""
 
-from binloupe.engines.unicorn.library import strings
-from binloupe.engines.unicorn.library.process import MODELS, Exited, Model, Process
+from binloupe.engines.unicorn.library import linux, runtime, stdio, strings, windows
+from binloupe.engines.unicorn.library.process import MODELS, Model, Process, Stopped
 
-__all__ = ["MODELS", "Exited", "Model", "Process", "strings"]
+__all__ = ["MODELS", "Model", "Process", "Stopped", "linux", "runtime", "stdio", "strings", "windows"]

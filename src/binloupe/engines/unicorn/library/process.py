@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeVar
 
 from binloupe.engines.unicorn.machine import Machine
 from binloupe.engines.unicorn.memory import MOST_MEMORY, PAGE
+from binloupe.model.emulation import Stop
 from binloupe.model.image import Arch
 
 F = TypeVar("F", bound=Callable[..., int | None])
@@ -24,22 +25,36 @@ class Model(NamedTuple):
 MODELS: dict[str, Model] = {}
 
 
-def model(names: str, *, stdcall: bool = False, inert: bool = False) -> Callable[[F], F]:
+def model(
+    names: str, *, stdcall: bool = False, inert: bool = False, table: dict[str, Model] = MODELS
+) -> Callable[[F], F]:
     """The function takes the process, then one number for each fixed argument."""
 
     def register(run: F) -> F:
         parameters = inspect.signature(run).parameters.values()
         count = sum(p.kind == p.POSITIONAL_OR_KEYWORD for p in parameters) - 1
-        MODELS.update(dict.fromkeys(names.split(), Model(run, count, stdcall, inert)))
+        table.update(dict.fromkeys(names.split(), Model(run, count, stdcall, inert)))
         return run
 
     return register
 
 
-class Exited(Exception):
-    def __init__(self, status: int | None, reason: str = "") -> None:
-        super().__init__(reason)
-        self.status = status
+def constant(result: int, calls: str, *, stdcall: bool = False) -> None:
+    """Calls that do nothing here. Each is written `name:number of arguments`."""
+    for name, _, count in (call.partition(":") for call in calls.split()):
+        MODELS[name] = Model(lambda *_: result, int(count), stdcall, False)
+
+
+class Stopped(Exception):
+    """The end of a run, for any reason but a return."""
+
+    def __init__(self, reason: Stop, detail: str = "", status: int | None = None) -> None:
+        super().__init__(detail)
+        self.reason, self.detail, self.status = reason, detail, status
+
+
+def _no_callbacks(_function: int, _arguments: list[int]) -> int:
+    raise Stopped("unmodelled", "A library function would have to call back into the program.")
 
 
 class Process:
@@ -54,6 +69,12 @@ class Process:
         self.output = bytearray()
         self.variables: dict[str, int] = {}
         self.sizes: dict[int, int] = {}
+        self.private: list[range] = []
+        """What the models keep in the heap for themselves."""
+        self.modules: dict[int, str] = {}
+        self.files: dict[int, bytes] = {}
+        """Those that live in memory, which are the only ones that there are."""
+        self.invoke: Callable[[int, list[int]], int] = _no_callbacks
         self._top = self._floor = machine.heap.start
 
     def settle(self) -> None:
@@ -63,6 +84,7 @@ class Process:
     def reset(self) -> None:
         self.machine.reset()
         self._top, self.consumed, self.variables = self._floor, 0, dict(self._kept)
+        self.private = [span for span in self.private if span.start < self._floor]
         self.output.clear()
 
     def allocate(self, size: int, alignment: int = 16) -> int:
@@ -87,8 +109,23 @@ class Process:
 
     def variable(self, name: str, make: Callable[[], int]) -> int:
         if name not in self.variables:
+            start = self._top
             self.variables[name] = make()
+            self.private.append(range(start, self._top))
         return self.variables[name]
+
+    def fail(self, number: int) -> int:
+        self.memory.write_integer(self.errno, number, 4)
+        return -1
+
+    @property
+    def errno(self) -> int:
+        return self.variable("errno", lambda: self.allocate(4))
+
+    def put(self, pointer: int, value: int, size: int = 4) -> None:
+        """Fill in a result that the caller need not ask for."""
+        if pointer:
+            self.memory.write_integer(pointer, value, size)
 
     def print(self, data: bytes) -> int:
         self.output += data[: _MOST_OUTPUT - len(self.output)]
@@ -97,6 +134,7 @@ class Process:
     def take(self, size: int) -> bytes:
         data = self.stdin[self.consumed : self.consumed + max(size, 0)]
         self.consumed += len(data)
+        self.variables["end of input"] = len(data) < size
         return data
 
     def take_line(self, size: int) -> bytes:

@@ -306,7 +306,8 @@ _CLASSES = {
     "punct": r"!-/:-@\[-`{-~", "alnum": "0-9A-Za-z",
 }  # fmt: skip
 _MEMBERS = [{n for n in range(128) if re.match(f"[{letters}]", chr(n))} for letters in _CLASSES.values()]
-for _name, _members in zip(_CLASSES, _MEMBERS, strict=True):
+CLASSES = dict(zip(_CLASSES, _MEMBERS, strict=True))
+for _name, _members in CLASSES.items():
     model(f"is{_name}", inert=True)(lambda p, letter, *, members=_members: int(letter % (1 << 32) in members))
 
 

@@ -31,7 +31,7 @@ class Profile(NamedTuple):
 def profile_of(program: Program, function: StoredFunction, marker: Marker) -> Profile:
     code = bytes(program.memory.view(function.addr, function.size))
     marks = list(marker(code, function.addr, function.thumb))
-    decoding, mixing = 0, set()
+    decoding, mixing = 0, set[int]()
     if function.blocks > 1 and any(hints & STORE for _, hints, _ in marks):
         places = [addr for addr, _, _ in marks]
         for start, end in _loops(program.blocks(function.addr)):

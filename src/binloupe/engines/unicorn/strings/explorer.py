@@ -49,6 +49,8 @@ class Explorer:
         self._function_starting = cache(machine.program.function)
         self._wasted: Counter[int] = Counter()
         self._callee: int | None = None
+        self._choices: tuple[int, ...] = ()
+        self._left = self._granted = self._back = 0
         self.spent = 0
         self.cut_short: set[int] = set()
         machine.on_block(self._block)
@@ -147,7 +149,7 @@ class Explorer:
 
     def _follow(self, pc: int) -> None:
         """One path, until it returns or has nothing new to show."""
-        self._choices: tuple[int, ...] = ()
+        self._choices = ()
         self._granted = self._left = _PATIENCE
         self._patient, self._callee, self._at = False, None, self._cpu.without_mode(pc)
         faults = 0

@@ -1,0 +1,161 @@
+"""printf and scanf over unknown bytes and numbers."""
+
+from typing import Any
+
+from binloupe.engines.angr.solve.path import UNLIKELY
+from binloupe.engines.angr.solve.process import Cells, PathProcess
+from binloupe.engines.angr.solve.terms import Cell, Term, claripy, plain, resized, term
+from binloupe.engines.unicorn.library import Stopped
+from binloupe.engines.unicorn.library.formats import (
+    BASES,
+    SPACE,
+    Arguments,
+    Conversion,
+    converted,
+    pieces,
+    with_sizes,
+)
+
+_DIGITS = b"0123456789abcdefghijklmnopqrstuvwxyz"
+_ANY_LENGTH = 1 << 16
+
+
+def printed(p: PathProcess, form: int, arguments: Arguments, *, shown: bool = False) -> Any:
+    """A number that is only `shown` is not worth a fork for each of its lengths, unless the goal may hold it."""
+    text = Cells(p.path, [])
+    skips_numbers = shown and not any(byte in b"0123456789" for byte in p.path.world.goal.output)
+    for piece in pieces(bytes(p.memory.text(form))):
+        if isinstance(piece, bytes):
+            text += piece
+            continue
+        piece = with_sizes(p, piece, arguments)
+        if piece.kind not in "cdiuxX":
+            text += converted(p, piece, arguments)
+            continue
+        bits = 8 if piece.kind == "c" else 8 * piece.size(p)
+        value = resized(claripy.Concat(*map(p.cpu.raw, reversed(arguments.places(bits // 8)))), bits)
+        if piece.kind != "c" and skips_numbers and value.symbolic:
+            text += b"?"
+            continue
+        cells = Cells(p.path, [plain(value)] if piece.kind == "c" else _digits(p, piece, value))
+        text += (
+            cells.ljust(int(piece.width or 0)) if "-" in piece.flags else cells.rjust(int(piece.width or 0))
+        )
+    return text
+
+
+def _digits(p: PathProcess, piece: Conversion, value: Term) -> list[Cell]:
+    base, prefix = BASES[piece.kind] or 10, b""
+    if piece.kind in "di":
+        if p.path.decide(claripy.SLT(value, 0), if_true=2):
+            value, prefix = -value, b"-"
+        else:
+            prefix = b"+" if "+" in piece.flags else b" " * (" " in piece.flags)
+    elif "#" in piece.flags and p.path.decide(value != 0):
+        prefix = b"0" + piece.kind.encode()
+    padded = int(piece.width or 0) - len(prefix) if "0" in piece.flags and "-" not in piece.flags else 1
+    length = max(int(piece.precision or 0), padded, 1)
+    while base**length < 1 << len(value) and p.path.decide(claripy.UGE(value, base**length)):
+        length += 1
+    cells: list[Cell] = []
+    for _ in range(length):
+        digit = (value % base)[7:0]
+        letter = digit + (0x37 if piece.kind == "X" else 0x57)
+        cells.append(plain(claripy.If(claripy.ULT(digit, 10), digit + 0x30, letter)))
+        value = claripy.LShR(value, 4) if base == 16 else value // base
+    return [*prefix, *reversed(cells)]
+
+
+class Reader:
+    """Goes through standard input, or through text in memory. Tidy input is tried ahead of the rest."""
+
+    def __init__(self, p: PathProcess, addr: int | None) -> None:
+        self._p, self._addr = p, addr
+        self.used = 0
+
+    def _next(self) -> Cell | None:
+        if self._addr is None:
+            return self._p.upcoming(_ANY_LENGTH)
+        cell = self._p.path.cell(self._addr + self.used)
+        return None if self._p.path.is_among(cell, [0], if_true=UNLIKELY) else cell
+
+    def _accept(self, members: bytes, *, if_true: int = 0, if_false: int = 0) -> Cell | None:
+        cell = self._next()
+        if cell is None or not self._p.path.is_among(cell, members, if_true=if_true, if_false=if_false):
+            return None
+        self.used += 1
+        self._p.consumed += self._addr is None
+        return cell
+
+    def _skip_spaces(self) -> None:
+        rank = 0 if self.used else UNLIKELY
+        while self._accept(SPACE, if_true=rank) is not None:
+            rank = UNLIKELY
+
+    def number(self, base: int, width: int, ending: int = UNLIKELY) -> Term | None:
+        """`ending` is the rank of a number that ends before its line does."""
+        self._skip_spaces()
+        end = self.used + width
+        negative = self._accept(b"-", if_true=3) is not None
+        if not negative:
+            self._accept(b"+", if_true=UNLIKELY)
+        value = None
+        if base in (0, 16) and self._accept(b"0", if_true=3) is not None:
+            value = term(0, 64)
+            base = 16 if self._accept(b"xX", if_true=3) is not None else base or 8
+        digits = _DIGITS[: (base := base or 10)]
+        while self.used < end:
+            rank = UNLIKELY if value is None else ending
+            if (cell := self._accept(digits + digits.upper(), if_false=rank)) is None:
+                break
+            low = term(cell) & 15
+            digit = (
+                low if base <= 10 else claripy.If(claripy.ULE(term(cell), 0x39), low, (term(cell) & 31) + 9)
+            )
+            value = resized(digit, 64) + (0 if value is None else value * base)
+        return -value if negative and value is not None else value
+
+    def _word(self, piece: Conversion, width: int, ending: int) -> list[Cell]:
+        cells: list[Cell] = []
+        members = piece.accepted()
+        while len(cells) < width and (cell := self._accept(members, if_false=ending)) is not None:
+            cells.append(cell)
+        return cells
+
+    def scan(self, form: int, arguments: Arguments) -> int:
+        p, stored = self._p, 0
+        parts = [part for part in pieces(bytes(p.memory.text(form))) if part]
+        for position, piece in enumerate(parts, 1):
+            if isinstance(piece, bytes):
+                for byte in piece:
+                    if byte in SPACE:
+                        self._skip_spaces()
+                    elif self._accept(bytes([byte]), if_false=UNLIKELY) is None:
+                        return stored or -(self._next() is None)
+                continue
+            if piece.kind == "n":
+                p.put(arguments.take(), self.used, piece.size(p))
+                continue
+            width = int(piece.width.lstrip("*") or (1 if piece.kind == "c" else _ANY_LENGTH))
+            # Standard input can go on in another line, but text in memory must hold all its fields.
+            is_last = position == len(parts) or (
+                self._addr is None and not isinstance(parts[position], bytes)
+            )
+            value = self._field(piece, width, UNLIKELY if is_last else 1)
+            if not value:
+                return stored or -(self._next() is None)
+            if not piece.width.startswith("*"):
+                p.memory.write(arguments.take(), value)
+                stored += 1
+        return stored
+
+    def _field(self, piece: Conversion, width: int, ending: int) -> Any:
+        if piece.kind in BASES:
+            value = self.number(BASES[piece.kind], width, ending)
+            return value is not None and [plain(value[8 * n + 7 : 8 * n]) for n in range(piece.size(self._p))]
+        if piece.kind[0] not in "sc[":
+            raise Stopped("unmodelled", f"Unknown input is read with %{piece.kind}, which is not followed.")
+        if piece.kind == "s":
+            self._skip_spaces()
+        cells = self._word(piece, width, ending)
+        return cells and [*cells, *b"\0" * (piece.kind != "c")]

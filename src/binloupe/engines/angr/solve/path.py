@@ -1,0 +1,239 @@
+"""One path: its state, what it has assumed, and the questions that split it."""
+
+import copy
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from binloupe.engines.angr.solve.constraints import Constraints, Oracle
+from binloupe.engines.angr.solve.shapes import possible
+from binloupe.engines.angr.solve.terms import (
+    Cell,
+    Store,
+    Term,
+    among,
+    chosen,
+    claripy,
+    is_letter,
+    letter,
+    resized,
+    term,
+)
+from binloupe.engines.unicorn.library import Stopped
+from binloupe.engines.unicorn.memory import PAGE, WRITE, Fault
+from binloupe.engines.unicorn.session import Session
+from binloupe.model.emulation import Goal
+
+UNLIKELY = 24
+"""A rank. Paths are tried from the lowest sum of ranks up, and each letter of input counts one."""
+_FEW, _MOST_PLACES = 24, 256
+Choice = tuple[int, Callable[["Path"], None]]
+
+
+class Fork(Exception):
+    """The step must be taken again, once for each choice."""
+
+    def __init__(self, choices: Iterable[Choice], doubt: str = "") -> None:
+        self.choices, self.doubt = list(choices), doubt
+
+
+class _Untouched(Exception):
+    def __init__(self, addr: int) -> None:
+        self.addr = addr
+
+
+@dataclass
+class World:
+    """What all paths share."""
+
+    session: Session
+    goal: Goal
+    deadline: float
+    texts: list[int] = field(default_factory=list)
+    """The page of each unknown text. Its length is chosen when the program first looks at it."""
+    pages: dict[int, bytes] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.letters = set(self.goal.letters)
+
+    def byte(self, addr: int) -> int:
+        if (page := addr & -PAGE) not in self.pages:
+            if page in self.texts:
+                raise _Untouched(page)
+            self.session.memory.read(addr, 1)
+            self.pages[page] = self.session.memory.page(page)
+        return self.pages[page][addr - page]
+
+
+class Path:
+    def __init__(self, world: World, process: Any) -> None:
+        self.world, self.process = world, process
+        self.registers, self.memory = Store(lambda _: 0), Store(world.byte)
+        self.pc = 0
+        self.pending = ""
+        """A system call that is to be made before `pc`."""
+        self.guards: tuple[Term, ...] = ()
+        """Conditions that have been passed, and that the solver has not yet been asked about."""
+        self.stdin: tuple[Cell, ...] = ()
+        self.ended = False
+        self.lengths: dict[int, int] = {}
+        self.constraints = Constraints(Oracle(world.goal.letters, world.deadline))
+        self._decided: dict[int, int] = {}
+
+    def copy(self) -> "Path":
+        other = copy.copy(self)
+        other.registers, other.memory = self.registers.copy(), self.memory.copy()
+        return other
+
+    # The solver
+
+    def assume(self, *conditions: Term) -> None:
+        self.constraints, self._decided = self.constraints.adding(conditions), self._decided.copy()
+
+    def allows(self, *conditions: Term) -> bool:
+        return self.constraints.allow(conditions) is not None
+
+    def settle(self) -> bool:
+        """Take on the guards. False if they cannot hold."""
+        if not self.guards:
+            return True
+        if (more := self.constraints.allow(self.guards)) is not None:
+            self.constraints, self.guards, self._decided = more, (), self._decided.copy()
+        return more is not None
+
+    # Questions
+
+    def _fix(self, value: Term, condition: Term, answer: int) -> None:
+        self.assume(condition)
+        self._decided[value.hash()] = answer
+
+    def decide(self, condition: Term, *, if_true: int = 0, if_false: int = 0) -> bool:
+        """Each answer has a rank."""
+        if not condition.symbolic:
+            return bool(condition.is_true())
+        if (key := condition.hash()) not in self._decided:
+            opposite = claripy.Not(condition)
+            may_hold = self.allows(condition)
+            if may_hold and self.allows(opposite):
+                sides = [(if_false, opposite, 0), (if_true, condition, 1)]
+                raise Fork(
+                    (rank, partial(Path._fix, value=condition, condition=c, answer=a)) for rank, c, a in sides
+                )
+            self._decided[key] = may_hold
+        return bool(self._decided[key])
+
+    def is_among(self, cell: Cell, members: Iterable[int], *, if_true: int = 0, if_false: int = 0) -> bool:
+        wanted = frozenset(members)
+        if isinstance(cell, int):
+            return cell in wanted
+        if is_letter(cell):
+            if wanted.isdisjoint(self.world.letters):
+                return False
+            if wanted >= self.world.letters:
+                return True
+        return self.decide(among(cell, wanted), if_true=if_true, if_false=if_false)
+
+    def concrete(self, value: Term, what: str, most: int = _FEW) -> int:
+        if not value.symbolic:
+            return int(value.concrete_value)
+        if (key := value.hash()) not in self._decided:
+            found = self.constraints.examples(value, most + 1)
+            if len(found) > 1:
+                tried = found[:1] if len(found) > most else found
+                choices = (
+                    (0, partial(Path._fix, value=value, condition=value == n, answer=n)) for n in tried
+                )
+                raise Fork(choices, f"Only one of the many values of {what} was tried." * (len(found) > most))
+            if not found:
+                raise Stopped("exited")
+            self._decided[key] = found[0]
+        return self._decided[key]
+
+    # Memory
+
+    def _fill(self, page: int, length: int) -> None:
+        number = self.world.texts.index(page)
+        self.lengths = {**self.lengths, page: length}
+        self.memory.put(page, [*(letter(f"{number}_{n}") for n in range(length)), *bytes(256)])
+
+    def _read(self, read: Callable[[], Any]) -> Any:
+        try:
+            return read()
+        except _Untouched as untouched:
+            if untouched.addr in self.lengths:
+                raise Fault(untouched.addr, 1, "it is past the end of the text") from None
+            shortest, longest = self.world.goal.lengths
+            lengths = range(shortest, longest + 1)
+            raise Fork((n, partial(Path._fill, page=untouched.addr, length=n)) for n in lengths) from None
+
+    def cell(self, addr: int) -> Cell:
+        return self._read(lambda: self.memory.cell(addr))
+
+    def _places(self, addr: Term, size: int) -> list[int]:
+        if not addr.symbolic or addr.hash() in self._decided:
+            return [self.concrete(addr, "")]
+        found: Collection[int] = self.constraints.all_values(addr) or possible(addr) or ()
+        if not found and len(found := self.constraints.examples(addr, _MOST_PLACES + 1)) > _MOST_PLACES:
+            return [self.concrete(addr, "an address")]
+        if not found:
+            raise Stopped("exited")
+        rights = self.world.session.memory.rights
+        return sorted(place for place in found if rights(place) and rights(place + size - 1)) or [min(found)]
+
+    def load(self, addr: Term, size: int) -> Term:
+        places = self._places(addr, size)
+        return chosen(addr, self._read(lambda: [(place, self.memory.load(place, size)) for place in places]))
+
+    def check_write(self, addr: int, size: int) -> None:
+        for place in (addr, addr + size - 1) if size else ():
+            self.cell(place)
+            if not self.world.session.memory.rights(place) & WRITE:
+                raise Fault(place, WRITE, "it is read-only")
+
+    def store(self, addr: Term, value: Term) -> None:
+        size = len(value) // 8
+        places = self._places(addr, size)
+        if len(places) == 1:
+            self.check_write(places[0], size)
+            self.memory.store(places[0], value)
+            return
+        for place in places:
+            self.memory.store(
+                place, claripy.If(addr == place, value, self.load(term(place, len(addr)), size))
+            )
+
+    # Standard input
+
+    def _extend(self, count: int, newline: bool, ended: bool) -> None:
+        fresh = (letter(f"in_{n}") for n in range(len(self.stdin), len(self.stdin) + count))
+        self.stdin, self.ended = (*self.stdin, *fresh, *b"\n" * newline), ended
+
+    @property
+    def open_line(self) -> int:
+        """The letters since the last line break."""
+        return next(
+            (n for n, cell in enumerate(reversed(self.stdin)) if isinstance(cell, int)), len(self.stdin)
+        )
+
+    def need_input(self, count: int, most_lines: int) -> Fork:
+        """The ways in which standard input can go on, for a reader that wants this many more bytes."""
+        (shortest, longest), begun = self.world.goal.lengths, self.open_line
+        choices: list[Choice] = []
+
+        def offer(rank: int, letters: int, newline: bool = False, ended: bool = False) -> None:
+            choices.append((rank, partial(Path._extend, count=letters, newline=newline, ended=ended)))
+
+        if not begun:
+            offer(0 if self.stdin else UNLIKELY, 0, ended=True)
+        if sum(isinstance(cell, int) for cell in self.stdin) < most_lines:
+            for letters in range(max(shortest - begun, 0), min(longest - begun + 1, count)):
+                offer(letters, letters, newline=True)
+                if begun + letters:
+                    offer(letters + UNLIKELY, letters, ended=True)
+            if begun + count <= longest:
+                offer(count, count)
+        return Fork(choices)
+
+    def word(self, value: int | Term) -> Term:
+        return resized(value, 8 * self.world.session.cpu.word)

@@ -1,0 +1,159 @@
+"""Finding input. Where the fixture can run here, the real program has the last word."""
+
+import platform
+import random
+import subprocess
+from functools import partial
+
+import pytest
+
+import binloupe
+from binloupe.model.errors import BinloupeError
+from tests.fixtures import build_source
+from tests.fixtures.passwords import password_program
+
+SOURCE = """#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#define KEPT __attribute__((noinline, used))
+int getppid(void), limit = 3;
+KEPT void win(void) { puts("You win"); }
+KEPT void trap(void) { puts("Trapped"); }
+KEPT int mix(unsigned a, unsigned b) { return a * 7 + b == 1000 && a - b == 16; }
+KEPT int starts(const char *s) { return s[0] == 'o' && s[1] == 'k' && strlen(s) == limit; }
+KEPT void two_ways(int n) { if (n < 100) trap(); if (n % 50 == 7) win(); }
+KEPT void never(const char *s) { if (s[0] > 'm' && (s[0] | 1) < 'f' + *(volatile int *)&limit) win(); }
+KEPT void asks(int n) { if (getppid() + n == 50) win(); }
+KEPT void hashed(const char *s) {
+    unsigned long long h = 1;
+    for (int round = 0; round < 5000; round++) for (const char *c = s; *c; c++) h = h * h + *c + (h >> 29);
+    if (h == 12345) win();
+}
+int main(int argc, char **argv) {
+    char line[16];
+    if (argc == 3 && !strcmp(argv[1], "--key")) { if (atoi(argv[2]) * 3 == -1263) win(); return 0; }
+    if (!fgets(line, sizeof line, stdin)) return 1;
+    printf("You typed %s", line);
+    if (line[0] == '\\xfe' && line[1] == 1) puts("Raw bytes");
+    return 0;
+}"""
+
+
+@pytest.fixture
+def solve(ask):
+    return partial(ask, "solve", build_source(SOURCE, "elf-x86-64", name="goals", opt="-O1").unstripped)
+
+
+@pytest.mark.parametrize(
+    ("style", "target", "level"),
+    [
+        ("scored", "elf-x86-64", "-O0"),
+        ("serial", "pe-x86", "-O2"),
+        ("substituted", "pe-arm64", "-O1"),
+        ("equations", "elf-thumb", "-O2"),
+        ("number", "macho-arm64", "-O2"),
+        ("decoded", "pe-x86-64", "-O2"),
+    ],
+)
+def test_a_stripped_password_check_is_solved_by_its_output(ask, style, target, level):
+    source = password_program(style)
+    found = ask("solve", build_source(source, target, opt=level, flags=["-w"]).path, find_output="Correct")
+    assert (found["status"], found["outcome"]) == ("complete", "found")
+    assert found["output"].endswith("Correct\n")
+    if (platform.system(), platform.machine()) == ("Linux", "x86_64"):
+        command = [build_source(source, "elf-x86-64", opt="-O0", flags=["-w"]).path, *found.get("argv", [])]
+        assert "Correct" in subprocess.check_output(command, input=found.get("stdin", ""), text=True)
+
+
+def test_function_arguments(solve):
+    assert solve(target="mix", args=["?", "111"], find_result=1)["args"] == ["127", "111"]
+    found = solve(target="starts", args=["str:?"], find_result=1, charset="[k-o]", set=["limit=5"])
+    (text,) = found["args"]
+    assert (text[:6], len(text), set(text[4:]) <= set("klmno")) == ("str:ok", 9, True)
+
+
+def test_an_address_to_reach_and_one_to_avoid(solve):
+    number = int(solve(target="two_ways", args=["?"], find=["win"], avoid=["trap"])["args"][0], 0)
+    assert (number >= 100, number % 50) == (True, 7)
+    assert solve(target="two_ways", args=["?"], find=["puts"], avoid=["trap", "win"])["outcome"] == "no_path"
+
+
+def test_a_command_line_with_known_words(solve):
+    assert solve(args=["--key", "?"], find_output="You win")["argv"] == ["--key", "-421"]
+
+
+def test_bytes_that_are_not_text_replay_as_they_are_given(ask, solve):
+    assert solve(find_output="Raw bytes", input="stdin", length="1-4")["outcome"] == "no_path"
+    found = solve(find_output="Raw bytes", input="stdin", length=2, charset="any")
+    assert found["stdin"] == "hex:fe010a"
+    assert "Raw bytes" in ask("emulate", found["binary"], stdin=found["stdin"])["output"]
+
+
+def test_typing_the_goal_is_no_answer(solve):
+    assert solve(find_output="You win", input="stdin", length="7")["outcome"] == "no_path"
+
+
+def test_no_path_budget_and_doubt_are_different_answers(solve):
+    nothing = solve(target="never", args=["str:?"], find=["win"])
+    assert (nothing["status"], nothing["outcome"]) == ("complete", "no_path")
+    tired = solve(target="hashed", args=["str:?"], find=["win"], time_limit=0.5)
+    assert (tired["status"], tired["outcome"]) == ("partial", "budget")
+    unsure = solve(target="asks", args=["?"], find=["win"])
+    assert (unsure["outcome"], "getppid" in unsure["warnings"][0]) == ("inconclusive", True)
+    assert solve(target="asks", args=["?"], find=["win"], hook=["getppid=8"])["args"] == ["42"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ({}, "Say what to find"),
+        ({"find": ["nowhere"]}, "Nothing is named"),
+        ({"find": ["win"], "length": "9-2"}, "MIN-MAX"),
+        ({"find": ["win"], "charset": "[z-a]"}, "not a character set"),
+    ],
+)
+def test_a_bad_request_names_its_fault(solve, arguments, words):
+    with pytest.raises(BinloupeError, match=words):
+        solve(**arguments)
+
+
+def test_the_python_api():
+    with binloupe.open(build_source(SOURCE, "elf-x86-64", name="goals", opt="-O1").unstripped) as binary:
+        found = binary.solve("starts", "str:?", find_result=1)
+        assert binary.emulate("starts", *found.args).result == "0x1"
+        assert binary.emulate("starts", b"no!\0").result == "0x0"
+
+
+def test_the_shortcuts_agree_with_the_solver():
+    """A wrong one would turn a path that exists into "no path"."""
+    from binloupe.engines.angr.solve.sampling import Sampler
+    from binloupe.engines.angr.solve.shapes import parts, possible
+    from binloupe.engines.angr.solve.terms import claripy, letter, term
+
+    rng, sampler, x = random.Random(5), Sampler(bytes(range(256))), letter("x")
+    makers = [
+        *(getattr(claripy.ast.BV, f"__{name}__") for name in ("add", "sub", "mul", "and", "or", "xor")),
+        *(lambda a, b: a << (b & 31), lambda a, b: a >> (b & 31), lambda a, b: claripy.LShR(a, b & 31)),
+        *(lambda a, b: a // (b | 1), lambda a, b: a % (b | 1), lambda a, b: a % 26, lambda a, b: ~a - (-b)),
+        *(
+            lambda a, b: a.SDiv(b | 1),
+            lambda a, b: a.SMod(b | 1),
+            lambda a, b: claripy.Concat(a[7:0], b[11:4]),
+        ),
+        lambda a, b: claripy.If(claripy.SLT(a, b), term(3, 16), term(0, 16)),
+        lambda a, b: claripy.If(claripy.Or(claripy.UGE(a, b), a == 7), a, b),
+    ]
+
+    def made(depth):
+        if not depth:
+            return rng.choice([x.zero_extend(8), x.sign_extend(8), term(rng.randrange(1 << 16), 16)])
+        return rng.choice(makers)(made(depth - 1), made(rng.randrange(depth)))
+
+    for _ in range(300):
+        value = made(3)
+        for at in rng.sample(range(256), 3):
+            truth = claripy.replace(value, x, term(sampler.of(x)[at])).concrete_value
+            assert sampler.of(value)[at] == truth, value
+            assert truth in (possible(value) or [truth]), value
+            for test in (value == 0, value != 0, value == truth):
+                assert all(sampler.of(part)[at] for part in parts(test)) == sampler.of(test)[at], test
