@@ -12,6 +12,10 @@ _SIMPLE = {
     types.BoolType: "boolean",
 }
 _BOUNDS = {"ge": "minimum", "le": "maximum"}
+_MAIN_FIELDS = {
+    "status", "next_cursor", "packed", "findings", "indicators", "functions", "strings", "code", "capabilities",
+    "changed",
+}  # fmt: skip
 
 
 def _fields(struct: type[Struct]) -> tuple[types.Field, ...]:
@@ -48,10 +52,8 @@ def input_schema(request: type[Struct]) -> dict[str, Any]:
 
 
 def output_schema(result: type[Struct]) -> dict[str, Any]:
-    """Only the top level, since every schema costs an agent context. Only `status` is required, because any
+    """Only the main fields, since every schema costs an agent context. Only `status` is required, because any
     call may answer with a pending job instead."""
-    properties = {"job": {"type": "string"}}
-    for field in _fields(result):
-        properties[field.name] = _schema(field.type, output=True)
-        properties[field.name].pop("enum", None)
+    properties = {f.name: _schema(f.type, output=True) for f in _fields(result) if f.name in _MAIN_FIELDS}
+    properties["status"].pop("enum")
     return {"type": "object", "properties": properties, "required": ["status"]}
