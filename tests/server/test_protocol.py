@@ -37,14 +37,25 @@ def test_schemas_suit_every_host(session):
         assert 0 < len(tool["description"]) < 2000
         assert {"readOnlyHint", "destructiveHint"} <= set(tool["annotations"])
         assert tool["annotations"]["readOnlyHint"] == (
-            tool["name"] not in ("annotate", "close_binary", "job", "transform", "extract")
+            tool["name"]
+            not in (
+                "annotate",
+                "close_binary",
+                "job",
+                "transform",
+                "extract",
+                "emulate",
+                "diff",
+                "patch",
+                "search_corpus",
+            )
         )
         for schema in tool["inputSchema"]["properties"].values():
             assert schema["type"] in ("string", "integer", "number", "boolean") or schema["items"]["type"]
     assert "untrusted" in session.client.instructions
 
 
-def test_every_tool_answers_within_its_schema_and_page(session, sample):
+def test_every_tool_answers_within_its_schema_and_page(session, sample, tmp_path):
     binary = session.call("open_binary", path=str(sample.unstripped))["binary"]
     calls = {
         "open_binary": ({"path": str(sample.unstripped)}, binary),
@@ -65,18 +76,22 @@ def test_every_tool_answers_within_its_schema_and_page(session, sample):
         "scan_yara": ({"source": 'rule word { strings: $a = "sesame" condition: $a }'}, "word"),
         "transform": ({"data": "aGk=", "steps": ["base64"]}, '"hi"'),
         "extract": ({}, "(none)"),
+        "emulate": ({"target": "fibonacci", "args": ["1"]}, "0x1"),
+        "solve": ({"target": "check_password", "args": ["str:?"], "find_result": "1"}, "str:open sesame"),
         "dataflow": ({"kind": "values", "target": "strcmp"}, '"open sesame"'),
         "diff": ({"new": binary}, "matched"),
         "patch": ({"action": "nop", "target": "add", "preview": True}, "nop"),
+        "search_corpus": ({"kind": "string", "query": "sesame"}, "open sesame"),
         "close_binary": ({}, "Closed"),
     }
     assert set(calls) == set(session.tools)
+    assert run("batch", sample.path, "--depth", "index", "--out", tmp_path / "rows").returncode == 0
     session.call("decompile", binary=binary, target="check_password")
     for tool, (arguments, expected) in calls.items():
         if "binary" in session.tools[tool].input_schema["properties"] and tool != "list_binaries":
             arguments["binary"] = binary
         reply = session.raw(tool, **arguments)
-        assert reply.structured_content["status"] == "complete"
+        assert reply.structured_content["status"] == "complete", reply.content[0].text
         assert expected in reply.content[0].text
         assert len(reply.content[0].text) < 8000
 

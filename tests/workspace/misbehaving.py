@@ -2,13 +2,22 @@
 
 import os
 import signal
+import socket
+import subprocess
+import sys
 import time
+from pathlib import Path
 
 from msgspec import Struct
+
+from binloupe.workspace.workers.protocol import Readable, Writable
 
 
 class Task(Struct):
     act: str
+    subject: str = ""
+    given: Readable = b""
+    scratch: Writable = b""
 
 
 TASK = Task
@@ -19,7 +28,35 @@ def preload():
     print("noise on standard output")
 
 
+def send(kind, address):
+    with socket.socket(socket.AF_UNIX if isinstance(address, str) else socket.AF_INET, kind) as connection:
+        connection.connect(address)
+        connection.send(b"hello")
+
+
+ATTEMPTS = {
+    "read": lambda path: Path(path).read_bytes(),
+    "list": lambda path: list(Path(path).iterdir()),
+    "write": lambda path: Path(path).write_text("changed"),
+    "truncate": lambda path: os.truncate(path, 0),
+    "remove": lambda path: Path(path).unlink(),
+    "chmod": lambda path: Path(path).chmod(0o666),
+    "link": lambda path: Path(path).symlink_to("../other"),
+    "tcp": lambda port: send(socket.SOCK_STREAM, ("127.0.0.1", int(port))),
+    "udp": lambda port: send(socket.SOCK_DGRAM, ("127.0.0.1", int(port))),
+    "unix": lambda path: send(socket.SOCK_STREAM, path),
+    "start": lambda _: subprocess.run([sys.executable, "-S", "-c", ""], check=True),
+    "signal": lambda process: os.kill(int(process), 0),
+}
+
+
 def run(task, report):
+    if task.act in ATTEMPTS:
+        try:
+            ATTEMPTS[task.act](task.subject)
+        except PermissionError:
+            return 0
+        return 1
     report(str(os.getpid()), 0.5)
     runs.append(task.act)
     if task.act == "crash":

@@ -18,7 +18,8 @@ from tests.workspace.misbehaving import Task
 @pytest.fixture(params=[True, False], ids=["forked", "spawned"])
 def act(request, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=":")
-    monkeypatch.setenv("SOME_SECRET", "hunter2")
+    for name in ("SOME_SECRET", "HOMEBREW_SECRET", "LANGCHAIN_SECRET", "PYTHON_SECRET"):
+        monkeypatch.setenv(name, "hunter2")
     pool = Pool(Settings(worker_memory_mb=200), fork=request.param)
     yield lambda what, control=None, seconds=60, module="misbehaving": pool.run(
         module, Task(what), int, seconds, control or Control()

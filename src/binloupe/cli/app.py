@@ -15,6 +15,7 @@ from binloupe.cli.output import complain
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.operations.catalogue import CATALOGUE
 from binloupe.operations.marking import notice_for
+from binloupe.store.settings import variable
 
 _EXAMPLES = """\b
 Examples:
@@ -24,7 +25,24 @@ Examples:
   binloupe xrefs FILE strcmp"""
 
 
+def _require_sandbox(_context: click.Context, _option: click.Parameter, wanted: bool) -> None:
+    if wanted:
+        os.environ[variable("require_sandbox")] = "true"
+
+
+def _sandbox_option() -> click.Option:
+    words = "Refuse to run where workers cannot be confined."
+    return click.Option(
+        ["--require-sandbox"], is_flag=True, expose_value=False, callback=_require_sandbox, help=words
+    )
+
+
 class _Group(click.Group):
+    def add_command(self, cmd: click.Command, name: str | None = None) -> None:
+        if not isinstance(cmd, click.Group):
+            cmd.params.append(_sandbox_option())
+        super().add_command(cmd, name)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
@@ -38,6 +56,7 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
+    params=[_sandbox_option()],
     epilog=_EXAMPLES,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )

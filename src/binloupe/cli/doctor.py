@@ -14,6 +14,7 @@ import click
 from binloupe import __version__
 from binloupe.cli import output
 from binloupe.model.errors import BinloupeError
+from binloupe.model.extras import EXTRAS, is_installed
 from binloupe.operations.views import Source, Table, View, to_json
 from binloupe.store.folders import folders
 from binloupe.store.settings import load_settings, settings_path
@@ -29,6 +30,17 @@ _PARTS = (
     ("google-re2", "re2", "regular expressions"),
     ("rapidfuzz", "rapidfuzz", "fuzzy search"),
     ("networkx", "networkx", "loops and dominators"),
+    ("textual", "binloupe.tui.app", "the terminal workbench"),
+)
+_EXTRAS = (
+    ("assembler", "keystone-engine", "keystone"),
+    ("capa", "flare-capa", "capa.rules"),
+    ("cluster", "distributed", "distributed"),
+    ("emulate", "unicorn", "unicorn"),
+    ("flirt", "python-flirt", "flirt"),
+    ("hashes", "py-tlsh", "tlsh"),
+    ("speakeasy", "speakeasy-emulator", "speakeasy"),
+    ("yara", "yara-x", "yara_x"),
 )
 _PROBE = """\
 import importlib, importlib.metadata, sys
@@ -92,18 +104,28 @@ def _host_settings() -> dict[str, str]:
 def doctor(as_json: bool) -> None:
     """Check the installation, and print the settings for MCP hosts."""
     with ThreadPoolExecutor(2) as pool:
-        checks = [*pool.map(lambda part: _check_import(*part), _PARTS), *_check_home()]
+        installed = [
+            (name, module, f"the extra `{extra}`") for extra, name, module in _EXTRAS if is_installed(extra)
+        ]
+        checks = [*pool.map(lambda part: _check_import(*part), [*_PARTS, *installed]), *_check_home()]
+    from binloupe.workspace.workers.confinement import protections
+
+    absent = {extra: purpose for extra, (_, purpose) in EXTRAS.items() if not is_installed(extra)}
+    sandbox = protections()
     hosts = _host_settings()
     if as_json:
-        click.echo(
-            to_json({"version": __version__, "checks": [check._asdict() for check in checks], "hosts": hosts})
-        )
+        report = {"version": __version__, "checks": [check._asdict() for check in checks], "hosts": hosts}
+        click.echo(to_json(report | {"missing_extras": list(absent), "sandbox": sandbox}))
     else:
         views: list[View] = [
             f"binloupe {__version__} on Python {platform.python_version()}, {platform.platform()}",
             Table(
                 ("part", "state", "detail"), [(c.name, "ok" if c.ok else "FAILED", c.detail) for c in checks]
             ),
+            Table(
+                (), [(rule, "active" if on else "NOT ENFORCED") for rule, on in sandbox.items()], "A worker"
+            ),
+            Table((), list(absent.items()), "Extras that are not installed"),
         ]
         output.show(views + [Source(f"{host}:\n{text}", "text") for host, text in hosts.items()])
     sys.exit(0 if all(check.ok for check in checks) else 1)

@@ -103,7 +103,9 @@ def _archive(workspace: Workspace, path: Path, plan: Plan, control: Control) -> 
     """A static library is only of use for its functions."""
     data = path.read_bytes()
     original = Original(os.fsencode(path), hashlib.sha256(data).hexdigest(), len(data))
-    found = workspace.pool.run(PARSING, ArchiveTask(original), Sketches, plan.seconds + 1, control)
+    workspace.cache.root.mkdir()
+    task = ArchiveTask(original, os.fsencode(workspace.cache.root))
+    found = workspace.pool.run(PARSING, task, Sketches, plan.seconds + 1, control)
     row = {
         "status": "ok",
         "format": "ar",

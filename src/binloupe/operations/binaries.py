@@ -200,8 +200,11 @@ def _programs_on_disk(
 
 
 class Closed(Result, kw_only=True):
+    still_open: bool = False
+
     def present(self) -> list[View]:
-        return [f"Closed {self.binary}."]
+        kept = " It stays open for any other client that uses it, until it is idle."
+        return [f"Closed {self.binary}.{kept * self.still_open}"]
 
 
 def close_binary(call: Call, request: BinaryRequest) -> Closed:
@@ -213,6 +216,11 @@ def close_binary(call: Call, request: BinaryRequest) -> Closed:
         raise BinloupeError(
             Code.UNKNOWN_BINARY, f"{request.binary!r} is not open.", "list_binaries shows what is."
         )
+    result, client = Closed(binary=closing[0].id), call.control.client
     for binary in closing:
-        call.workspace.close_binary(binary)
-    return Closed(binary=closing[0].id)
+        binary.users.discard(client)
+        if binary.users:
+            result.still_open = True
+        else:
+            call.workspace.close_binary(binary)
+    return result

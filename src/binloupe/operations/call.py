@@ -33,6 +33,9 @@ def execute(
     call = Call(operation, request, workspace, control, paged)
     try:
         result = operation.run(call, request)
+    except UnicodeEncodeError as error:
+        # Only a path may hold bytes that are not text.
+        raise BinloupeError(Code.BAD_ARGUMENT, f"An argument is not valid Unicode: {error.reason}.") from None
     except sqlite3.DatabaseError:
         if not call.uses_binary:
             raise

@@ -1,7 +1,6 @@
 """What a program can do, by rules in capa's format."""
 
 import os
-from pathlib import Path
 from typing import Annotated, NamedTuple
 
 from binloupe.model.capabilities import Capability, Matched, RuleFiles, Severity
@@ -75,7 +74,7 @@ def matched(call: Call, files: RuleFiles | None = None, *, wait: float | None = 
     """After `wait`, `TimeoutError` is raised and the work goes on."""
     files = files or rules_in_use()
     task = MatchTask(task_for(files), call.workspace.original(call.binary), os.fsencode(call.program.folder))
-    name = f"capabilities-{Path(os.fsdecode(task.rules.cached)).name}"
+    name = f"capabilities-{task.rules.name}"
     found = call.workspace.derive(call.binary, call.program, _MATCHER, name, task, call.control, wait=wait)
     return Found(f"{files.label} ({found.rules:,} rule{'s' * (found.rules != 1)})", found.capabilities)
 

@@ -57,13 +57,14 @@ def pending(job: Job[Any]) -> JobStatus:
 
 def job(call: Call, request: JobRequest) -> JobStatus:
     """Wait for, or cancel, a call that answered with status `pending`. Its answer comes back as `result`."""
-    jobs = call.workspace.jobs
+    jobs, client = call.workspace.jobs, call.control.client
     if not request.job:
         if request.cancel:
             raise BinloupeError(Code.BAD_ARGUMENT, "Name the job to cancel.")
-        rows = [_row(kept) for kept in reversed(jobs.kept())]
-        return JobStatus(jobs=sorted(rows, key=lambda row: row.state != "running")[:_MOST_LISTED])
-    found = jobs.find(request.job)
+        rows = [_row(kept) for kept in reversed(jobs.kept(client))]
+        rows.sort(key=lambda row: row.state != "running")
+        return JobStatus(jobs=rows[:_MOST_LISTED])
+    found = jobs.find(request.job, client)
     if request.cancel:
         call.workspace.quieten()
         found.control.cancel()

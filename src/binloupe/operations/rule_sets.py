@@ -6,6 +6,7 @@ import re
 import time
 import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import IO
@@ -39,7 +40,9 @@ def task_for(rules: RuleFiles) -> RulesTask:
     makers = [Path(spec.origin).with_name("version.py")]
     makers += [_ENGINE / f"{name}.py" for name in ("parsing", "rules", "severity")]
     version = zlib.crc32(b"".join(path.read_bytes() for path in makers))
-    return RulesTask(rules, os.fsencode(folders().cache / "rules" / f"{rules.digest}-{version:08x}"))
+    with suppress(OSError):
+        (folders().cache / "rules").mkdir(parents=True, exist_ok=True)
+    return RulesTask(rules, os.fsencode(folders().cache / "rules"), f"{rules.digest}-{version:08x}")
 
 
 def read_rules(name: str, policy: PathPolicy) -> RuleFiles:

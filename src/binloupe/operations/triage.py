@@ -337,7 +337,9 @@ def _never_examined(call: Call, findings: list[Finding], hashes: tuple[str, ...]
 def _leave_to_a_job(call: Call, request: TriageRequest, result: Triage, unfinished: list[str]) -> None:
     workspace, whole = call.workspace, structs.replace(request, binary=call.binary.id, depth="full")
     job = workspace.jobs.start(
-        "triage", lambda control: execute(call.operation, whole, workspace, control, paged=True)
+        "triage",
+        lambda control: execute(call.operation, whole, workspace, control, paged=True),
+        call.control.client,
     )
     workspace.jobs.keep(job)
     result.job = job.id

@@ -11,7 +11,7 @@ from mcp.server.sse import SseServerTransport
 from mcp.server.transport_security import TransportSecurityMiddleware, TransportSecuritySettings
 from starlette.datastructures import Headers
 from starlette.requests import Request
-from starlette.responses import PlainTextResponse
+from starlette.responses import JSONResponse, PlainTextResponse
 from starlette.routing import Mount, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -19,6 +19,7 @@ from binloupe.model.errors import BinloupeError, Code
 from binloupe.server.options import HttpOptions
 
 MOST_CLIENTS = 256
+_MOST_CONNECTIONS = 768
 _SESSION_IDLE_SECONDS = 3600
 _LOOPBACK_NAMES = ("127.0.0.1", "localhost", "[::1]")
 
@@ -106,10 +107,26 @@ def listen(options: HttpOptions) -> socket.socket:
     return listener
 
 
+def _with_health(app: ASGIApp) -> ASGIApp:
+    """It tells nothing but that the server answers, so a container's probe needs no token."""
+
+    async def routed(scope: Scope, receive: Receive, send: Send) -> None:
+        is_probe = scope["type"] == "http" and (scope["method"], scope["path"]) == ("GET", "/health")
+        await (JSONResponse({"status": "ok"}) if is_probe else app)(scope, receive, send)
+
+    return routed
+
+
 def serve(app: ASGIApp, options: HttpOptions) -> None:
     with listen(options) as listener:
         print(
             f"binloupe is serving http://{options.url_host}:{listener.getsockname()[1]}/mcp", file=sys.stderr
         )
-        config = uvicorn.Config(app, log_level="warning", timeout_keep_alive=600, timeout_graceful_shutdown=1)
+        config = uvicorn.Config(
+            _with_health(app),
+            log_level="warning",
+            limit_concurrency=_MOST_CONNECTIONS,
+            timeout_keep_alive=600,
+            timeout_graceful_shutdown=1,
+        )
         uvicorn.Server(config).run([listener])

@@ -66,6 +66,7 @@ class Cache:
     def __init__(self, root: Path, limit: int) -> None:
         self.root = root / "programs"
         self.limit = limit
+        self._room = 0
 
     def folder(self, key: str) -> Path:
         version = _fingerprint(
@@ -103,6 +104,7 @@ class Cache:
             scratch = Path(tempfile.mkdtemp(dir=self.root, prefix=_SCRATCH))
             yield scratch
             (scratch / _SOURCE_NOTE).write_bytes(os.fsencode(source))
+            self._room -= sum(file.stat().st_size for file in scratch.iterdir())
             scratch.rename(self.folder(key))
         except OSError as error:
             # Losing the race to another process is fine: its entry is the same as ours.
@@ -123,11 +125,15 @@ class Cache:
         return sorted(found, key=lambda entry: -entry.used)
 
     def trim(self, keep: Collection[Path]) -> None:
+        """It takes a look at every entry, so it then waits until some of the room that it found is used."""
+        if 0 < self._room <= self.limit // 20:
+            return
         total = 0
         for entry in self.entries():
             total += entry.size
             if total > self.limit and entry.folder not in keep:
                 self.remove(entry.folder)
+        self._room = min(self.limit - total, self.limit // 20)
         for scratch in self.root.glob(f"{_SCRATCH}*"):
             with suppress(OSError):
                 if time.time() - scratch.stat().st_mtime > _ABANDONED_AFTER:

@@ -28,6 +28,9 @@ class Settings(Struct, frozen=True):
     decompile_seconds: Annotated[float, _limit("Time limit for decompiling a function")] = 120
     analysis_seconds: Annotated[float, _limit("Time limit for any other analysis of a file")] = 600
     reply_seconds: Annotated[float, _limit("An MCP call that takes longer returns a job")] = 20
+    require_sandbox: Annotated[bool, Meta(description="Refuse to run where workers cannot be confined")] = (
+        False
+    )
     prefetch: Annotated[bool, Meta(description="An idle server decompiles the likely next functions")] = True
 
 

@@ -30,6 +30,8 @@ def write_entry(folder: Path, data: bytes, image: Image, index: Index) -> None:
     with closing(sqlite3.connect(folder / layout.INDEX_FILE)) as db:
         # Nobody reads the folder until it is complete and renamed, so a journal would protect nothing.
         db.executescript("PRAGMA journal_mode=OFF; PRAGMA synchronous=OFF; PRAGMA cache_size=-65536;")
+        # A worker can write nowhere else.
+        db.execute("PRAGMA temp_store=MEMORY")
         db.executescript(layout.TABLES)
         origin = layout.origin(image.memory.segments)
         _write_facts(db, data, image, index)

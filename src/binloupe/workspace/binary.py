@@ -13,6 +13,8 @@ from binloupe.store.folders import folders
 from binloupe.store.program import Program
 from binloupe.workspace.source import Source, Stamp, stamp
 
+_MOST_USERS = 256
+
 
 @dataclass(eq=False)
 class Binary:
@@ -26,6 +28,8 @@ class Binary:
     """Every place that this content was opened from."""
     names: set[str] = field(default_factory=set)
     last_used: float = field(default_factory=time.monotonic)
+    users: set[str] = field(default_factory=set)
+    """The HTTP clients that have used it and not closed it."""
     latest: AnnotatedProgram | None = None
     """`program` with the annotations, as they were at the last call."""
 
@@ -39,6 +43,12 @@ class Binary:
         plain = self.identity == self.source.sha256
         self.id = (self.identity if plain else hashlib.sha256(self.identity.encode()).hexdigest())[:12]
         self.database = AnnotationDatabase(folders().data / "annotations" / f"{self.identity}.sqlite")
+
+    def used_by(self, client: str) -> "Binary":
+        if client:
+            # Past this many, only the idle time closes it.
+            self.users.add(client if len(self.users) < _MOST_USERS else "others")
+        return self
 
     def is_stale_at(self, path: Path) -> bool:
         """Whether the file at a path has been replaced. One that is gone has not."""

@@ -7,6 +7,9 @@ from typing import NamedTuple
 
 from binloupe.model.errors import BinloupeError, Code
 
+SESSIONLESS = "connection "
+"""Starts the name of an HTTP client that has no session, and is known only by its present connection."""
+
 
 class Progress(NamedTuple):
     stage: str = ""
@@ -16,7 +19,9 @@ class Progress(NamedTuple):
 class Control:
     """Shared by the thread that does some work and those that watch or stop it."""
 
-    def __init__(self) -> None:
+    def __init__(self, client: str = "") -> None:
+        self.client = client
+        """Whose work it is. Empty where there can be only one client."""
         self.progress = Progress()
         self.cancelled = False
         self._lock = threading.Lock()

@@ -8,20 +8,22 @@ from concurrent.futures import Future, wait
 from typing import Any, Generic, TypeVar
 
 from binloupe.model.errors import BinloupeError, Code
-from binloupe.workspace.control import Control
+from binloupe.workspace.control import SESSIONLESS, Control
 
 T = TypeVar("T")
 POLL_SECONDS = 0.05
 MOST_RUNNING = 64
+MOST_FOR_ONE_CLIENT = 24
 MOST_KEPT = 128
 KEPT_SECONDS = 1800
 
 
 class Job(Generic[T]):
-    def __init__(self, name: str, work: Callable[[Control], T]) -> None:
-        self.id = f"job-{os.urandom(6).hex()}"
+    def __init__(self, name: str, work: Callable[[Control], T], client: str = "") -> None:
+        # For a client with no session, knowing this is what proves on a new connection that a job is its own.
+        self.id = f"job-{os.urandom(12).hex()}"
         self.name = name
-        self.control = Control()
+        self.control = Control(client)
         self.future: Future[T] = Future()
         # A running future ignores `cancel()`: only the control can stop the work.
         self.future.set_running_or_notify_cancel()
@@ -55,7 +57,7 @@ class Jobs:
         self._running: list[Job[Any]] = []
         self._kept: dict[str, Job[Any]] = {}
 
-    def start(self, name: str, work: Callable[[Control], T]) -> Job[T]:
+    def start(self, name: str, work: Callable[[Control], T], client: str = "") -> Job[T]:
         with self._lock:
             self._running = [job for job in self._running if not job.future.done()]
             # Looking at jobs is how a caller gets out of this state, so it has room of its own.
@@ -63,7 +65,11 @@ class Jobs:
                 raise BinloupeError(
                     Code.BUSY, f"{MOST_RUNNING} calls are running.", "Wait for a job, or cancel one."
                 )
-            job = Job(name, work)
+            own = sum(job.control.client == client for job in self._running)
+            if client and own >= MOST_FOR_ONE_CLIENT * (2 if name == "job" else 1):
+                message = f"{MOST_FOR_ONE_CLIENT} of this client's calls are running."
+                raise BinloupeError(Code.BUSY, message, "Wait for a job, or cancel one.")
+            job = Job(name, work, client)
             self._running.append(job)
             return job
 
@@ -80,12 +86,13 @@ class Jobs:
                 ):
                     del self._kept[job.id]
 
-    def kept(self) -> list[Job[Any]]:
+    def kept(self, client: str = "") -> list[Job[Any]]:
         with self._lock:
-            return list(self._kept.values())
+            return [job for job in self._kept.values() if job.control.client == client]
 
-    def find(self, job_id: str) -> Job[Any]:
-        if job := self._kept.get(job_id):
+    def find(self, job_id: str, client: str = "") -> Job[Any]:
+        job = self._kept.get(job_id)
+        if job and (job.control.client == client or job.control.client.startswith(SESSIONLESS)):
             return job
         raise BinloupeError(
             Code.UNKNOWN_JOB, f"There is no job {job_id!r}.", "It may have expired: call the tool again."

@@ -134,7 +134,7 @@ class Workspace:
             control.check()
         return self.binaries.add(
             Binary(source, options, program, Path(path).name, self.settings.idle_seconds)
-        )
+        ).used_by(control.client)
 
     def _policy_for(self, path: Path) -> PathPolicy:
         """A child that this workspace made may be read, wherever the cache is."""
@@ -148,7 +148,7 @@ class Workspace:
     def binary(self, reference: str | None, control: Control, *, to_decompile: bool = False) -> Binary:
         """An open binary by id, file name or path. A file that is not open, or has changed, is opened."""
         if found := self.binaries.find(reference):
-            return found
+            return found.used_by(control.client)
         assert reference
         if changed := self.binaries.places(reference):
             earlier, path = changed[-1]

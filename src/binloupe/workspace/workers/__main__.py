@@ -22,7 +22,8 @@ from typing import BinaryIO, NoReturn
 from msgspec import Raw, Struct, json
 
 from binloupe.model.errors import BinloupeError, Code
-from binloupe.workspace.workers.protocol import Done, Failed, Order, Report
+from binloupe.workspace.workers.confinement import confine, require_all
+from binloupe.workspace.workers.protocol import Done, Failed, Order, Readable, Report, Writable, paths_in
 
 _SET_PARENT_DEATH_SIGNAL = 1
 
@@ -68,7 +69,11 @@ def _work(engine: ModuleType | Failed, orders: BinaryIO, replies: BinaryIO) -> N
             return engine
         _limit(order)
         try:
-            result = engine.run(json.decode(order.task, type=engine.TASK), lambda *now: send(Report(*now)))
+            task = json.decode(order.task, type=engine.TASK)
+            if order.require_sandbox:
+                require_all()
+            confine(paths_in(task, Readable), paths_in(task, Writable))
+            result = engine.run(task, lambda *now: send(Report(*now)))
             return Done(Raw(json.encode(result)))
         except BinloupeError as error:
             return Failed(error.code, error.message, error.hint)

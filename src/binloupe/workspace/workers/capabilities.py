@@ -15,6 +15,8 @@ from binloupe.model.errors import BinloupeError, Code
 from binloupe.store.cache import load_derived, save_derived
 from binloupe.store.program import Program
 from binloupe.workspace.workers.capability_tasks import MatchTask, RulesTask
+from binloupe.workspace.workers.confinement import confine
+from binloupe.workspace.workers.protocol import Readable, paths_in
 
 TASK = RulesTask | MatchTask
 _SETS_KEPT = 8
@@ -29,6 +31,8 @@ def run(task: RulesTask | MatchTask, report: Callable[[str, float | None], None]
     if isinstance(task, RulesTask):
         return len(_parsed(task))
     rules = _parsed(task.rules)
+    # What reads the file must not be able to change the rules that other files get.
+    confine(paths_in(task, Readable), ())
     program, extracted = Program(Path(os.fsdecode(task.folder))), Extracted(rules)
 
     def progress(fraction: float) -> None:
@@ -57,14 +61,13 @@ def run(task: RulesTask | MatchTask, report: Callable[[str, float | None], None]
 
 
 def _parsed(task: RulesTask) -> list[Rule]:
-    path = Path(os.fsdecode(task.cached))
+    path = Path(os.fsdecode(task.folder), task.name)
     if rules := load_derived(path, list[Rule]):
         return rules
     from binloupe.engines.capa.parsing import parse
 
     rules = parse(task.rules)
     with suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
         for old in sorted(path.parent.iterdir(), key=os.path.getmtime)[:-_SETS_KEPT]:
             old.unlink()
     save_derived(path, rules)

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from binloupe.model.capabilities import RuleFiles
-from binloupe.workspace.workers.protocol import Original
+from binloupe.workspace.workers.protocol import Original, Readable, Writable
 
 MATCHING = "binloupe.workspace.workers.capabilities"
 
@@ -12,11 +12,12 @@ class RulesTask(Struct, tag=True):
     """Alone, it checks the rules and counts them."""
 
     rules: RuleFiles
-    cached: bytes
+    folder: Writable
+    name: str
     """Where they are kept once parsed."""
 
 
 class MatchTask(Struct, tag=True):
     rules: RulesTask
     original: Original
-    folder: bytes
+    folder: Readable

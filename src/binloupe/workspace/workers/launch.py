@@ -9,18 +9,11 @@ import threading
 from contextlib import suppress
 from typing import IO, Any, Protocol
 
-_KEPT_VARIABLES = (
-    "PYTHON",
-    "LC_",
-    "LANG",
-    "PATH",
-    "HOME",
-    "TMP",
-    "TEMP",
-    "LD_LIBRARY",
-    "SYSTEMROOT",
-    "USERPROFILE",
-)
+_KEPT_VARIABLES = {
+    "PATH", "HOME", "USERPROFILE", "SYSTEMROOT", "TMP", "TEMP", "TMPDIR", "LANG", "LC_ALL", "LC_CTYPE",
+    "LD_LIBRARY_PATH", "PYTHONPATH", "PYTHONHOME", "PYTHONUSERBASE", "PYTHONNOUSERSITE", "PYTHONUTF8",
+    "PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX",
+}  # fmt: skip
 
 
 class Worker(Protocol):
@@ -38,7 +31,7 @@ class Worker(Protocol):
 
 def _start(module: str, *arguments: str, **options: Any) -> "subprocess.Popen[bytes]":
     # Keys and tokens in the environment are of no use to a worker, and it reads hostile files.
-    environment = {key: value for key, value in os.environ.items() if key.upper().startswith(_KEPT_VARIABLES)}
+    environment = {key: value for key, value in os.environ.items() if key.upper() in _KEPT_VARIABLES}
     # A fixed hash seed keeps engines repeatable; one thread keeps numpy safe to fork.
     environment |= {"PYTHONHASHSEED": "0", "OPENBLAS_NUM_THREADS": "1"}
     return subprocess.Popen(

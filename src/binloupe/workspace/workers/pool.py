@@ -28,6 +28,10 @@ _REPLY: json.Decoder[Report | Done | Failed] = json.Decoder(Report | Done | Fail
 
 class Pool:
     def __init__(self, settings: Settings, *, fork: bool = hasattr(os, "fork")) -> None:
+        if settings.require_sandbox:
+            from binloupe.workspace.workers.confinement import require_all
+
+            require_all()
         self._settings = settings
         self._fork = fork
         self._slots = threading.Semaphore(settings.workers)
@@ -53,7 +57,9 @@ class Pool:
 
     def run(self, module: str, task: Struct, result: type[T], seconds: float, control: Control) -> T:
         """Raises `TimeoutError` after `seconds` of work. Waiting for a worker does not count."""
-        order = Order(Raw(json.encode(task)), self._settings.worker_memory_mb, seconds)
+        order = Order(
+            Raw(json.encode(task)), self._settings.worker_memory_mb, seconds, self._settings.require_sandbox
+        )
         with self._slot(module, control):
             with self._lock:
                 worker = self._launcher(module).launch()

@@ -2,10 +2,11 @@
 
 import hashlib
 import os
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Generic, NamedTuple, TypeVar
+from typing import Annotated, Generic, NamedTuple, TypeVar, get_args
 
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, structs
 
 from binloupe.model.c_types import TypeHints
 from binloupe.model.errors import BinloupeError, Code
@@ -19,6 +20,7 @@ class Order(Struct):
     task: Raw
     memory_mb: int
     seconds: float
+    require_sandbox: bool = False
 
 
 class Report(Struct, tag=True):
@@ -36,13 +38,26 @@ class Failed(Struct, tag=True):
     hint: str = ""
 
 
-# Paths travel as bytes, because not every file name is text.
+# Paths travel as bytes, because not every file name is text. A worker can use only those that its task marks so.
+Readable = Annotated[bytes, "read"]
+Writable = Annotated[bytes, "write"]
+
+
+def paths_in(task: Struct, marked: object) -> Iterator[bytes]:
+    for field in structs.fields(task):
+        value = getattr(task, field.name)
+        if isinstance(value, Struct):
+            yield from paths_in(value, marked)
+        elif field.type == marked:
+            yield value
+        elif get_args(field.type) == (marked,):
+            yield from value
 
 
 class Original(Struct):
     """A user's file as it was when it was opened."""
 
-    path: bytes
+    path: Readable
     sha256: str
     size: int
 
@@ -76,13 +91,13 @@ class IndexTask(Struct, tag=True):
     original: Original
     options: LoadOptions
     overrides: Overrides
-    folder: bytes
-    signatures: list[bytes] = []
+    folder: Writable
+    signatures: list[Readable] = []
     """The user's FLIRT files."""
     may_fork: bool = True
 
 
 class DecompileTask(Struct):
-    folder: bytes
+    folder: Readable
     addr: int
     hints: TypeHints

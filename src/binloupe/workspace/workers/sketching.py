@@ -29,7 +29,7 @@ def run(task: SketchTask | ArchiveTask, report: Report) -> Sketches:
     functions, arch = list[Sketched](), ""
     for member, data in _members(task.original.read()):
         # Archives also hold data files, and objects for other processors.
-        with suppress(BinloupeError), tempfile.TemporaryDirectory() as folder:
+        with suppress(BinloupeError), tempfile.TemporaryDirectory(dir=os.fsdecode(task.scratch)) as folder:
             image = load(data, LoadOptions())
             write_entry(Path(folder), data, image, build_index(image))
             arch = image.header.arch

@@ -5,7 +5,7 @@ from msgspec import Struct
 from binloupe.model.corpus import Sketched
 from binloupe.model.emulation import Goal, Setup
 from binloupe.model.survey import Detail
-from binloupe.workspace.workers.protocol import Original
+from binloupe.workspace.workers.protocol import Original, Readable, Writable
 
 SURVEYING = "binloupe.workspace.workers.surveying"
 SCANNING = "binloupe.workspace.workers.scanning"
@@ -16,7 +16,7 @@ SOLVING = "binloupe.workspace.workers.solving"
 
 class SurveyTask(Struct, tag=True):
     original: Original
-    folder: bytes
+    folder: Readable
     parts: tuple[str, ...]
 
 
@@ -53,40 +53,41 @@ class YaraTask(Struct):
 
 
 class EmulateTask(Struct, tag=True):
-    folder: bytes
+    folder: Readable
     mode: str
     setup: Setup
 
 
 class SandboxTask(Struct):
-    folder: bytes
+    folder: Readable
     original: Original
     patches: tuple[tuple[int, bytes], ...]
     setup: Setup
 
 
 class SolveTask(Struct):
-    folder: bytes
+    folder: Readable
     setup: Setup
     goal: Goal
 
 
 class RecoverTask(Struct, tag=True):
-    folder: bytes
+    folder: Readable
     effort: int
 
 
 class CompareTask(Struct):
-    old_folder: bytes
-    folder: bytes
+    old_folder: Readable
+    folder: Readable
 
 
 class SketchTask(Struct, tag=True):
-    folder: bytes
+    folder: Readable
 
 
 class ArchiveTask(Struct, tag=True):
     original: Original
+    scratch: Writable
 
 
 class Sketches(Struct):
