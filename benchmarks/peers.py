@@ -32,18 +32,28 @@ def python_with(requirement: str, *bounds: str) -> Path:
     return python
 
 
+def _resident(process: psutil.Process) -> int:
+    """Pages that a forked worker shares with its parent count once, where the system tells."""
+    usage = process.memory_full_info()
+    return getattr(usage, "pss", usage.rss)
+
+
 def measure(command: Sequence[str | Path], environment: Mapping[str, str] | None = None) -> Cost:
     """Run a command to its end, sampling its memory."""
-    start, peak = time.perf_counter(), 0
+    start, peak, sampled = time.perf_counter(), 0, 0.0
     process = psutil.Popen(command, env={**os.environ, **(environment or {})}, stdout=subprocess.DEVNULL)
     while True:
         try:
-            status = process.wait(0.05)
+            status = process.wait(0.01)
             break
         except psutil.TimeoutExpired:
+            # A sample of a large process takes long enough to slow it.
+            if time.perf_counter() - sampled < max(0.25, peak / 1e9):
+                continue
+            sampled = time.perf_counter()
             with suppress(psutil.Error):
                 family = [process, *process.children(recursive=True)]
-                peak = max(peak, sum(member.memory_info().rss for member in family))
+                peak = max(peak, sum(map(_resident, family)))
     if status:
         raise subprocess.CalledProcessError(status, command)
     return Cost(time.perf_counter() - start, peak / 1e6)

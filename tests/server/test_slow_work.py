@@ -75,7 +75,7 @@ def test_cancelling_the_request_kills_the_worker_and_progress_flows(slow):
 def test_an_index_that_is_stopped_leaves_nothing_behind(session, home, ending):
     path = wordy(ending)
     request = session.start("open_binary", path=path)
-    (worker,) = until(lambda: task_workers(session.process, "indexing"))
+    (worker,) = until(lambda: task_workers(session.process, "parsing"))
     worker.suspend()
     job = request.result(30).structured_content["job"]
     if ending == "cancelled":
@@ -131,3 +131,21 @@ def test_no_child_outlives_the_server(slow, end):
             until(lambda: not any(map(alive, family)), 10)
         finally:
             server.kill()
+
+
+def test_headers_imports_and_strings_answer_while_a_large_file_is_indexed(session, sample, tmp_path):
+    (path := tmp_path / "large").write_bytes(sample.path.read_bytes() + bytes(9 << 20))
+    opening = session.start("open_binary", path=str(path))
+    (indexer, *_) = until(lambda: task_workers(session.process, "parsing"))
+    indexer.suspend()
+    try:
+        imports = session.call("inspect", binary=str(path), part="imports", filter="strcmp")
+        strings = session.call("list_strings", binary=imports["binary"], filter="sesame")
+        assert session.call("inspect", binary=str(path), part="headers")["headers"]["format"] == "elf"
+    finally:
+        indexer.resume()
+    assert (imports["total"], strings["total"], strings["status"]) == (1, 1, "partial")
+    assert "still being indexed" in strings["warnings"][0]
+    opening.result()
+    assert session.call("list_functions", binary=imports["binary"])["total"] > 15
+    assert session.call("list_strings", binary=str(path), filter="sesame")["strings"][0]["used_by"]

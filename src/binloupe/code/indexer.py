@@ -66,6 +66,18 @@ def build_index(
     return index
 
 
+def build_outline(image: Image) -> Index:
+    """Only the strings outside the code, which take a fraction of the time."""
+    space = Space(image)
+    for area in space.areas:
+        area.claim(area.start, area.end, area.start)
+    targets = sorted(set(image.pointers.values()) - image.pointers.keys())
+    warning = (
+        "It is still being indexed, so functions, references and some short strings are missing for now."
+    )
+    return Index([], {}, [], [], find_strings(space, targets, targets), [warning])
+
+
 @contextmanager
 def _collector_paused() -> Iterator[None]:
     """Millions of small objects that all stay alive would make the cycle collector run for nothing."""

@@ -347,7 +347,7 @@ class Tracer:
                         runs, data = len(trace.runs), len(trace.data)
                         self._entries.append(addr)
                         yield from self._explore()
-                        if len(trace.runs) > runs:
+                        if addr in trace.came_from:
                             for span in [(first, stop), *trace.runs[runs:], *trace.data[data:]]:
                                 heappush(taken, span)
                             continue

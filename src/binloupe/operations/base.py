@@ -26,7 +26,10 @@ Filter = Annotated[str, about("Substring or glob, any case")]
 
 
 class Request(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
-    pass
+    @property
+    def needs_code(self) -> bool:
+        """If not, it can be answered in part while a large file is still being indexed."""
+        return True
 
 
 class BinaryRequest(Request, kw_only=True, frozen=True):

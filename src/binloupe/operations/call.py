@@ -66,7 +66,10 @@ class Call:
 
     @cached_property
     def binary(self) -> Binary:
-        reference = getattr(self.request, "binary", None)
+        reference = getattr(self.request, "binary", "")
+        is_early = self.paged and not self.request.needs_code
+        if is_early and (outline := self.workspace.outline(reference, self.control)):
+            return outline
         return self.workspace.binary(reference, self.control, to_decompile=self.operation.decompiles)
 
     @property
@@ -96,7 +99,9 @@ class Call:
     def _question(self) -> str:
         """The request, less what only chooses the page."""
         fields = {k: v for k, v in structs.asdict(self.request).items() if k not in _PAGING_FIELDS}
-        return repr((self.operation.name, self.uses_binary and self.binary.id, fields))
+        return repr(
+            (self.operation.name, self.uses_binary and (self.binary.id, self.binary.is_outline), fields)
+        )
 
     def remember(
         self,

@@ -24,12 +24,26 @@ Part = Literal[
     "signature", "debug", "overlay", "runtime", "classes", "toolchain", "hashes", "entropy", "crypto", "api_hashes",
     "caves", "indicators", "annotations", "types", "history",
 ]  # fmt: skip
+_IN_THE_HEADERS = (
+    "headers",
+    "segments",
+    "sections",
+    "libraries",
+    "imports",
+    "exports",
+    "symbols",
+    "entry_points",
+)
 _LONGEST_VALUE = 1000
 
 
 class Inspect(ListRequest, kw_only=True, frozen=True):
     part: Part
     filter: Filter = ""
+
+    @property
+    def needs_code(self) -> bool:
+        return self.part not in _IN_THE_HEADERS
 
 
 class RegionRow(Row, kw_only=True):

@@ -34,6 +34,10 @@ class ListStrings(ListRequest, kw_only=True, frozen=True):
     only: Literal["", "hidden", "format"] = ""
     rank: Annotated[bool, about("The most interesting first, with tags")] = False
 
+    @property
+    def needs_code(self) -> bool:
+        return bool(self.function or self.referenced or self.all or self.only == "hidden")
+
 
 class StringRow(Row, kw_only=True):
     addr: str

@@ -5,6 +5,7 @@ import sqlite3
 import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import chain
 from operator import attrgetter, itemgetter
@@ -27,14 +28,15 @@ def write_entry(folder: Path, data: bytes, image: Image, index: Index) -> None:
     """Fill an empty folder. `data` is the whole file."""
     with (folder / layout.MEMORY_FILE).open("wb") as file:
         file.writelines(image.memory.contents)
-    with closing(sqlite3.connect(folder / layout.INDEX_FILE)) as db:
+    with closing(sqlite3.connect(folder / layout.INDEX_FILE)) as db, ThreadPoolExecutor(1) as other_core:
+        # Hashing lets go of the interpreter's lock.
+        file_facts = other_core.submit(_file_facts, data, image)
         # Nobody reads the folder until it is complete and renamed, so a journal would protect nothing.
         db.executescript("PRAGMA journal_mode=OFF; PRAGMA synchronous=OFF; PRAGMA cache_size=-65536;")
         # A worker can write nowhere else.
         db.execute("PRAGMA temp_store=MEMORY")
         db.executescript(layout.TABLES)
         origin = layout.origin(image.memory.segments)
-        _write_facts(db, data, image, index)
         names = _write_names(db, image, index, origin)
         _write_functions(db, index, names, origin)
         _write_references(db, index)
@@ -42,23 +44,28 @@ def write_entry(folder: Path, data: bytes, image: Image, index: Index) -> None:
         _insert(
             db, "listings", [(addr - origin, msgpack.encode(code)) for addr, code in index.listings.items()]
         )
+        _write_facts(db, file_facts.result(), image, index)
         db.executescript(layout.INDEXES)
 
 
-def _write_facts(db: sqlite3.Connection, data: bytes, image: Image, index: Index) -> None:
+def _file_facts(data: bytes, image: Image) -> layout.FileFacts:
     view = memoryview(data)
     regions = image.sections or image.memory.segments
+    return layout.FileFacts(
+        size=len(data),
+        md5=hashlib.md5(data, usedforsecurity=False).hexdigest(),
+        sha1=hashlib.sha1(data, usedforsecurity=False).hexdigest(),
+        sha256=hashlib.sha256(data).hexdigest(),
+        crc32=zlib.crc32(data),
+        entropy=entropy(view),
+        section_entropy=[entropy(view[r.offset : r.offset + r.file_size]) for r in regions],
+    )
+
+
+def _write_facts(db: sqlite3.Connection, file: layout.FileFacts, image: Image, index: Index) -> None:
     summary = layout.Summary(
         header=image.header,
-        file=layout.FileFacts(
-            size=len(data),
-            md5=hashlib.md5(data, usedforsecurity=False).hexdigest(),
-            sha1=hashlib.sha1(data, usedforsecurity=False).hexdigest(),
-            sha256=hashlib.sha256(data).hexdigest(),
-            crc32=zlib.crc32(data),
-            entropy=entropy(view),
-            section_entropy=[entropy(view[r.offset : r.offset + r.file_size]) for r in regions],
-        ),
+        file=file,
         segments=image.memory.segments,
         sections=image.sections,
         entry_points=image.entry_points,

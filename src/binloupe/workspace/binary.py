@@ -24,6 +24,8 @@ class Binary:
     name: str
     """The file name that it was opened by, which a link can make different from its path's."""
     idle_seconds: float
+    is_outline: bool = False
+    """It stands in for a binary that is being indexed, and has no functions."""
     paths: dict[Path, Stamp] = field(default_factory=dict)
     """Every place that this content was opened from."""
     names: set[str] = field(default_factory=set)

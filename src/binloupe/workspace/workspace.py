@@ -32,6 +32,7 @@ from binloupe.workspace.prefetch import Prefetcher
 from binloupe.workspace.recent import Recent
 from binloupe.workspace.registry import Registry
 from binloupe.workspace.source import Source, examine, naming
+from binloupe.workspace.unfinished import Unfinished
 from binloupe.workspace.workers.pool import DECOMPILING, PARSING, Pool
 from binloupe.workspace.workers.protocol import DecompileTask, Engine, IndexTask, Original
 
@@ -81,6 +82,7 @@ class Workspace:
         """Whole results, so that later pages need not work them out again."""
         self.pool = Pool(self.settings)
         self._shared = SharedWork()
+        self._unfinished = Unfinished()
         self._prefetching = resident and self.settings.prefetch
         self._prefetcher = Prefetcher(self._prefetch, lambda: self.pool.busy)
         self._closed = threading.Event()
@@ -130,11 +132,21 @@ class Workspace:
                 if to_decompile:
                     self.pool.warm(PARSING)
                     self.pool.warm(DECOMPILING)
-                program = self._index(source, options, Overrides(), control)
+                with self._unfinished.holding(source, options):
+                    program = self._index(source, options, Overrides(), control)
             control.check()
         return self.binaries.add(
             Binary(source, options, program, Path(path).name, self.settings.idle_seconds)
         ).used_by(control.client)
+
+    def outline(self, reference: str, control: Control) -> Binary | None:
+        """A large file that is being indexed, with what can be known before its code is."""
+        if not (found := self._unfinished.find(reference)):
+            return None
+        source, options = found
+        with naming(source.path):
+            program = self._index(source, options, Overrides(), control, outline=True)
+        return Binary(source, options, program, source.path.name, 0, is_outline=True)
 
     def _policy_for(self, path: Path) -> PathPolicy:
         """A child that this workspace made may be read, wherever the cache is."""
@@ -150,6 +162,8 @@ class Workspace:
         if found := self.binaries.find(reference):
             return found.used_by(control.client)
         assert reference
+        if unfinished := self._unfinished.find(reference):
+            return self.open(unfinished[0].path, unfinished[1], control)
         if changed := self.binaries.places(reference):
             earlier, path = changed[-1]
             return self.open(path, earlier.options, control, to_decompile=to_decompile)
@@ -167,7 +181,7 @@ class Workspace:
 
     def current(self, binary: Binary, control: Control) -> AnnotatedProgram:
         """A binary with every edit that any process has made so far."""
-        if self._scratch:
+        if self._scratch or binary.is_outline:
             return AnnotatedProgram(binary.program, Annotations())
         annotations, latest = binary.database.current(), binary.latest
         if latest and latest.annotations is annotations:
@@ -205,8 +219,17 @@ class Workspace:
             )
             return self._index(source._replace(sha256=binary.source.sha256), binary.options, wanted, control)
 
-    def _index(self, source: Source, options: LoadOptions, wanted: Overrides, control: Control) -> Program:
-        key, seconds = content_key(source.sha256, options, wanted), self.settings.index_seconds
+    def _index(
+        self,
+        source: Source,
+        options: LoadOptions,
+        wanted: Overrides,
+        control: Control,
+        *,
+        outline: bool = False,
+    ) -> Program:
+        key = content_key(source.sha256, options, wanted) + "~outline" * outline
+        seconds = self.settings.index_seconds
 
         def build(control: Control) -> Program:
             if program := self.cache.load(key):
@@ -215,7 +238,7 @@ class Workspace:
                 original = Original(os.fsencode(source.path), source.sha256, source.size)
                 signatures = list(map(os.fsencode, own_signatures()))
                 task = IndexTask(
-                    original, options, wanted, os.fsencode(folder), signatures, not self._scratch
+                    original, options, wanted, os.fsencode(folder), signatures, not self._scratch, outline
                 )
                 try:
                     self.pool.run(PARSING, task, type(None), seconds, control)

@@ -84,7 +84,7 @@ def confine(readable: Iterable[bytes], writable: Iterable[bytes]) -> None:
     _control(_NO_NEW_PRIVILEGES, 1)
     if version := landlock_version():
         libraries = os.environ.get("LD_LIBRARY_PATH", "").split(":")
-        own = (*sys.path, Path(sys.base_prefix, "lib"), Path(__file__).parents[2], *libraries, *_SYSTEM)
+        own = (*sys.path, f"{sys.base_prefix}/lib", str(Path(__file__).parents[2]), *libraries, *_SYSTEM)
         rules = [(os.fsencode(path), _READ) for path in (*filter(None, own), *readable)]
         _restrict_files(version, [*rules, *((path, _WRITE) for path in (*writable, os.fsencode(os.devnull)))])
     if _has_seccomp():

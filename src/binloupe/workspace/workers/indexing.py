@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from binloupe.code.indexer import build_index
+from binloupe.code.indexer import build_index, build_outline
 from binloupe.engines.flirt.naming import name_library_functions
 from binloupe.formats import dotnet, dwarf
 from binloupe.formats.image import Image
@@ -83,6 +83,19 @@ def run(task: IndexTask, report: Callable[[str, float | None], None]) -> None:
     data = task.original.read()
     image = load(data, task.options)
     image.override(task.overrides)
+    index = build_outline(image) if task.outline else _whole_index(task, data, image, report)
+    _KEPT.append((image, index))
+    report("Storing", 0.85)
+    folder = Path(os.fsdecode(task.folder))
+    try:
+        write_entry(folder, data, image, index)
+    except (OSError, sqlite3.OperationalError) as error:
+        raise cannot_write(folder.parent, error) from None
+
+
+def _whole_index(
+    task: IndexTask, data: bytes, image: Image, report: Callable[[str, float | None], None]
+) -> Index:
     assembly = _managed_part(data, image)
     _add_debug_names(data, image)
     index = build_index(
@@ -95,10 +108,4 @@ def run(task: IndexTask, report: Callable[[str, float | None], None]) -> None:
     if signatures := [*map(Path, map(os.fsdecode, task.signatures)), *_bundled_for(data, image, index)]:
         report("Naming library functions", 0.85)
         name_library_functions(image, index, signatures)
-    _KEPT.append((image, index))
-    report("Storing", 0.85)
-    folder = Path(os.fsdecode(task.folder))
-    try:
-        write_entry(folder, data, image, index)
-    except (OSError, sqlite3.OperationalError) as error:
-        raise cannot_write(folder.parent, error) from None
+    return index

@@ -95,6 +95,8 @@ class IndexTask(Struct, tag=True):
     signatures: list[Readable] = []
     """The user's FLIRT files."""
     may_fork: bool = True
+    outline: bool = False
+    """Leave the code alone."""
 
 
 class DecompileTask(Struct):
