@@ -64,10 +64,13 @@ class Machine:
         memory.map(self.heap.start, len(self.heap))
         self.stubs: dict[int, tuple[str, str]] = {}
         """The library and name behind each stub."""
+        self.mangled: dict[int, str] = {}
         self._stub_of: dict[tuple[str, str], int] = {}
         for slot, entry in program.import_slots.items():
             if slot in program.memory and slot + cpu.word - 1 in program.memory:
-                memory.write_integer(slot, self.stub(entry.library, entry.name), cpu.word, force=True)
+                memory.write_integer(
+                    slot, self.stub(entry.library, entry.name, entry.raw), cpu.word, force=True
+                )
         cpu.start_thread(self.thread, self.tables)
         cpu.sp = self.stack.stop - 16 * PAGE + PAGE * 3 // 4
         self._describe_thread()
@@ -92,14 +95,15 @@ class Machine:
         for position, value in fields.items():
             self.memory.write_integer(self.thread + position * word, value, word)
 
-    def stub(self, library: str, name: str) -> int:
+    def stub(self, library: str, name: str, raw: str = "") -> int:
         """An import that is a variable lives at its stub."""
-        if (library, name) not in self._stub_of:
+        key = library, raw if raw.startswith("_Z") else name
+        if key not in self._stub_of:
             if len(self.stubs) == _MOST_STUBS:
                 raise BinloupeError(Code.TOO_LARGE, f"At most {_MOST_STUBS} imports can be emulated.")
-            addr = self._stub_of[library, name] = self.exit + _STUB_SIZE * (len(self.stubs) + 1)
-            self.stubs[addr] = library, name
-        return self._stub_of[library, name]
+            addr = self._stub_of[key] = self.exit + _STUB_SIZE * (len(self.stubs) + 1)
+            self.stubs[addr], self.mangled[addr] = (library, name), key[1]
+        return self._stub_of[key]
 
     def _popped_by(self, function: int) -> int:
         """The bytes of arguments that one of the program's functions takes off the stack."""

@@ -2,12 +2,12 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
 from functools import cache
 
 from binloupe.code.listing import decode
-from binloupe.engines.unicorn.library import MODELS, Model, Process, Stopped, linux, runtime
+from binloupe.engines.unicorn.library import MODELS, Model, Process, Stopped, cpp, linux, runtime
 from binloupe.engines.unicorn.machine import Halt, Machine
 from binloupe.engines.unicorn.memory import EXECUTE, PAGE, Fault
 from binloupe.model.emulation import EVERY_OTHER, Setup, Spot, Value
@@ -49,6 +49,9 @@ class Session:
         self.hooks = dict(setup.hooks)
         self.unused_hooks = set(self.hooks) - {EVERY_OTHER}
         self.stops: set[Spot] = set()
+        self.stop_before: Container[Callable[..., int | None]] = ()
+        """Models at which to stop, with nothing `reached`."""
+        self.recognised: dict[int, str] = {}
         self.reached: Spot | None = None
         self.listener = Listener()
         self.deadline = time.monotonic() + setup.seconds
@@ -64,6 +67,7 @@ class Session:
         for spot in self.hooks:
             self._pause_at(spot)
         runtime.provide_variables(process)
+        cpp.provide_streams(process)
         process.settle()
 
     # Preparing
@@ -162,7 +166,7 @@ class Session:
             if halt.kind == "import":
                 library, name = self.machine.stubs[addr]
                 popped = self.process.popped(library, name)
-                return self.cpu.leave(self._call(name, MODELS.get(name)), popped)
+                return self.cpu.leave(self._call(name, self.model_at(addr)), popped)
             if halt.kind == "syscall":
                 name = linux.name_of(self.process)
                 self.cpu[self.cpu.result] = self._call(name, linux.SYSTEM_CALLS.get(name), system=True) or 0
@@ -177,6 +181,9 @@ class Session:
             raise Stopped("fault", f"{fault}, in a call to {halt.detail or 'the library'}.") from None
         return halt.pc
 
+    def model_at(self, stub: int) -> Model | None:
+        return MODELS.get(self.machine.mangled[stub]) or MODELS.get(self.machine.stubs[stub][1])
+
     def hook_for(self, callee: Spot, found: Model | None) -> Value | None:
         self.unused_hooks.discard(callee)
         return self.hooks.get(callee) or (None if found else self.hooks.get(EVERY_OTHER))
@@ -186,6 +193,8 @@ class Session:
             if spot in self.stops:
                 self.reached = spot
                 raise Stopped("reached")
+        if found and found.run in self.stop_before and callee not in self.hooks:
+            raise Stopped("reached")
         hook, count = self.hook_for(callee, found), found.parameters if found else 0
 
         def arguments() -> list[int]:

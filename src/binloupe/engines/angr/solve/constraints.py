@@ -28,7 +28,7 @@ class Oracle:
     """Shared by all paths. Inputs of different lengths ask the same questions, so answers are kept."""
 
     def __init__(self, letters: bytes, deadline: float) -> None:
-        self.sampler, self._letters, self._deadline = Sampler(letters), letters, deadline
+        self.sampler, self._letters, self.deadline = Sampler(letters), letters, deadline
         self._answers: dict[frozenset[int], bool] = {}
         self._asked = 0
 
@@ -37,7 +37,7 @@ class Oracle:
         if self._asked % _QUESTIONS_PER_SOLVER == 0:
             self._solver = claripy.SolverCacheless()
         self._asked += 1
-        self._solver.timeout = max(int(1000 * (self._deadline - time.monotonic())), 1)
+        self._solver.timeout = max(int(1000 * (self.deadline - time.monotonic())), 1)
         letters = (
             letter(name.removeprefix(_LETTER)) for name in sorted(group.names) if name.startswith(_LETTER)
         )
@@ -68,7 +68,7 @@ class Constraints:
     """Never changed, so paths can share one."""
 
     def __init__(self, oracle: Oracle, groups: dict[str, _Group] | None = None) -> None:
-        self._oracle, self._groups = oracle, groups or {}
+        self.oracle, self._groups = oracle, groups or {}
 
     def _around(self, names: Iterable[str]) -> _Group:
         wanted = frozenset(names)
@@ -85,11 +85,11 @@ class Constraints:
         return self._with(_parts(conditions))
 
     def _with(self, conditions: list[Term]) -> "Constraints":
-        more = Constraints(self._oracle, self._groups.copy())
+        more = Constraints(self.oracle, self._groups.copy())
         for condition in conditions:
             if condition.symbolic:
                 names, earlier, samples, exact = more._around(unknowns(condition))
-                met = self._oracle.sampler.of(condition)
+                met = self.oracle.sampler.of(condition)
                 samples = samples & (False if met is None else met)
                 group = _Group(names, (*earlier, condition), samples, exact and met is not None)
                 more._groups.update(dict.fromkeys(names, group))
@@ -105,21 +105,33 @@ class Constraints:
             id(group): group for name, group in more._groups.items() if group is not self._groups.get(name)
         }
         easy_first = sorted(touched.values(), key=lambda group: not group.exact)
-        return more if all(map(self._oracle.can_hold, easy_first)) else None
+        return more if all(map(self.oracle.can_hold, easy_first)) else None
 
     def all_values(self, value: Term) -> list[int] | None:
         """If they are known without the solver."""
         group = self._around(unknowns(value))
-        column = self._oracle.sampler.of(value) if group.exact else None
+        column = self.oracle.sampler.of(value) if group.exact else None
         return None if column is None else sorted(set(column[group.samples]))
 
     def examples(self, value: Term, count: int) -> list[int]:
         """Fewer than `count` only if there are no more."""
-        group, column = self._around(unknowns(value)), self._oracle.sampler.of(value)
+        group, column = self._around(unknowns(value)), self.oracle.sampler.of(value)
         seen = set() if column is None else set(column[group.samples])
         if len(seen) >= count or (group.exact and column is not None):
             return sorted(seen)[:count]
         candidates = possible(value)
         if candidates and len(candidates) <= 8:
             return [n for n in sorted(candidates) if n in seen or self.allow([value == n])][:count]
-        return sorted(self._oracle.values(group, value, count))
+        return sorted(self.oracle.values(group, value, count))
+
+    def example(self, wanted: Sequence[Term]) -> dict[int, int]:
+        """A value for each of some unknowns, by its hash."""
+        members: dict[frozenset[str], list[Term]] = {}
+        for unknown in wanted:
+            members.setdefault(self._around(unknown.variables).names, []).append(unknown)
+        values = {}
+        for together in members.values():
+            (bits,) = self.examples(claripy.Concat(*together) if together[1:] else together[0], 1)
+            for unknown in reversed(together):
+                bits, values[unknown.hash()] = divmod(bits, 1 << len(unknown))
+        return values

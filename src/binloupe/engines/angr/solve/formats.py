@@ -20,11 +20,15 @@ _DIGITS = b"0123456789abcdefghijklmnopqrstuvwxyz"
 _ANY_LENGTH = 1 << 16
 
 
-def printed(p: PathProcess, form: int, arguments: Arguments, *, shown: bool = False) -> Any:
+def _text(p: PathProcess, form: int | bytes) -> bytes:
+    return form if isinstance(form, bytes) else bytes(p.memory.text(form))
+
+
+def printed(p: PathProcess, form: int | bytes, arguments: Arguments, *, shown: bool = False) -> Any:
     """A number that is only `shown` is not worth a fork for each of its lengths, unless the goal may hold it."""
     text = Cells(p.path, [])
     skips_numbers = shown and not any(byte in b"0123456789" for byte in p.path.world.goal.output)
-    for piece in pieces(bytes(p.memory.text(form))):
+    for piece in pieces(_text(p, form)):
         if isinstance(piece, bytes):
             text += piece
             continue
@@ -122,9 +126,9 @@ class Reader:
             cells.append(cell)
         return cells
 
-    def scan(self, form: int, arguments: Arguments) -> int:
+    def scan(self, form: int | bytes, arguments: Arguments) -> int:
         p, stored = self._p, 0
-        parts = [part for part in pieces(bytes(p.memory.text(form))) if part]
+        parts = [part for part in pieces(_text(p, form)) if part]
         for position, piece in enumerate(parts, 1):
             if isinstance(piece, bytes):
                 for byte in piece:

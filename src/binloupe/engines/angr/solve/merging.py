@@ -85,8 +85,10 @@ def _merged(paths: list[Path], sp: int, is_whole: bool) -> Path:
     stack = first.world.session.machine.stack
     for other in others:
         when = claripy.And(*other.guards)
-        first.registers.absorb(other.registers, when)
-        first.memory.absorb(other.memory, when, range(stack.start, sp - _RED_ZONE if sp in stack else 0))
+        first.registers.absorb(other.registers, when, grain=first.world.session.cpu.word)
+        first.memory.absorb(
+            other.memory, when, unused=range(stack.start, sp - _RED_ZONE if sp in stack else 0)
+        )
     if is_whole:
         first.guards = ()
     elif others:

@@ -7,14 +7,15 @@ from typing import Any
 
 from binloupe.engines.angr.solve import formats
 from binloupe.engines.angr.solve.process import PathProcess
-from binloupe.engines.angr.solve.terms import Cell, Term, among, chosen, claripy, term
-from binloupe.engines.unicorn.library import MODELS, Model, Process, linux, runtime, stdio, strings
+from binloupe.engines.angr.solve.terms import Cell, Term, among, chosen, claripy, ordering, term
+from binloupe.engines.unicorn.library import MODELS, Model, Process, cpp, linux, runtime, stdio, strings
 
 _LONGEST_COMPARISON = 4096
 _TRANSPARENT = """memcpy realloc memchr strlen strnlen strcpy stpcpy strncpy strcat strncat strdup strrchr strstr
     strspn strcspn strtok puts fputs fwrite write getchar fgets __fgets_chk gets getline read fread ReadFile
-    WriteFile MessageBoxA"""
+    WriteFile MessageBoxA mempcpy memrchr strchrnul reallocarray __fread_chk"""
 _SEES_CELLS = {
+    *cpp.MOVERS,
     *(MODELS[name].run for name in _TRANSPARENT.split()),
     *(linux.SYSTEM_CALLS[name].run for name in ("readv", "writev")),
 }
@@ -55,15 +56,7 @@ def _compare(p: PathProcess, *, counted: bool, ends: bool = True, fold: bool = F
         pairs.append((first, second))
         if (first != second).is_true() or (ends and any(isinstance(c, int) and c == 0 for c in cells)):
             break
-    bits = 8 * p.cpu.word
-    # C promises only the sign. With constants for its results, a test for zero comes down to `equal`.
-    equal, less = claripy.true(), claripy.false()
-    for first, second in reversed(pairs):
-        if ends and first.symbolic and second.symbolic:
-            equal = claripy.Or(first == 0, equal)
-        equal = claripy.And(first == second, equal)
-        less = claripy.Or(claripy.ULT(first, second), claripy.And(first == second, less))
-    return claripy.If(equal, term(0, bits), claripy.If(less, term(-1, bits), term(1, bits)))
+    return ordering(pairs, 8 * p.cpu.word, ends=ends)
 
 
 _instead_of("memcmp", partial(_compare, counted=True, ends=False))
@@ -176,11 +169,10 @@ _COMPUTE = "memcmp strcmp strncmp strcasecmp strncasecmp strlen strchr memchr to
 _COMPUTE += " __maskrune __ctype_b_loc __ctype_toupper_loc __ctype_tolower_loc __errno_location"
 PURE = {MODELS[name].run for name in (*_COMPUTE.split(), *(f"is{kind}" for kind in strings.CLASSES))}
 """They change nothing but their result, once `make_tables` has run."""
-_READING = "getchar fgets __fgets_chk gets getline read fread ReadFile"
-_READERS = {MODELS[name].run for name in _READING.split()}
-READERS = [
-    *(name for name, found in MODELS.items() if found.run in _READERS),
-    *stdio.SCANNERS,
-    *("__stdio_common_vfscanf", "readv"),
-]
-"""The calls that take standard input."""
+_READING = "getchar fgets __fgets_chk gets getline read fread __fread_chk ReadFile __stdio_common_vfscanf"
+READERS: set[Callable[..., Any]] = {
+    *(MODELS[name].run for name in (*_READING.split(), *stdio.SCANNERS)),
+    *cpp.READERS,
+    linux.SYSTEM_CALLS["readv"].run,
+}
+"""The models that take standard input."""

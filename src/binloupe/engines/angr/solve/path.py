@@ -77,6 +77,8 @@ class Path:
         """Conditions that have been passed, and that the solver has not yet been asked about."""
         self.stdin: tuple[Cell, ...] = ()
         self.ended = False
+        self.latest = 0
+        """The answer that it was given at its last fork."""
         self.lengths: dict[int, int] = {}
         self.constraints = Constraints(Oracle(world.goal.letters, world.deadline))
         self._decided: dict[int, int] = {}
@@ -106,7 +108,7 @@ class Path:
 
     def _fix(self, value: Term, condition: Term, answer: int) -> None:
         self.assume(condition)
-        self._decided[value.hash()] = answer
+        self._decided[value.hash()] = self.latest = answer
 
     def decide(self, condition: Term, *, if_true: int = 0, if_false: int = 0) -> bool:
         """Each answer has a rank."""

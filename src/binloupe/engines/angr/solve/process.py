@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from binloupe.engines.angr.solve.path import UNLIKELY, Path
-from binloupe.engines.angr.solve.terms import Cell, Term, plain, resized, term
+from binloupe.engines.angr.solve.terms import Cell, Term, ordering, plain, resized, term
 from binloupe.engines.unicorn.cpu import Cpu, Place
 from binloupe.engines.unicorn.library import Process, Stopped
+from binloupe.engines.unicorn.library.formats import Arguments
 from binloupe.engines.unicorn.memory import AddressSpace
 
 MOST_LINES = 4
@@ -30,6 +31,10 @@ class Cells:
 
     def __add__(self, other: Iterable[Cell]) -> "Cells":
         return Cells(self._path, [*self, *other])
+
+    def __mul__(self, times: int) -> "Cells":
+        _check_size(times)
+        return Cells(self._path, self._cells * times)
 
     def __bytes__(self) -> bytes:
         return bytes(self._path.concrete(term(cell), "some text", 1) for cell in self)
@@ -168,8 +173,8 @@ class PathProcess(Process):
         while len(cells) < size:
             # A file that is read in bulk is taken to have one line, since each more multiplies the paths.
             cell = self.upcoming(size - len(cells), MOST_LINES if line or size == 1 else 1)
-            self.variables["end of input"] = cell is None
             if cell is None:
+                self.note_end()
                 break
             self.consumed += 1
             cells.append(cell)
@@ -182,6 +187,23 @@ class PathProcess(Process):
 
     def take_line(self, size: int) -> Any:
         return self._take(size, line=True)
+
+    def letter(self, position: int) -> Any:
+        return Cells(self.path, [self.raw_argument(position, 8)])
+
+    def order(self, first: Any, second: Any) -> Any:
+        pairs = [*zip(first, second, strict=False), (len(first) > len(second), len(first) < len(second))]
+        return ordering([(term(one), term(other)) for one, other in pairs], 8 * self.cpu.word)
+
+    def formatted(self, form: bytes) -> Any:
+        from binloupe.engines.angr.solve import formats
+
+        return formats.printed(self, form, Arguments.single(self, self.cpu.place_of(1)), shown=True)
+
+    def scan(self, form: bytes, place: int) -> bool:
+        from binloupe.engines.angr.solve import formats
+
+        return formats.Reader(self, None).scan(form, Arguments.single(self, self.array([place]))) == 1
 
     def raw_argument(self, position: int, bits: int = 32) -> int | Term:
         return plain(resized(self.cpu.raw(self.cpu.place_of(position)), bits))

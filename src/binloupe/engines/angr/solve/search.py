@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
+from typing import NamedTuple
 
 from binloupe.engines.angr.solve import models
 from binloupe.engines.angr.solve.engine import Engine, Step
@@ -21,6 +22,11 @@ from binloupe.model.emulation import Spot
 _STEPS_PER_RANK = 40
 _TURN = 200
 _MOST_WAITING = 200_000
+
+
+class Candidate(NamedTuple):
+    path: Path
+    sure: bool
 
 
 @dataclass
@@ -63,6 +69,7 @@ class Search:
         self._families: list[tuple[float, int, _Family]] = []
         self._order = count()
         self._waiting = 0
+        self._guessed: set[tuple[int, int]] = set()
         self.ended = 0
         self.doubts: dict[str, None] = {}
         self.out_of_budget = False
@@ -108,7 +115,7 @@ class Search:
         is_own = path.pc in self._session.program.memory and f"{path.pc:#x}" not in text
         self.doubts[f"At {path.pc:#x}: " * is_own + text] = None
 
-    def winners(self, start: Path) -> Iterator[Path]:
+    def candidates(self, start: Path) -> Iterator[Candidate]:
         self._add(first := _Family(0), lambda: start, start.pc)
         self._schedule(first)
         while self._families:
@@ -119,16 +126,23 @@ class Search:
             self._waiting -= 1
             try:
                 yield from self._follow(family, heapq.heappop(family.paths)[2]())
-            except claripy.errors.ClaripySolverInterruptError:
-                self.out_of_budget = True
             except claripy.errors.UnsatError:
                 self.ended += 1
+            except claripy.errors.ClaripyError as error:
+                if time.monotonic() < self._world.deadline - 0.1:
+                    self.doubts[f"The solver gave up on a path: {error}"] = None
+                else:
+                    self.out_of_budget = True
             self._schedule(family)
 
-    def _follow(self, family: _Family, path: Path) -> Iterator[Path]:
+    def _follow(self, family: _Family, path: Path) -> Iterator[Candidate]:
         """Until it splits or ends, or its turn is over."""
         if not path.settle():
             return
+        # Where a path breaks new ground, the emulator can see quickly whether one of its inputs goes all the way.
+        if (key := (path.pc, path.latest)) not in self._guessed and (path.stdin or path.lengths):
+            self._guessed.add(key)
+            yield Candidate(path, sure=False)
         for _ in range(_TURN):
             family.steps += 1
             family.visits[path.pc] += 1
@@ -137,7 +151,7 @@ class Search:
                 if self._is_at(path, callee, self._goal.avoid):
                     raise Stopped("exited")
                 if self._is_at(path, callee, self._goal.find):
-                    yield path
+                    yield Candidate(path, sure=True)
                     raise Stopped("exited")
                 if path.pc == self._session.machine.exit and not path.pending:
                     yield from self._with(path, self._returned(path))
@@ -176,10 +190,9 @@ class Search:
             name = linux.name_of(self.process(path.copy()))
             return name, linux.SYSTEM_CALLS.get(name)
         if addr in session.machine.stubs:
-            name = session.machine.stubs[addr][1]
-            return name, MODELS.get(name)
-        if addr in session.hooks or session.stand_in(addr):
-            return addr, MODELS.get(session.stand_in(addr) or "")
+            return session.machine.stubs[addr][1], session.model_at(addr)
+        if (name := session.recognised.get(addr) or session.stand_in(addr) or "") or addr in session.hooks:
+            return addr, MODELS.get(name)
         return None, None
 
     def _is_at(self, path: Path, callee: Spot | None, spots: list[Spot]) -> bool:
@@ -221,11 +234,11 @@ class Search:
 
     # Goals
 
-    def _with(self, path: Path, condition: Term | None) -> Iterator[Path]:
+    def _with(self, path: Path, condition: Term | None) -> Iterator[Candidate]:
         if condition is not None and not condition.is_false() and path.allows(condition):
             winner = path.copy()
             winner.assume(condition)
-            yield winner
+            yield Candidate(winner, sure=True)
 
     def _returned(self, path: Path) -> Term | None:
         if (wanted := self._goal.result) is None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import reduce
 from itertools import product
 
-from binloupe.engines.angr.solve.terms import DEFINITIONS, Term, claripy
+from binloupe.engines.angr.solve.terms import DEFINITIONS, Term, claripy, is_choice
 
 _MOST_VALUES = 1024
 _OPERATORS: dict[str, Callable[[int, int], int]] = {
@@ -86,11 +86,7 @@ def _as_tree(node: Term, depth: int = 0) -> Term | None:
             return _choice(branch.args[0], *map(applied, branch.args[1:]))
         return claripy.replace(node, inner, branch)
 
-    return None if tree is None or not _is_tree(tree) else applied(tree)
-
-
-def _is_tree(node: Term) -> bool:
-    return not node.symbolic or (node.op == "If" and all(map(_is_tree, node.args[1:])))
+    return None if tree is None or not is_choice(tree) else applied(tree)
 
 
 def _choice(condition: Term, yes: Term, no: Term) -> Term:

@@ -9,18 +9,19 @@ from msgspec.structs import replace
 from binloupe.engines.angr.solve.models import READERS, make_tables
 from binloupe.engines.angr.solve.path import Path, World
 from binloupe.engines.angr.solve.search import Search, is_result
-from binloupe.engines.angr.solve.terms import Cell, Term, among, claripy, letter, term
+from binloupe.engines.angr.solve.terms import Cell, Term, among, claripy, letter
 from binloupe.engines.unicorn import starting
 from binloupe.engines.unicorn.calling import unused_hooks
 from binloupe.engines.unicorn.library import Stopped, runtime
 from binloupe.engines.unicorn.memory import PAGE
+from binloupe.engines.unicorn.recognising import recognise
 from binloupe.engines.unicorn.session import Session
 from binloupe.model.emulation import Goal, Setup, Solution, Spot, Value
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.store.program import Program
 
 _MOST_ARGUMENTS = 3
-_REPLAY_SECONDS = 5
+_REPLAY_SECONDS, _TIDYING_SECONDS = 5, 1
 _MOST_DOUBTS = 6
 _TIDY = b"0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 _TEXT = Value("unknown text")
@@ -73,6 +74,14 @@ def _play(session: Session, setup: Setup, stops: list[Spot]) -> Stopped:
             return stop
 
 
+def _get_ready(session: Session) -> None:
+    """For the step from the emulator to the solver."""
+    make_tables(session.process)
+    if session.program.header.details.get("linking") == "static":
+        with session.timed():
+            recognise(session)
+
+
 class _Attempt:
     """One number of arguments."""
 
@@ -114,19 +123,20 @@ class _Attempt:
                 return self._without_input(session, stop)
         else:
             # Nothing is unknown before the first read, so the emulator runs that far.
-            end = _play(session, concrete, [*self._goal.find, *self._goal.avoid, *READERS])
-            if session.reached not in READERS or session.reached in (*self._goal.find, *self._goal.avoid):
+            session.stop_before = READERS
+            end = _play(session, concrete, [*self._goal.find, *self._goal.avoid])
+            if end.reason != "reached" or session.reached is not None:
                 return self._without_input(session, end)
             if self._meets_goal(session, end):
                 return self._replayed(setup.arguments, None)
             self.reads_input = True
-            make_tables(session.process)
+            _get_ready(session)
             search.engine.take_registers(path)
             path.pc, path.pending = session.halt.pc, "Ijk_Sys" * (session.halt.kind == "syscall")
-        for winner in search.winners(path):
-            with suppress(claripy.errors.ClaripySolverInterruptError):
-                if found := self._replayed(*self._answer(winner)):
-                    return found
+        for candidate, sure in search.candidates(path):
+            if found := self._tried(candidate):
+                return found
+            if sure:
                 search.doubts["An input met the goal in the solver, but not when it was replayed."] = None
         self.paths, self.out_of_budget = (
             search.ended,
@@ -134,6 +144,15 @@ class _Attempt:
         )
         self.doubts = [*search.doubts, *unused_hooks(session) * bool(search.doubts)]
         return None
+
+    def _tried(self, path: Path) -> Solution | None:
+        """Of the many answers that a path may have, one that is easy to type is preferred."""
+        found = None
+        with suppress(claripy.errors.ClaripyError):
+            if found := self._replayed(*self._answer(path.copy(), tidy=False)):
+                path.constraints.oracle.deadline = time.monotonic() + _TIDYING_SECONDS
+                return self._replayed(*self._answer(path.copy(), tidy=True)) or found
+        return found
 
     def _without_input(self, session: Session, end: Stopped) -> Solution | None:
         self.paths, self.out_of_budget = 1, end.reason == "budget"
@@ -169,7 +188,7 @@ class _Attempt:
             else:
                 session.memory.write_integer(place, argv, cpu.word)
         world.texts = list(self._texts.values())
-        make_tables(process)
+        _get_ready(session)
         search.engine.take_registers(path)
         p = search.process(path)
         for position, value in enumerate(arguments):
@@ -181,7 +200,7 @@ class _Attempt:
                 else:
                     path.memory.store(place, number)
 
-    def _answer(self, path: Path) -> tuple[list[Value], bytes | None]:
+    def _answer(self, path: Path, *, tidy: bool) -> tuple[list[Value], bytes | None]:
         shortest, letters = self._goal.lengths[0], self._goal.letters
         texts = {
             position: [letter(f"{number}_{n}") for n in range(path.lengths.get(page, shortest))]
@@ -191,14 +210,10 @@ class _Attempt:
         if path.open_line and not path.ended:
             stdin += [*(letter(f"rest_{n}") for n in range(shortest - path.open_line)), ord("\n")]
         cells = [cell for text in (*texts.values(), stdin) for cell in text if not isinstance(cell, int)]
-        for wish in self._wishes(cells, set(_TIDY) & set(letters)):
+        for wish in self._wishes(cells, set(_TIDY) & set(letters)) if tidy else ():
             if path.allows(wish):
                 path.assume(wish)
-        unknowns = [*cells, *self._numbers.values()]
-        bits = path.constraints.examples(claripy.Concat(term(0), *unknowns), 1)[0] if unknowns else 0
-        values = {}
-        for unknown in reversed(unknowns):
-            bits, values[unknown.hash()] = divmod(bits, 1 << len(unknown))
+        values = path.constraints.example([*cells, *self._numbers.values()])
 
         def spelt(text: list[Cell]) -> bytes:
             return bytes(cell if isinstance(cell, int) else values[cell.hash()] for cell in text)
@@ -211,7 +226,6 @@ class _Attempt:
         return arguments, self._setup.stdin + spelt(stdin) if stdin or self._setup.stdin else None
 
     def _wishes(self, cells: list[Cell], tidy: set[int]) -> Iterator[Term]:
-        """Of the many answers that a path may have, one that is easy to type."""
         if cells:
             yield claripy.And(*(among(cell, tidy) for cell in cells))
         for number in self._numbers.values():

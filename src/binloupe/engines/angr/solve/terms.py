@@ -45,6 +45,18 @@ def among(value: Term, members: Iterable[int]) -> Term:
     return _memberships[key]
 
 
+def ordering(pairs: Sequence[tuple[Term, Term]], bits: int, *, ends: bool = False) -> Term:
+    """-1, 0 or 1, by the first pair that differs. With `ends`, a pair of zeros is the last."""
+    # C promises only the sign. With constants for its results, a test for zero comes down to `equal`.
+    equal, less = claripy.true(), claripy.false()
+    for first, second in reversed(pairs):
+        if ends and first.symbolic and second.symbolic:
+            equal = claripy.Or(first == 0, equal)
+        equal = claripy.And(first == second, equal)
+        less = claripy.Or(claripy.ULT(first, second), claripy.And(first == second, less))
+    return claripy.If(equal, term(0, bits), claripy.If(less, term(-1, bits), term(1, bits)))
+
+
 def chosen(index: Term, table: Sequence[tuple[int, Term]]) -> Term:
     """The entry of a sorted table that an index picks. The index is known to be in it."""
     runs = [next(run) for _, run in groupby(table, lambda entry: entry[1].hash())]
@@ -70,6 +82,13 @@ _unknowns_behind: dict[str, frozenset[str]] = {}
 def unknowns(value: Term) -> frozenset[str]:
     """The names of the inputs that it depends on."""
     return frozenset().union(*(_unknowns_behind.get(name, [name]) for name in value.variables))
+
+
+def is_choice(value: Term, depth: int = 0) -> bool:
+    """Whether it only chooses among a few constants."""
+    return not value.symbolic or (
+        depth < 6 and value.op == "If" and all(is_choice(v, depth + 1) for v in value.args[1:])
+    )
 
 
 def abbreviated(value: Term) -> Term:
@@ -146,14 +165,14 @@ class Store:
     def put(self, addr: int, cells: Iterable[Cell]) -> None:
         self.written.update(enumerate((c if isinstance(c, int) else (c, 0) for c in cells), addr))
 
-    def absorb(self, other: "Store", when: Term, unused: range = range(0)) -> None:
-        """Take the other's values under a condition, but not those in a range that is out of use."""
+    def absorb(self, other: "Store", when: Term, *, grain: int = 1, unused: range = range(0)) -> None:
+        """Take the other's values under a condition, in whole units of `grain` bytes."""
         mine, theirs = self.written, other.written
-        differing = [
-            a for a in mine.keys() | theirs.keys() if mine.get(a) is not theirs.get(a) and a not in unused
-        ]
-        for _, group in groupby(enumerate(sorted(differing)), lambda pair: (pair[1] - pair[0], pair[1] // 8)):
+        places = (addr for addr in mine.keys() | theirs.keys() if mine.get(addr) is not theirs.get(addr))
+        units = sorted({addr - addr % grain for addr in places if addr not in unused})
+        for _, group in groupby(enumerate(units), lambda pair: (pair[1] - pair[0], pair[1] // 8)):
             run = [addr for _, addr in group]
-            own, taken = self.load(run[0], len(run)), other.load(run[0], len(run))
+            own, taken = (store.load(run[0], len(run) * grain) for store in (self, other))
             if own.hash() != taken.hash():
-                self.store(run[0], abbreviated(claripy.If(when, taken, own)))
+                joined = claripy.If(when, taken, own)
+                self.store(run[0], joined if is_choice(joined) else abbreviated(joined))

@@ -1,6 +1,18 @@
 """Models of the library functions and system calls that emulated code uses."""
 
-from binloupe.engines.unicorn.library import linux, runtime, stdio, strings, windows
+from binloupe.engines.unicorn.library import cpp, linux, options, runtime, stdio, strings, windows
 from binloupe.engines.unicorn.library.process import MODELS, Model, Process, Stopped
 
-__all__ = ["MODELS", "Model", "Process", "Stopped", "linux", "runtime", "stdio", "strings", "windows"]
+__all__ = [
+    "MODELS",
+    "Model",
+    "Process",
+    "Stopped",
+    "cpp",
+    "linux",
+    "options",
+    "runtime",
+    "stdio",
+    "strings",
+    "windows",
+]

@@ -66,6 +66,10 @@ class Arguments:
         return cls(p, [*cpu.argument_registers[fixed:]], floats if _has_save_area(p) else None, stack)
 
     @classmethod
+    def single(cls, p: Process, place: Place) -> Self:
+        return cls(p, [place], None, 0)
+
+    @classmethod
     def listed(cls, p: Process, va_list: int) -> Self:
         if not _has_save_area(p):
             return cls(p, [], None, va_list)

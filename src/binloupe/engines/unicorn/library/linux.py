@@ -42,10 +42,10 @@ _NOT_A_TERMINAL, _NOT_IMPLEMENTED = 25, 38
 _BREAK_ROOM = 64 << 20
 _SET_FS = 0x1002
 
-_AS_IN_THE_LIBRARY = """read write close mmap mprotect munmap nanosleep getpid execve exit ptrace getuid getgid
+_AS_IN_THE_LIBRARY = """read write close mmap mprotect munmap nanosleep getpid execve ptrace getuid getgid
     geteuid getegid time clock_gettime getrandom memfd_create open access unlink"""
 SYSTEM_CALLS = {name: MODELS[name] for name in _AS_IN_THE_LIBRARY.split()}
-SYSTEM_CALLS |= {"exit_group": MODELS["exit"], "execveat": MODELS["execve"]}
+SYSTEM_CALLS |= {"exit": MODELS["_exit"], "exit_group": MODELS["_exit"], "execveat": MODELS["execve"]}
 
 
 def name_of(p: Process) -> str:

@@ -10,6 +10,7 @@ from binloupe.model.emulation import Stop
 from binloupe.model.image import Arch
 
 F = TypeVar("F", bound=Callable[..., int | None])
+_END_SEEN = 0x10
 _MOST_OUTPUT = 1 << 20
 _C_LIBRARIES = ("msvcr", "msvcp", "ucrt", "api-ms-win-crt", "vcruntime", "crtdll", "libgcc", "libstdc")
 
@@ -71,6 +72,8 @@ class Process:
         self.sizes: dict[int, int] = {}
         self.private: list[range] = []
         """What the models keep in the heap for themselves."""
+        self.farewells: list[tuple[int, int]] = []
+        """The functions to call at exit, each with its argument."""
         self.modules: dict[int, str] = {}
         self.files: dict[int, bytes] = {}
         """Those that live in memory, which are the only ones that there are."""
@@ -86,6 +89,7 @@ class Process:
         self._top, self.consumed, self.variables = self._floor, 0, dict(self._kept)
         self.private = [span for span in self.private if span.start < self._floor]
         self.output.clear()
+        self.farewells.clear()
 
     def allocate(self, size: int, alignment: int = 16) -> int:
         """Zeroed, and never reused. 0 if there is no room."""
@@ -134,12 +138,44 @@ class Process:
     def take(self, size: int) -> bytes:
         data = self.stdin[self.consumed : self.consumed + max(size, 0)]
         self.consumed += len(data)
-        self.variables["end of input"] = len(data) < size
+        if len(data) < size:
+            self.note_end()
         return data
+
+    def note_end(self) -> None:
+        """glibc's `feof` may be a macro that looks inside the stream."""
+        self.variables["end of input"] = 1
+        if self.cpu.os == "linux":
+            self.put(self.variables.get("streams", 0), _END_SEEN)
 
     def take_line(self, size: int) -> bytes:
         end = self.stdin.find(b"\n", self.consumed)
         return self.take(size if end < 0 else min(size, end + 1 - self.consumed))
+
+    # What the solver's process does in its own way
+
+    def letter(self, position: int) -> bytes:
+        return bytes([self.cpu.argument(position) & 0xFF])
+
+    def order(self, first: bytes, second: bytes) -> int:
+        return (first > second) - (first < second)
+
+    def formatted(self, form: bytes) -> bytes:
+        """A method's first argument."""
+        from binloupe.engines.unicorn.library import formats
+
+        return formats.printed(self, form, formats.Arguments.single(self, self.cpu.place_of(1)))
+
+    def scan(self, form: bytes, place: int) -> bool:
+        """One field of standard input."""
+        from binloupe.engines.unicorn.library import formats
+
+        arguments = formats.Arguments.single(self, self.array([place]))
+        count, used = formats.scanned(self, self.stdin[self.consumed :], form, arguments)
+        self.take(used)
+        return count == 1
+
+    # Calling a model
 
     def call(self, found: Model) -> int | None:
         return found.run(self, *map(self.cpu.argument, range(found.parameters)))

@@ -20,19 +20,30 @@ def _rune_table(p: Process) -> int:
     return p.store(bytes(60) + b"".join(rune_classes(n).to_bytes(4, "little") for n in range(256)))
 
 
+def homes_of(p: Process, name: str, size: int = 0) -> list[int]:
+    """Where an imported variable is. An ELF program may hold it itself, and then has no slot for it."""
+    program, homes = p.machine.program, []
+    for entry in (entry for entry in program.imports if name in (entry.name, entry.raw)):
+        if entry.addr is None:
+            homes += [found.addr for found in program.named(name) if found.kind == "data"]
+        elif size:
+            homes.append(p.variable(name, lambda: p.allocate(size)))
+            p.memory.write_integer(entry.addr, homes[-1], p.cpu.word, force=True)
+        else:
+            homes.append(p.machine.stub(entry.library, entry.name, entry.raw))
+    return homes
+
+
 def provide_variables(p: Process) -> None:
-    """Those that a program imports. An ELF program may hold the variable itself, and then has no slot."""
-    program, word = p.machine.program, p.cpu.word
     tables: dict[str, Callable[[Process], int]] = {"_iob": stdio.streams, "_DefaultRuneLocale": _rune_table}
-    for entry in program.imports:
-        name = entry.name
+    for entry in p.machine.program.imports:
+        name, word = entry.name, p.cpu.word
         with suppress(Fault):
             if name in tables and entry.addr is not None:
                 p.memory.write_integer(entry.addr, tables[name](p), word, force=True)
             elif (value := _variable(p, name)) is not None:
-                held = [found.addr for found in program.named(name) if found.kind == "data"]
-                for place in [p.machine.stub(entry.library, name)] if entry.addr is not None else held:
-                    p.memory.write_integer(place, value, 4 if name == "optind" else word, force=True)
+                for home in homes_of(p, name):
+                    p.memory.write_integer(home, value, 4 if name == "optind" else word, force=True)
 
 
 def _variable(p: Process, name: str) -> int | None:
@@ -67,10 +78,34 @@ def initialise(p: Process) -> None:
 @model("__libc_start_main")
 def start_main(p: Process, main: int) -> None:
     initialise(p)
-    exit_process(p, p.invoke(main, main_arguments(p)))
+    exit_program(p, p.invoke(main, main_arguments(p)))
 
 
-@model("exit _exit _Exit quick_exit")
+@model("atexit _crt_atexit")
+def at_exit(p: Process, function: int) -> int:
+    return at_exit_with(p, function, 0)
+
+
+@model("__cxa_atexit")
+def at_exit_with(p: Process, function: int, argument: int) -> int:
+    p.farewells.append((function, argument))
+    return 0
+
+
+@model("exit")
+def exit_program(p: Process, status: int) -> None:
+    """The status is settled, so a handler that cannot be run is no reason to report anything else."""
+    while p.farewells:
+        function, argument = p.farewells.pop()
+        try:
+            p.invoke(function, [argument])
+        except Stopped as stop:
+            if stop.reason not in ("unmodelled", "fault"):
+                raise
+    exit_process(p, status)
+
+
+@model("_exit _Exit quick_exit")
 @model("ExitProcess ExitThread", stdcall=True)
 def exit_process(p: Process, status: int) -> None:
     raise Stopped("exited", status=p.cpu.signed(status, 4))
@@ -278,7 +313,7 @@ def find_function(p: Process, handle: int, name: int) -> int:
     return p.machine.stub(p.modules.get(handle, ""), text)
 
 
-constant(0, "atexit:1 __cxa_atexit:3 __cxa_finalize:1 __gmon_start__:0 signal:2 sigaction:3 sigemptyset:1")
+constant(0, "__cxa_finalize:1 __gmon_start__:0 signal:2 sigaction:3 sigemptyset:1")
 constant(
     0, "getenv:1 secure_getenv:1 sleep:1 usleep:1 nanosleep:2 alarm:1 ptrace:1 munmap:2 dlclose:1 clock:0"
 )
@@ -289,9 +324,7 @@ constant(
     0, "__set_app_type:1 _set_app_type:1 __setusermatherr:1 _cexit:0 _controlfp:2 _controlfp_s:3 _fpreset:0"
 )
 constant(0, "_configure_narrow_argv:1 _configure_wide_argv:1 _initialize_narrow_environment:0 _set_fmode:1")
-constant(
-    0, "_initialize_wide_environment:0 _crt_atexit:1 _set_new_mode:1 _configthreadlocale:1 __lconv_init:0"
-)
+constant(0, "_initialize_wide_environment:0 _set_new_mode:1 _configthreadlocale:1 __lconv_init:0")
 constant(0, "_initialize_onexit_table:1 _register_onexit_function:2 _set_invalid_parameter_handler:1")
 constant(0, "___lc_codepage_func:0")
 constant(1, "_onexit:1 __dllonexit:3 ___mb_cur_max_func:0 __ctype_get_mb_cur_max:0")

@@ -7,6 +7,7 @@ from binloupe.engines.unicorn.library.process import MODELS, Model, Process, con
 from binloupe.engines.unicorn.library.strings import decode_wide
 
 NO_SUCH_FILE, BAD_DESCRIPTOR = 2, 9
+LONGEST_LINE = 1 << 20
 _EOF = -1
 
 # For each function: the position of its format, and of its va_list if it takes one.
@@ -160,7 +161,11 @@ def open_file(p: Process, _path: int) -> int:
 
 constant(0, "fflush:1 fflush_unlocked:1 fclose:1 close:1 _close:1 setvbuf:4 setbuf:2 ferror:1 clearerr:1")
 constant(0, "ferror_unlocked:1 isatty:1 _isatty:1 _setmode:2 _lock:1 _unlock:1 _lock_file:1 _unlock_file:1")
-constant(0, "flockfile:1 funlockfile:1 __fpending:1 __freading:1")
+constant(-1, "lseek:3 lseek64:3 fseek:3 fseeko:3 ftell:1 ftello:1")
+constant(
+    0,
+    "posix_fadvise:4 clearerr_unlocked:1 __fsetlocking:2 flockfile:1 funlockfile:1 __fpending:1 __freading:1",
+)
 
 # Output
 
@@ -241,14 +246,18 @@ def fgets_checked(p: Process, buffer: int, _room: int, size: int, file: int) -> 
 
 @model("gets gets_s __gets_chk")
 def gets(p: Process, buffer: int) -> int:
-    line = p.take_line(len(p.stdin) + 1)
-    p.memory.write(buffer, line.removesuffix(b"\n") + b"\0")
-    return buffer if line else 0
+    return buffer * line_into(p, buffer, LONGEST_LINE)
 
 
-@model("getline")
+def line_into(p: Process, buffer: int, size: int) -> bool:
+    line = p.take_line(size)
+    p.memory.write(buffer, line.removesuffix(b"\n")[: size - 1] + b"\0")
+    return bool(line)
+
+
+@model("getline getdelim __getdelim")
 def getline(p: Process, buffer: int, size: int, _file: int) -> int:
-    line = p.take_line(len(p.stdin) + 1)
+    line = p.take_line(LONGEST_LINE)
     p.put(buffer, p.store(line), p.cpu.word)
     p.put(size, len(line) + 1, p.cpu.word)
     return len(line) or _EOF
@@ -260,6 +269,11 @@ def read(p: Process, descriptor: int, buffer: int, size: int) -> int:
         return p.fail(BAD_DESCRIPTOR)
     p.memory.write(buffer, data := p.take(size % (1 << 32)))
     return len(data)
+
+
+@model("__fread_chk __fread_unlocked_chk")
+def fread_checked(p: Process, buffer: int, _room: int, size: int, count: int, file: int) -> int:
+    return fread(p, buffer, size, count, file)
 
 
 @model("fread fread_unlocked")

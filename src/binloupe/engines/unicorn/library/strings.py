@@ -30,6 +30,11 @@ def realloc(p: Process, old: int, size: int) -> int:
     return new
 
 
+@model("reallocarray", inert=True)
+def reallocarray(p: Process, old: int, count: int, size: int) -> int:
+    return realloc(p, old, count * size)
+
+
 @model("free", inert=True)
 def free(p: Process, _block: int) -> None:
     return None
@@ -65,6 +70,11 @@ def memcpy(p: Process, target: int, source: int, size: int) -> int:
     return target
 
 
+@model("mempcpy __mempcpy_chk", inert=True)
+def mempcpy(p: Process, target: int, source: int, size: int) -> int:
+    return memcpy(p, target, source, size) + size
+
+
 def _check_size(p: Process, target: int, size: int) -> None:
     if size > (MOST_MEMORY if p.memory.filler is None else _STEP):
         raise Fault(target, WRITE, f"{size:#x} bytes are more than there is")
@@ -95,6 +105,11 @@ def memcmp(p: Process, first: int, second: int, size: int) -> int:
 @model("memchr", inert=True)
 def memchr(p: Process, start: int, value: int, size: int) -> int:
     return _place(start, p.memory.peek(start, min(size, 16 * _STEP)).find(value & 0xFF))
+
+
+@model("memrchr", inert=True)
+def memrchr(p: Process, start: int, value: int, size: int) -> int:
+    return _place(start, p.memory.peek(start, min(size, 16 * _STEP)).rfind(value & 0xFF))
 
 
 def _place(start: int, offset: int) -> int:
@@ -203,6 +218,11 @@ def decode_wide(p: Process, data: bytes) -> str:
 @model("strchr index", inert=True)
 def strchr(p: Process, text: int, letter: int) -> int:
     return _place(text, (p.memory.text(text) + b"\0").find(letter & 0xFF))
+
+
+@model("strchrnul", inert=True)
+def strchrnul(p: Process, text: int, letter: int) -> int:
+    return strchr(p, text, letter) or text + strlen(p, text)
 
 
 @model("strrchr rindex", inert=True)
