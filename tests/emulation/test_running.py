@@ -162,3 +162,40 @@ def test_pages_join_into_the_whole_on_a_real_program(ask):
 def test_the_command_takes_arguments_and_repeated_options():
     done = run("emulate", routines().unstripped, "guarded", "8", "--hook", "licensed=1", "--hook", "getpid")
     assert (done.returncode, "0x10" in done.stdout, "getpid" in done.stderr) == (0, True, True)
+
+
+def test_thumb_conditions_end_with_their_block(tmp_path):
+    # A first store to a page inside an `it` block, and then a branch to code that must run whatever the flags.
+    # cmp r0, r0; itt eq; streq r0, [r1]; addeq r0, #1; cmp r0, #0; b next; next: adds r0, #2; bx lr
+    (tmp_path / "code").write_bytes(bytes.fromhex("804204bf086001300028ffe702307047"))
+    with binloupe.open(tmp_path / "code", arch="thumb", base=0x1000) as binary:
+        for watch in ([], ["arg1"]):
+            assert binary.emulate(0x1000, 4, "buf:4", watch=watch).result == "0x7"
+        stopped = binary.emulate(0x1000, 4, "buf:4", until=0x1006)
+        assert (stopped.at, stopped.registers["r0"]) == ("0x1002", "0x4")
+
+
+@pytest.mark.parametrize(
+    ("command", "stdin"),
+    [("base64 -w8", "some text"), ("sha256sum --tag", "abc"), ("basename -s .c /a/b.c", "")],
+)
+def test_the_systems_own_tools_print_what_they_really_do(ask, command, stdin):
+    name, *argv = command.split()
+    if not ON_X86_LINUX or "GNU" not in subprocess.getoutput(f"{name} --version"):
+        pytest.skip("needs GNU's coreutils")
+    found = ask("emulate", shutil.which(name), argv=argv, stdin=stdin)
+    if found["stop"] == "unmodelled":
+        pytest.skip(f"this build uses another library: {found['detail']}")
+    assert found["output"] == subprocess.check_output([name, *argv], input=stdin, text=True)
+
+
+@pytest.mark.skipif(not ON_X86_LINUX or not shutil.which("g++"), reason="needs g++")
+def test_strings_and_streams_of_cpp(ask, tmp_path):
+    subprocess.run(["g++", "-O1", SOURCES / "strings.cpp", "-o", tmp_path / "program"], check=True)
+    for stdin in ("Al\nsecret 77\n", "Bartholomew the Elder\nwrong 1\n"):
+        real = subprocess.check_output(
+            [tmp_path / "program"], input=stdin, text=True, stderr=subprocess.STDOUT
+        )
+        assert ask("emulate", tmp_path / "program", stdin=stdin)["output"] == real
+    found = ask("solve", tmp_path / "program", stdin="Al\n", length="2-6", find_output="Correct")
+    assert found["stdin"].split() == ["Al", "secret", "77"]

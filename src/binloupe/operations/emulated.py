@@ -173,7 +173,9 @@ class Story:
             )
             for result in found.results
         ]
-        return cls(Emulation(detail=f"It is called from {count} places.", warnings=warnings), rows)
+        return cls(
+            Emulation(detail=f"It is called from {count} place{'s' * (count != 1)}.", warnings=warnings), rows
+        )
 
     def page(self, call: Call) -> Emulation:
         result = structs.replace(

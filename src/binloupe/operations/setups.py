@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from binloupe.code.listing import decode
 from binloupe.model.emulation import EVERY_OTHER, REGISTERS, Spot, Value, Watch
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.image import Arch
@@ -96,7 +97,19 @@ def spot_of(call: Call, text: str, *, any_name: bool = False) -> Spot:
             return number(text, "address") % (1 << 64)
         raise
     slots = filter(None, map(program.import_slots.get, program.import_places.get(addr, ())))
-    return next((slot.name for slot in slots), None) or code_at(call, hex(addr))
+    return next((slot.name for slot in slots), None) or _outside_conditions(call, code_at(call, hex(addr)))
+
+
+def _outside_conditions(call: Call, addr: int) -> int:
+    """The emulator cannot stop inside a Thumb `it` block, so the `it` stands for its instructions."""
+    program, function = call.program, call.program.function_at(addr)
+    blocks = program.blocks(function.addr) if function and function.thumb else []
+    start = next((block.start for block in blocks if block.start <= addr < block.end), addr)
+    before = list(decode(program.memory, program.header.arch, start, addr, thumb=True))
+    for distance, instruction in enumerate(reversed(before[-4:]), 1):
+        if re.fullmatch("it[te]*", instruction.mnemonic) and distance < len(instruction.mnemonic):
+            return instruction.addr
+    return addr
 
 
 def hooks_of(call: Call, words: Words, *, unknowns: bool = False) -> list[tuple[Spot, Value]]:

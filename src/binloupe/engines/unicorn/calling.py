@@ -4,7 +4,7 @@ import struct
 
 from binloupe.engines.unicorn import starting
 from binloupe.engines.unicorn.changes import changes, new_strings
-from binloupe.engines.unicorn.library import Stopped
+from binloupe.engines.unicorn.library import Stopped, runtime
 from binloupe.engines.unicorn.observing import Observer, described, text_behind
 from binloupe.engines.unicorn.session import Session
 from binloupe.model.emulation import Run, Setup
@@ -28,7 +28,7 @@ def emulate(program: Program, setup: Setup) -> Run:
         try:
             if setup.start is None:
                 pc, warnings = starting.reach_main(session)
-                raise Stopped("exited", status=session.cpu.signed(session.run(pc), 4))
+                runtime.exit_program(session.process, session.run(pc))
             run = Run(stop="returned", result=session.run(session.code_address(setup.start)))
         except Stopped as stop:
             run = stopped(session, stop)

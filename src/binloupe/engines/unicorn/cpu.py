@@ -16,7 +16,7 @@ from binloupe.model.image import Arch, Header
 Place = str | int
 """A register, or the address of a word."""
 _CODE_CACHE = 128 << 20
-_THUMB_FLAG = 0x20
+_THUMB_FLAG, _CONDITION_STATE = 0x20, 0x0600FC00
 _ENGINES = {
     Arch.X86: (const.UC_ARCH_X86, const.UC_MODE_32, x86_const, "UC_X86_REG_"),
     Arch.X86_64: (const.UC_ARCH_X86, const.UC_MODE_64, x86_const, "UC_X86_REG_"),
@@ -92,6 +92,12 @@ class Cpu:
             self["tpidr_el0"] = self["tpidrro_el0"] = self["x18"] = block
         if self.x86:
             self["fpcw"], self["fptag"], self["mxcsr"] = 0x37F, 0xFFFF, 0x1F80
+
+    def forget_condition(self) -> None:
+        """To call a memory hook inside a Thumb `it` block, Unicorn stores that block's state, and leaves it
+        there to make the next block's instructions conditional."""
+        if (status := self["cpsr"]) & _CONDITION_STATE:
+            self["cpsr"] = status & ~_CONDITION_STATE
 
     def with_mode(self, addr: int) -> int:
         return addr | (self.arch is Arch.ARM and bool(self["cpsr"] & _THUMB_FLAG))

@@ -48,6 +48,8 @@ class Machine:
         self._uc = uc = new_engine(program.header.arch)
         self.memory = memory = AddressSpace(uc, program.memory)
         self.cpu = cpu = Cpu(uc, memory, program.header)
+        if cpu.arch is Arch.ARM:
+            memory.after_access = cpu.forget_condition
         base = _free_base(program)
         self.stack = range(base + _STACK, base + _STACK + _STACK_SIZE)
         self.heap = range(base + _HEAP, base + _WILD - PAGE)
@@ -142,6 +144,8 @@ class Machine:
             addr = self.memory.address_of(physical)
             if start - length < addr < start + size:
                 callback(access == const.UC_MEM_WRITE, addr, length, value % (1 << 8 * length))
+            if self.memory.after_access:
+                self.memory.after_access()
 
         # An access that starts a little below a range can reach into it.
         below = min(7, start % PAGE)

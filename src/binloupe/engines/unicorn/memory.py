@@ -61,6 +61,7 @@ class AddressSpace:
         """If set, any address can be used, and a page that is not mapped starts out with these bytes."""
         self.never_run = range(0)
         self.faults: list[Fault] = []
+        self.after_access: Callable[[], None] | None = None
         self.on_first_run: Callable[[int], None] | None = None
         """Called with each page before any code in it is translated."""
 
@@ -142,6 +143,8 @@ class AddressSpace:
             self._executed.add(page)
             if self.on_first_run:
                 self.on_first_run(page)
+        if need != EXECUTE and self.after_access:
+            self.after_access()
         # Unicorn checks each store to a page that may run for changes to code, which is slow.
         may_write = need == WRITE or (page in self.originals and self.rights(page) & WRITE)
         entry.perms = READ | (WRITE if may_write else 0) | (EXECUTE if page in self._executed else 0)
@@ -218,6 +221,8 @@ class AddressSpace:
         text = data.decode(_ENCODINGS[width], "replace").partition("\0")[0]
         if width > 1 and not text[:3].isascii():
             text = text[:1]
+        if len(text) < 3 and not text.isascii():
+            return None
         visible = "".join(text.replace("\x1b", "").split())
         return text if text and visible.isprintable() and "\ufffd" not in visible else None
 

@@ -6,9 +6,10 @@ table as it starts. So each entry of that table is tried beside the models.
 
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import islice
 
 from binloupe.engines.unicorn.library import MODELS, Stopped
-from binloupe.engines.unicorn.memory import EXECUTE, Fault
+from binloupe.engines.unicorn.memory import Fault
 from binloupe.engines.unicorn.session import Session
 
 _Trial = tuple[bytes, bytes | int, int]
@@ -36,10 +37,10 @@ _MOST_CANDIDATES = 200
 def recognise(session: Session) -> None:
     """Once the start-up code has run. The session's models then stand in for what is recognised."""
     program, memory, process = session.program, session.memory, session.process
-    slots = (function.target for function in program.functions() if function.kind == "thunk")
-    targets = {session.cpu.fetch(slot) for slot in slots if slot and program.memory.pointer(slot) is not None}
-    candidates = sorted(addr for addr in targets if memory.rights(addr) & EXECUTE)[:_MOST_CANDIDATES]
-    buffers = [process.allocate(2 * _ROOM), process.allocate(2 * _ROOM)]
+    thunks = (function for function in program.functions() if function.kind == "thunk")
+    candidates = [thunk.addr | thunk.thumb for thunk in islice(thunks, _MOST_CANDIDATES)]
+    # Nothing is mapped past the stack, so a routine that is given the wrong kind of argument soon faults.
+    buffers = [session.machine.stack.stop - 4 * _ROOM, session.machine.stack.stop - 2 * _ROOM]
     before, halt, stops, output = (
         session.machine.snapshot(),
         session.halt,

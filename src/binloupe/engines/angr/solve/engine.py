@@ -122,6 +122,8 @@ class Engine(ClaripyDataMixin, _Storage):  # type: ignore[misc]
             code = bytes(
                 cells[: next((n for n, cell in enumerate(cells) if not isinstance(cell, int)), None)]
             )
+        if not code:
+            raise Stopped("unmodelled", f"The code at {addr:#x} depends on the input.")
         size = next((n for n in range(1, len(code)) if addr + n in self._stops), len(code))
         before = session.memory.peek(addr - _LOOK_BACK, _LOOK_BACK).rjust(_LOOK_BACK, b"\0")
         skip = _LOOK_BACK + path.pc - addr

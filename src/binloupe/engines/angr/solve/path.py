@@ -104,6 +104,10 @@ class Path:
             self.constraints, self.guards, self._decided = more, (), self._decided.copy()
         return more is not None
 
+    def has_become_space(self, name: str) -> bool:
+        own = name.removeprefix("letter_")
+        return own != name and self.constraints.all_values(letter(own)) == [0x20]
+
     # Questions
 
     def _fix(self, value: Term, condition: Term, answer: int) -> None:

@@ -21,6 +21,7 @@ from binloupe.model.emulation import Spot
 
 _STEPS_PER_RANK = 40
 _TURN = 200
+_SPACE = 12
 _MOST_WAITING = 200_000
 
 
@@ -137,7 +138,13 @@ class Search:
 
     def _follow(self, family: _Family, path: Path) -> Iterator[Candidate]:
         """Until it splits or ends, or its turn is over."""
+        tested = {name for guard in path.guards for name in guard.variables}
         if not path.settle():
+            return
+        # A linked-in scanf tests each letter for a space, and would else be followed into every way of spacing.
+        if len(tested) == 1 and path.has_become_space(tested.pop()):
+            self._add(later := _Family(family.rank + _SPACE), partial(_same, path), path.pc)
+            self._schedule(later)
             return
         # Where a path breaks new ground, the emulator can see quickly whether one of its inputs goes all the way.
         if (key := (path.pc, path.latest)) not in self._guessed and (path.stdin or path.lengths):

@@ -63,13 +63,11 @@ def _play(session: Session, setup: Setup, stops: list[Spot]) -> Stopped:
         try:
             if setup.start is None:
                 session.stop_at(stops)
-                pc = starting.reach_main(session)[0]
-            else:
-                starting.prepare(session, setup)
-                session.stop_at(stops)
-                starting.enter_function(session, setup.start, setup.arguments)
-                pc = session.code_address(setup.start)
-            return Stopped("returned", status=session.run(pc))
+                runtime.exit_program(session.process, session.run(starting.reach_main(session)[0]))
+            starting.prepare(session, setup)
+            session.stop_at(stops)
+            starting.enter_function(session, setup.start, setup.arguments)
+            return Stopped("returned", status=session.run(session.code_address(setup.start)))
         except Stopped as stop:
             return stop
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cmp_to_key
+from typing import NoReturn
 
 from binloupe.engines.unicorn.library import stdio
 from binloupe.engines.unicorn.library.process import Process, Stopped, constant, model
@@ -93,7 +94,7 @@ def at_exit_with(p: Process, function: int, argument: int) -> int:
 
 
 @model("exit")
-def exit_program(p: Process, status: int) -> None:
+def exit_program(p: Process, status: int) -> NoReturn:
     """The status is settled, so a handler that cannot be run is no reason to report anything else."""
     while p.farewells:
         function, argument = p.farewells.pop()
@@ -107,7 +108,7 @@ def exit_program(p: Process, status: int) -> None:
 
 @model("_exit _Exit quick_exit")
 @model("ExitProcess ExitThread", stdcall=True)
-def exit_process(p: Process, status: int) -> None:
+def exit_process(p: Process, status: int) -> NoReturn:
     raise Stopped("exited", status=p.cpu.signed(status, 4))
 
 

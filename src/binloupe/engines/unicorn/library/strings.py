@@ -294,12 +294,12 @@ def strtoul(p: Process, text: int, end: int, base: int) -> int:
     return _convert(p, text, end, base, p.long, signed=False)
 
 
-@model("strtoll __isoc23_strtoll _strtoi64")
+@model("strtoll strtoimax __isoc23_strtoimax __isoc23_strtoll _strtoi64")
 def strtoll(p: Process, text: int, end: int, base: int) -> int:
     return _convert(p, text, end, base, 8, signed=True)
 
 
-@model("strtoull __isoc23_strtoull _strtoui64")
+@model("strtoull strtoumax __isoc23_strtoumax __isoc23_strtoull _strtoui64")
 def strtoull(p: Process, text: int, end: int, base: int) -> int:
     return _convert(p, text, end, base, 8, signed=False)
 
