@@ -4,8 +4,9 @@
     python3 dev.py test [ARGUMENT...] the tests
     python3 dev.py lint               ruff, mypy and import-linter
     python3 dev.py bench [NAME...]    the benchmarks
+    python3 dev.py package            install from a wheel and from git into empty environments, and use them
 
-The first use installs what it needs into .venv, at the versions in constraints.txt.
+The first use installs what it needs into .venv (or $DEV_VENV), at the versions in constraints.txt.
 """
 
 import hashlib
@@ -18,10 +19,10 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
-ENVIRONMENT = ROOT / ".venv"
+ENVIRONMENT = ROOT / os.environ.get("DEV_VENV", ".venv")
 SCRIPTS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
 PYTHON = str(SCRIPTS / "python")
-TOOLS = {"run": [], "test": ["test"], "bench": ["test"], "lint": ["test", "lint"]}
+TOOLS = {"run": [], "test": ["test"], "bench": ["test"], "package": ["test"], "lint": ["test", "lint"]}
 BUILT_FROM_SOURCE = {"all", "flirt", "hashes"}
 
 
@@ -54,6 +55,8 @@ def steps(task: str, arguments: list[str]) -> list[list[str]]:
         return [[PYTHON, "-P", "-m", "binloupe", *arguments]]
     if task == "test":
         return [[PYTHON, "-m", "pytest", "--numprocesses=2", "--dist=loadfile", *arguments]]
+    if task == "package":
+        return [[PYTHON, "-m", "pytest", "tests/installing.py", *arguments]]
     if task == "bench":
         return [[PYTHON, "-m", "benchmarks", *arguments]]
     ruff = [PYTHON, "-m", "ruff"]

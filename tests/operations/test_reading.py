@@ -230,3 +230,13 @@ def test_addresses_in_the_top_half(ask, tmp_path):
     ]
     assert ask("list_strings", binary)["strings"][0]["used_by"] == ["sub_ffffffff81000000"]
     assert "high and dry" in ask("disassemble", binary, target="entry")["code"]
+
+
+def test_arguments_as_agents_guess_them(ask, sample):
+    path, wanted = str(sample.unstripped), ask("xrefs", sample.unstripped, target="counter")
+    assert ask("xrefs", path=path, address="&counter") == wanted
+    assert ask("transform", data="aGk=", steps="base64")["text"] == "hi"
+    with pytest.raises(BinloupeError, match="unknown field `function`"):
+        ask("xrefs", path, target="add", function="bump")
+    with pytest.raises(BinloupeError, match="text of the string at 0x"):
+        ask("xrefs", path, target="open sesame")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, TypeVar
 
 import msgspec
@@ -107,6 +108,11 @@ class Failure(Result, kw_only=True):
         return [f"Error ({self.error.code}): {self.error}"]
 
 
+_SYNONYMS = {
+    **dict.fromkeys(("path", "file", "old"), "binary"),
+    **dict.fromkeys(("function", "address", "addr"), "target"),
+    "binary": "path",
+}
 _ADDRESSES = ("target", "to", "base", "function", "query", "until", "first", "find", "avoid")
 
 
@@ -155,10 +161,22 @@ class Operation(Generic[Q, R]):
     def description(self) -> str:
         return " ".join((self.run.__doc__ or "").split())
 
+    @cached_property
+    def _lists(self) -> set[str]:
+        described = msgspec.inspect.type_info(self.request)
+        assert isinstance(described, msgspec.inspect.StructType)
+        kinds = {field.name: getattr(field.type, "type", field.type) for field in described.fields}
+        return {name for name, kind in kinds.items() if isinstance(kind, msgspec.inspect.VarTupleType)}
+
     def parse(self, arguments: Mapping[str, Any]) -> Q:
-        """Models send null for "not given", numbers for addresses and strings for numbers."""
+        """Models send null for "not given", numbers for addresses, strings for numbers, and one item for a list."""
+        fields, given = self.request.__struct_fields__, dict[str, Any]()
+        for name, value in arguments.items():
+            if name not in fields and _SYNONYMS.get(name) in set(fields) - arguments.keys():
+                name = _SYNONYMS[name]
+            given[name] = [value] if name in self._lists and isinstance(value, str | int | dict) else value
         try:
-            return msgspec.convert(_tidied(arguments), self.request, strict=False)
+            return msgspec.convert(_tidied(given), self.request, strict=False)
         except (msgspec.ValidationError, UnicodeError) as error:
             hint = f"The arguments of {self.name} are: {', '.join(self.request.__struct_fields__)}."
             raise BinloupeError(Code.BAD_ARGUMENT, f"{str(error).replace('$.', '')}.", hint) from None

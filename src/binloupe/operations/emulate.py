@@ -13,7 +13,7 @@ from binloupe.model.text import quoted, shorten
 from binloupe.operations import setups
 from binloupe.operations.base import PagedRequest, about
 from binloupe.operations.call import Call
-from binloupe.operations.derived import Delivery, Produced, deliver
+from binloupe.operations.derived import Delivery, Produced, check_new, deliver
 from binloupe.operations.editing.annotate import Annotate, annotate
 from binloupe.operations.editing.draft import Edit
 from binloupe.operations.emulated import Emulation, Story
@@ -57,6 +57,8 @@ def emulate(call: Call, request: Emulate) -> Emulation:
         if getattr(request, name):
             raise BinloupeError(Code.BAD_ARGUMENT, f"The mode {request.mode} does not take {name}.")
     extras.require("speakeasy" if request.mode == "windows" else "emulate")
+    if request.out and not request.cursor:
+        check_new(call.workspace.policy, request.out)
     modes = {"run": _run, "sites": _sites, "unpack": _unpack, "windows": _windows}
     setup = _setup(call, request)
     story = call.remember(lambda: modes[request.mode](call, request, setup), reuse=bool(request.cursor))

@@ -32,6 +32,7 @@ class JobRow(Row, kw_only=True):
 class JobStatus(Result, kw_only=True):
     job: str | UnsetType = UNSET
     jobs: list[JobRow] = []
+    now: str | UnsetType = UNSET
     result: Any = UNSET
     """What the slow call would have returned."""
 
@@ -48,7 +49,7 @@ class JobStatus(Result, kw_only=True):
                 f'Still working. Call job with job="{self.job}" for the result, or add cancel=true.',
                 table,
             ]
-        return [table]
+        return [table, *([f"It is {self.now}."] if self.now else [])]
 
 
 def pending(job: Job[Any]) -> JobStatus:
@@ -63,7 +64,7 @@ def job(call: Call, request: JobRequest) -> JobStatus:
             raise BinloupeError(Code.BAD_ARGUMENT, "Name the job to cancel.")
         rows = [_row(kept) for kept in reversed(jobs.kept(client))]
         rows.sort(key=lambda row: row.state != "running")
-        return JobStatus(jobs=rows[:_MOST_LISTED])
+        return JobStatus(jobs=rows[:_MOST_LISTED], now=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()))
     found = jobs.find(request.job, client)
     if request.cancel:
         call.workspace.quieten()

@@ -29,7 +29,7 @@ def fail(call: Call, code: Code, message: str, hint: str = "") -> BinloupeError:
 
 def find_address(call: Call, target: str) -> int:
     """A mapped address, or an error that says why there is none."""
-    text = target.strip()
+    text = target.strip().removeprefix("&")
     addr = _look_up(call, text)
     if addr is None and (displaced := _DISPLACED.fullmatch(text[:5000])):
         start = _look_up(call, displaced[1])
@@ -37,6 +37,8 @@ def find_address(call: Call, target: str) -> int:
     if addr is None:
         near = ", ".join(_near_names(call.program, text))
         hint = f"Did you mean {near}?" if near else "The lists of functions and symbols show what has a name."
+        if string := next((s for s in call.program.strings() if s.text.strip() == text), None):
+            hint = f"It is the text of the string at {string.addr:#x}. {hint * bool(near)}".strip()
         raise fail(call, Code.UNKNOWN_TARGET, f"Nothing is named {quoted(shorten(text, 200))}.", hint)
     if addr not in call.program.memory:
         segments = call.program.memory.segments

@@ -38,7 +38,7 @@ _IMPORT_PREVIEW = 700
 """Characters of imported names, shared among the libraries."""
 _PATIENCE = 1.5
 """Seconds that an MCP call waits for the slow parts before it leaves them to a job."""
-_MANY_DECODED = 5
+_MANY_DECODED = _WORTH_A_LOOK = 5
 _LARGEST_FOR_SSDEEP = 256 << 10
 
 
@@ -293,6 +293,7 @@ def _hidden_finding(strings: list[HiddenString]) -> Finding:
     examples = ", ".join(dict.fromkeys(quoted(shorten(s.text, 50)) for s in shown[:3]))
     how = "decoded as it runs" if telling else "built on the stack"
     evidence = f"{len(shown)} {'string is' if len(shown) == 1 else 'strings are'} {how}: {examples}"
+    evidence += '. list_strings with only="hidden" has them in full.' * (len(shown) > 3 or "…" in examples)
     return Finding(id="hidden-strings", severity=severity, addr=hex(shown[0].addr), evidence=evidence)
 
 
@@ -392,9 +393,11 @@ def _leads(call: Call, findings: list[Finding]) -> list[Lead]:
         for function in sorted((f for f in functions if f.addr in exported), key=lambda f: -f.size)[:2]:
             reasons.setdefault(function.addr, f"large export: {function.size} bytes")
     for function in sorted(functions, key=lambda function: -function.complexity)[:2]:
-        reasons.setdefault(function.addr, f"most complex: {function.complexity} paths")
+        if function.complexity >= _WORTH_A_LOOK:
+            reasons.setdefault(function.addr, f"most complex: {function.complexity} paths")
     for function in sorted(functions, key=lambda function: -function.refs)[:1]:
-        reasons.setdefault(function.addr, f"most used: {function.refs} references")
+        if function.refs >= _WORTH_A_LOOK:
+            reasons.setdefault(function.addr, f"most used: {function.refs} references")
     return [
         Lead(addr=hex(addr), name=shorten(call.names.at(addr) or "", 60), reason=reason)
         for addr, reason in reasons.items()

@@ -5,6 +5,7 @@ import struct
 from collections.abc import Callable
 from functools import partial
 
+from binloupe.formats.names import full_name
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.text import quoted, shorten
 from binloupe.transforms import decompression
@@ -106,6 +107,7 @@ STEPS: dict[str, Callable[[bytes, str, Notes], bytes]] = {
     **{kind: partial(_whole, decompression.windows, kind) for kind in ("lznt1", "xpress", "xpress-huffman")},
     "reverse": lambda data, _, __: data[::-1],
     "slice": _slice,
+    "demangle": lambda data, _, __: "\n".join(map(full_name, data.decode().rstrip("\0").split())).encode(),
     "utf-16": lambda data, _, __: data.decode("utf-16-le").encode(),
 }
 

@@ -138,7 +138,8 @@ def _matched(old: Call, new: Call, pair: Pair) -> Matched:
         name=name,
         new_name="" if new_name in (name, f"sub_{pair.new:x}") else new_name,
         differs=", ".join(pair.differs),
-        similarity=pair.similarity,
+        # It leaves numbers and registers out, so it can be whole when the code is not the same.
+        similarity=min(pair.similarity, 0.99) if "code" in pair.differs else pair.similarity,
         matched_by=pair.evidence,
     )
 
