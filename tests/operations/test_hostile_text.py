@@ -36,6 +36,8 @@ REQUESTS = {
     "scan_yara": [{"source": 'rule r { strings: $a = /ev"il[^x]+FORGED/s condition: $a }'}],
     "transform": [{"target": "message", "steps": ["reverse", "reverse"]}],
     "extract": [{}, {"item": 2}],
+    "emulate": [{"target": "inner"}],
+    "solve": [{"find_output": "FORGED"}],
     "dataflow": [{"kind": "values", "target": "puts"}],
     "diff": [{"new": str(LAUNCHERS / "t64.exe"), "part": "strings"}],
     "patch": [{"action": "bytes", "target": "message", "value": "00" * len(ORDER), "preview": True}],
