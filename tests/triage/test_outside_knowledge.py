@@ -47,6 +47,12 @@ def test_a_bad_rule_has_its_file_and_line(ask, sample, rules):
     assert caught.value.code == Code.BAD_RULE
 
 
+def test_an_empty_rule_file_is_not_a_clean_scan(ask, sample, tmp_path):
+    (tmp_path / "empty.yar").touch()
+    with pytest.raises(BinloupeError, match="holds no rule"):
+        ask("scan_yara", sample.path, rules=str(tmp_path / "empty.yar"))
+
+
 def test_includes_obey_the_path_policy(sample, rules):
     (rules / "common/outer.yar").write_text('include "../main.YAR"')
     with Workspace(policy=PathPolicy((rules / "common",))) as workspace:

@@ -129,7 +129,11 @@ class RuleReader:
         )
         if not files:
             raise BinloupeError(Code.BAD_RULE, f"{name} has no .yar or .yara files.")
-        return [list(dict.fromkeys(self._texts(path))) for path in files]
+        sources = [list(dict.fromkeys(self._texts(path))) for path in files]
+        # Otherwise an export that failed would pass every file as clean.
+        if not any(re.search(r"\brule\s", text) for texts in sources for _, text in texts):
+            raise BinloupeError(Code.BAD_RULE, f"{name} holds no rule.")
+        return sources
 
     def _texts(self, given: Path) -> list[tuple[str, str]]:
         path = resolve(given)
