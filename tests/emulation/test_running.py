@@ -83,6 +83,7 @@ def test_hooks_skip_a_function_or_fix_its_result(emulate):
     ]
     assert emulate(target="parent", hook=["getppid=9"])["result"] == "0xa"
     assert emulate(target="parent", hook=["*"])["result"] == "0x1"
+    assert emulate(target="follow", args=["str:three"], hook=["follow=model:strlen"])["result"] == "0x5"
     assert "never reached: getpid" in emulate(target="licensed", hook=["getpid"])["warnings"][0]
 
 

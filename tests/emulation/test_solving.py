@@ -2,6 +2,7 @@
 
 import platform
 import random
+import shutil
 import subprocess
 from functools import partial
 
@@ -157,3 +158,12 @@ def test_the_shortcuts_agree_with_the_solver():
             assert truth in (possible(value) or [truth]), value
             for test in (value == 0, value != 0, value == truth):
                 assert all(sampler.of(part)[at] for part in parts(test)) == sampler.of(test)[at], test
+
+
+def test_a_stripped_static_library_is_recognised(ask, tmp_path):
+    command = ["gcc", "-w", "-O1", "-static", "-s", "-xc", "-", "-o", tmp_path / "static"]
+    source = password_program("equations").encode()
+    if not shutil.which("gcc") or subprocess.run(command, input=source, capture_output=True).returncode:
+        pytest.skip("gcc cannot link statically here")
+    found = ask("solve", tmp_path / "static", find_output="Correct")
+    assert "Correct" in subprocess.check_output([tmp_path / "static"], input=found["stdin"], text=True)

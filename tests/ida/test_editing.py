@@ -161,6 +161,6 @@ def test_assembling_for_arm(wire, copy):
 
 
 def test_a_missing_assembler_names_its_extra(monkeypatch):
-    monkeypatch.setattr(assembling, "find_spec", lambda _: None)
+    monkeypatch.setattr("binloupe.model.extras.find_spec", lambda _: None)
     with pytest.raises(BinloupeError, match=r"pip install 'binloupe\[assembler\]'"):
         assembling.assemble(None, 0, "nop")

@@ -66,6 +66,8 @@ class Setup(Struct, kw_only=True):
     registers: list[tuple[str, Value]] = []
     memory: list[tuple[int, bytes]] = []
     hooks: list[tuple[Spot, Value]] = []
+    models: list[tuple[int, str]] = []
+    """Functions of the program, each with the library function whose model stands in for it."""
     watches: list[Watch] = []
     until: list[Spot] = []
     seconds: float = 10

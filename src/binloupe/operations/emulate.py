@@ -34,8 +34,8 @@ _TAKES = {
 
 
 class Emulate(PagedRequest, kw_only=True, frozen=True):
-    target: Annotated[str, about("Function or address; by default the whole program")] = ""
-    args: Annotated[Words, about("A number, a name, str:TEXT, wstr:TEXT, hex:BYTES, buf:SIZE, double:N")] = ()
+    target: Annotated[str, about("By default the whole program")] = ""
+    args: Annotated[Words, about("Number, name, str:TEXT, wstr:, hex:, buf:SIZE, double:")] = ()
     mode: Literal["run", "sites", "unpack", "windows"] = "run"
     argv: Words = ()
     stdin: str = ""
@@ -44,15 +44,14 @@ class Emulate(PagedRequest, kw_only=True, frozen=True):
     watch: Annotated[Words, about("[read:|write:]ADDRESS[:SIZE], at:CODE or a register")] = ()
     until: Annotated[str, about("Stop here")] = ""
     first: Annotated[str, about("Call this beforehand")] = ""
-    comment: Annotated[bool, about("Keep each site's result as a comment")] = False
+    comment: Annotated[bool, about("Comment each site")] = False
     out: Annotated[str, about("Save the dump")] = ""
     time_limit: Annotated[float, Meta(gt=0, le=3600)] = 15
 
 
 def emulate(call: Call, request: Emulate) -> Emulation:
-    """Run code in an emulator: result, output, changed memory, new strings, calls, why it stopped. Modes: sites,
-    the target at each call site with the arguments there (decrypts strings); unpack, open the unpacked program
-    as a child; windows, a whole PE or shellcode with an API trace."""
+    """Run code in an emulator: result, output, changed memory, strings, calls. Mode sites runs the target at each
+    call site (decrypts strings); unpack opens the unpacked program; windows traces a whole PE or shellcode."""
     for name in sorted(set().union(*_TAKES.values()) - _TAKES[request.mode]):
         if getattr(request, name):
             raise BinloupeError(Code.BAD_ARGUMENT, f"The mode {request.mode} does not take {name}.")
@@ -88,6 +87,7 @@ def _setup(call: Call, request: Emulate) -> Setup:
         registers=registers,
         memory=memory,
         hooks=setups.hooks_of(call, request.hook),
+        models=setups.models_of(call, request.hook),
         watches=[setups.watch_of(call, word) for word in request.watch],
         until=[setups.spot_of(call, request.until, any_name=request.mode == "unpack")]
         if request.until
@@ -119,6 +119,10 @@ def _windows(call: Call, _request: Emulate, setup: Setup) -> Story:
             f"The mode windows runs PE files and raw code for x86, not {header.format} for {header.arch}."
         )
         raise fail(call, Code.UNSUPPORTED, message, "Leave the mode out.")
+    if setup.models:
+        raise BinloupeError(
+            Code.BAD_ARGUMENT, "In the mode windows, a hook gives a number for an API's name."
+        )
     patches = overrides(call.binary.program, call.program.annotations).patches
     task = SandboxTask(os.fsencode(call.program.folder), call.workspace.original(call.binary), patches, setup)
     return Story.of(call, _in_worker(call, SANDBOXING, task, Run, setup.seconds))

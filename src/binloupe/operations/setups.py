@@ -17,13 +17,14 @@ from binloupe.operations.call import Call
 from binloupe.operations.targets import fail, find_address, number
 
 Words = Annotated[tuple[str, ...], Meta(max_length=256)]
-Hooks = Annotated[Words, about("NAME[=VALUE]: skip it, returning VALUE or 0. *: all that has no model")]
+Hooks = Annotated[Words, about("NAME[=VALUE] skips it; * all unmodelled; NAME=model:scanf")]
 _LARGEST_BUFFER = 16 << 20
 _LARGEST_WATCH = 64 << 10
 _NUMBER = re.compile(r"[-+]?(?:0x[0-9a-f]+|\d+)", re.IGNORECASE)
 _NAME = re.compile(r"[A-Za-z_?#][\w@?$]*")
 _FORMS = "Write a number, a name, str:TEXT, wstr:TEXT, hex:BYTES, buf:SIZE, float:N or double:N."
 _WATCH = re.compile(r"(?:(read|write|at):)?(.+?)(?::(0x[0-9a-fA-F]+|\d+))?", re.DOTALL)
+_MODEL = "=model:"
 _ALIASES = {"x29": "fp", "x30": "lr", "r13": "sp", "r14": "lr", "ip": "r12"}
 
 
@@ -112,14 +113,19 @@ def _outside_conditions(call: Call, addr: int) -> int:
     return addr
 
 
-def hooks_of(call: Call, words: Words, *, unknowns: bool = False) -> list[tuple[Spot, Value]]:
+def hooks_of(call: Call, words: Words) -> list[tuple[Spot, Value]]:
     hooks = []
-    for name, _, result in (word.partition("=") for word in words):
-        value = value_of(call, result or "0", unknowns=unknowns)
-        if value.kind in ("float", "unknown text"):
+    for name, _, result in (word.partition("=") for word in words if _MODEL not in word):
+        value = value_of(call, result or "0")
+        if value.kind == "float":
             raise _bad(result, "cannot be the result of a hook")
         hooks.append((name if name == EVERY_OTHER else spot_of(call, name.strip(), any_name=True), value))
     return hooks
+
+
+def models_of(call: Call, words: Words) -> list[tuple[int, str]]:
+    pairs = (word.partition(_MODEL) for word in words if _MODEL in word)
+    return [(code_at(call, target), name) for target, _, name in pairs]
 
 
 def _register(call: Call, name: str) -> str | None:

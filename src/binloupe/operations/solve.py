@@ -37,9 +37,7 @@ class Solve(BinaryRequest, kw_only=True, frozen=True):
     find_result: Annotated[str, about("Number to be returned")] = ""
     avoid: Words = ()
     target: Annotated[str, about("Function to start in; by default the whole program")] = ""
-    args: Annotated[
-        Words, about("Its arguments as for emulate, ? or str:? if unknown; else argv, ? if unknown")
-    ] = ()
+    args: Annotated[Words, about("As for emulate, or argv; ? or str:? if unknown")] = ()
     input: Literal["auto", "stdin", "argv"] = "auto"
     stdin: Annotated[str, about("Known input that comes first")] = ""
     length: Annotated[str, about("Of each unknown line or text: N or MIN-MAX")] = "1-64"
@@ -124,6 +122,7 @@ def _setup(call: Call, request: Solve) -> Setup:
         stdin=setups.given_bytes(request.stdin),
         memory=memory,
         hooks=setups.hooks_of(call, request.hook),
+        models=setups.models_of(call, request.hook),
         seconds=request.time_limit,
     )
 

@@ -1,18 +1,24 @@
-"""Names the string routines of a stripped static program by what they do.
+"""Names the C library's functions in a stripped static program, by what they do.
 
-A C library writes them with vector instructions that a solver cannot follow, and picks among versions through a
-table as it starts. So each entry of that table is tried beside the models.
+A solver cannot follow their vector instructions, and loses its way in their scanf. So each candidate is called
+beside the models with the same arguments, and one that always agrees with a model is taken for it.
 """
 
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from itertools import islice
 
-from binloupe.engines.unicorn.library import MODELS, Stopped
+from binloupe.engines.unicorn import starting
+from binloupe.engines.unicorn.library import Stopped
 from binloupe.engines.unicorn.memory import Fault
 from binloupe.engines.unicorn.session import Session
+from binloupe.model.emulation import Setup
+from binloupe.model.index import RefKind
+from binloupe.store.program import Program
 
-_Trial = tuple[bytes, bytes | int, int]
+_Trial = tuple[bytes | int, ...]
 _ROOM = 64
 _TEXTS = [
     (b"one Two, two", b"one two, twelve", 9),
@@ -22,59 +28,78 @@ _TEXTS = [
     (b"two words", b"two ", 7),
 ]
 _LETTERS = [(b"one two, two\0!", ord(letter), size) for letter, size in (("t", 13), ("!", 14), ("w", 3))]
-_SIZES = [(b"one two", 3, 0), (b"one two", 30, 0)]
-_TRIALS: dict[str, Sequence[_Trial]] = {
+_ROUTINES: dict[str, Sequence[_Trial]] = {
     **dict.fromkeys(
         ("strcmp", "strncmp", "memcmp", "strcasecmp", "strncasecmp", "strspn", "strcspn"), _TEXTS
     ),
     **dict.fromkeys(("strstr", "strcpy", "stpcpy", "strncpy", "strcat", "memcpy", "mempcpy"), _TEXTS),
     **dict.fromkeys(("strchr", "strchrnul", "strrchr", "memchr", "memrchr", "memset"), _LETTERS),
-    **dict.fromkeys(("strlen", "strnlen"), _SIZES),
+    **dict.fromkeys(("strlen", "strnlen"), ((b"one two", 3, 0), (b"one two", 30, 0))),
 }
-_MOST_CANDIDATES = 200
+"""The library picks among versions of these as it starts, so each is reached through a stub."""
+_STDIN = b"-71 next\n"
+_CALLED: dict[str, Sequence[_Trial]] = {
+    "scanf": [(b"%d %s", b"", b""), (b"%*s %2s", b"", 0)],
+    "printf": [(b"%d-%5s", 1234, b"ab"), (b"%x|%-9s|", 0xFFFFF, b"c")],
+    "puts": [(b"%d a line", 0, 0), (b"and one more %s", 0, 0)],
+    "sprintf": [(b"", b"%d-%s", 1234, b"ab")],
+    "sscanf": [(b"12 ab", b"%d %s", b"", b"")],
+    "strtol": [(b" -1f9!", 0, 16), (b"77", 0, 8)],
+}
+"""These are looked for among what `main` calls."""
+_MOST_CANDIDATES = 100
+_SECONDS_EACH = 0.1
 
 
-def recognise(session: Session) -> None:
-    """Once the start-up code has run. The session's models then stand in for what is recognised."""
-    program, memory, process = session.program, session.memory, session.process
-    thunks = (function for function in program.functions() if function.kind == "thunk")
-    candidates = [thunk.addr | thunk.thumb for thunk in islice(thunks, _MOST_CANDIDATES)]
+def _near_main(program: Program, main: int) -> Iterator[int]:
+    found = {main: 0}
+    for addr in (waiting := [main]):
+        for _, target, kind, _ in program.references_of(addr) if found[addr] < 2 else ():
+            function = program.function(target) if kind in (RefKind.CALL, RefKind.JUMP) else None
+            if function and function.kind != "thunk" and target not in found:
+                found[target] = found[addr] + 1
+                waiting.append(target)
+                yield target | function.thumb
+
+
+def recognise(program: Program) -> dict[int, str]:
+    main = starting.main_of(program)
+    if main is None or program.header.details.get("linking") != "static":
+        return {}
+    session = Session(program, Setup(stdin=_STDIN))
+    process, memory = session.process, session.memory
     # Nothing is mapped past the stack, so a routine that is given the wrong kind of argument soon faults.
-    buffers = [session.machine.stack.stop - 4 * _ROOM, session.machine.stack.stop - 2 * _ROOM]
-    before, halt, stops, output = (
-        session.machine.snapshot(),
-        session.halt,
-        session.stops,
-        process.output.copy(),
-    )
+    buffers = range(session.machine.stack.stop - 5 * _ROOM, session.machine.stack.stop - _ROOM, _ROOM)
 
-    def outcome(name: str, trial: _Trial, addr: int | None) -> tuple[int, bytes] | None:
-        session.machine.restore(before)
+    @cache
+    def outcome(trial: _Trial, callee: int | str) -> tuple[int, bytes] | None:
+        process.reset()
+        session.deadline = time.monotonic() + _SECONDS_EACH
         arguments = [buffers[n] if isinstance(value, bytes) else value for n, value in enumerate(trial)]
         for place, value in zip(buffers, trial, strict=False):
-            memory.write(place, value if isinstance(value, bytes) else b"")
+            memory.write(place, (value if isinstance(value, bytes) else b"").ljust(_ROOM, b"\0"))
         with suppress(Stopped, Fault):
-            found = MODELS[name]
-            result = (
-                process.invoke(addr, arguments)
-                if addr
-                else found.run(process, *arguments[: found.parameters])
-            )
-            result = result or 0
-            if "cmp" in name:
-                result = max(-1, min(session.cpu.signed(result, 4), 1))
-            return result, memory.read(buffers[0], _ROOM)
+            code = callee if isinstance(callee, int) else session.machine.stub("", callee)
+            return process.invoke(code, arguments), memory.read(buffers[0], len(trial) * _ROOM)
         return None
 
-    session.stops = set()
-    expected = {name: [outcome(name, trial, None) for trial in trials] for name, trials in _TRIALS.items()}
-    for addr in candidates:
-        for name, trials in _TRIALS.items():
-            if all(
-                outcome(name, trial, addr) == wanted
-                for trial, wanted in zip(trials, expected[name], strict=True)
-            ):
-                session.recognised[session.cpu.without_mode(addr)] = name
-                break
-    session.machine.restore(before)
-    session.halt, session.stops, process.output = halt, stops, output
+    def agrees(addr: int, name: str, trial: _Trial) -> bool:
+        found, wanted = outcome(trial, addr), outcome(trial, name)
+        if found is None or wanted is None or found[1] != wanted[1]:
+            return False
+        results = {session.cpu.signed(result, 4) for result, _ in (found, wanted)}
+        return len({max(-1, min(result, 1)) for result in results} if "cmp" in name else results) == 1
+
+    thunks = (function.addr | function.thumb for function in program.functions() if function.kind == "thunk")
+    names = {}
+    with session.timed(), suppress(Stopped):
+        starting.reach_main(session)
+        process.settle()
+        for candidates, trials in ((thunks, _ROUTINES), (_near_main(program, main.addr), _CALLED)):
+            for addr in islice(candidates, _MOST_CANDIDATES):
+                matching = (
+                    name for name in trials if all(agrees(addr, name, trial) for trial in trials[name])
+                )
+                if name := next(matching, None):
+                    names[session.cpu.without_mode(addr)] = name
+    return names

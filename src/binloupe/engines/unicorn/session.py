@@ -11,6 +11,7 @@ from binloupe.engines.unicorn.library import MODELS, Model, Process, Stopped, cp
 from binloupe.engines.unicorn.machine import Halt, Machine
 from binloupe.engines.unicorn.memory import EXECUTE, PAGE, Fault
 from binloupe.model.emulation import EVERY_OTHER, Setup, Spot, Value
+from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.image import Arch
 from binloupe.store.program import Program, StoredFunction
 
@@ -51,7 +52,7 @@ class Session:
         self.stops: set[Spot] = set()
         self.stop_before: Container[Callable[..., int | None]] = ()
         """Models at which to stop, with nothing `reached`."""
-        self.recognised: dict[int, str] = {}
+        self._models = dict(setup.models)
         self.reached: Spot | None = None
         self.listener = Listener()
         self.deadline = time.monotonic() + setup.seconds
@@ -64,7 +65,9 @@ class Session:
         self.call_before = cache(self._call_before)
         self.stand_in = cache(self._stand_in)
         self.memory.on_first_run = self._page_reached
-        for spot in self.hooks:
+        if unknown := sorted(set(self._models.values()) - MODELS.keys()):
+            raise BinloupeError(Code.BAD_ARGUMENT, f"There is no model of {', '.join(unknown)}.")
+        for spot in (*self.hooks, *self._models):
             self._pause_at(spot)
         runtime.provide_variables(process)
         cpp.provide_streams(process)
@@ -85,6 +88,8 @@ class Session:
 
     def _stand_in(self, addr: int) -> str | None:
         """The model for a function of a linked-in C library, whose own code needs the library started."""
+        if addr in self._models:
+            return self._models[addr]
         function = self.program.function(addr)
         return function.name if function and function.kind == "library" and function.name in MODELS else None
 

@@ -85,7 +85,7 @@ def confine(readable: Iterable[bytes], writable: Iterable[bytes]) -> None:
     if version := landlock_version():
         libraries = os.environ.get("LD_LIBRARY_PATH", "").split(":")
         own = (*sys.path, f"{sys.base_prefix}/lib", str(Path(__file__).parents[2]), *libraries, *_SYSTEM)
-        rules = [(os.fsencode(path), _READ) for path in (*filter(None, own), *readable)]
+        rules = [(path, _READ) for path in (*(os.fsencode(path) for path in own if path), *readable)]
         _restrict_files(version, [*rules, *((path, _WRITE) for path in (*writable, os.fsencode(os.devnull)))])
     if _has_seccomp():
         refuse_calls(_CALLS[platform.machine()][1], errno.EACCES)

@@ -198,7 +198,7 @@ class Search:
             return name, linux.SYSTEM_CALLS.get(name)
         if addr in session.machine.stubs:
             return session.machine.stubs[addr][1], session.model_at(addr)
-        if (name := session.recognised.get(addr) or session.stand_in(addr) or "") or addr in session.hooks:
+        if (name := session.stand_in(addr) or "") or addr in session.hooks:
             return addr, MODELS.get(name)
         return None, None
 

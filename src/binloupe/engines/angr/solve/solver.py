@@ -34,6 +34,7 @@ def solve(
     total = Solution(outcome="no_path")
     deadline = time.monotonic() + setup.seconds
     reads_input = False
+    setup = replace(setup, models=[*recognise(program).items(), *setup.models])
     for arguments in _command_lines(setup, goal):
         # A program that reads its standard input seldom wants a list of arguments too.
         if reads_input and len(arguments) > 1:
@@ -70,14 +71,6 @@ def _play(session: Session, setup: Setup, stops: list[Spot]) -> Stopped:
             return Stopped("returned", status=session.run(session.code_address(setup.start)))
         except Stopped as stop:
             return stop
-
-
-def _get_ready(session: Session) -> None:
-    """For the step from the emulator to the solver."""
-    make_tables(session.process)
-    if session.program.header.details.get("linking") == "static":
-        with session.timed():
-            recognise(session)
 
 
 class _Attempt:
@@ -128,7 +121,7 @@ class _Attempt:
             if self._meets_goal(session, end):
                 return self._replayed(setup.arguments, None)
             self.reads_input = True
-            _get_ready(session)
+            make_tables(session.process)
             search.engine.take_registers(path)
             path.pc, path.pending = session.halt.pc, "Ijk_Sys" * (session.halt.kind == "syscall")
         for candidate, sure in search.candidates(path):
@@ -186,7 +179,7 @@ class _Attempt:
             else:
                 session.memory.write_integer(place, argv, cpu.word)
         world.texts = list(self._texts.values())
-        _get_ready(session)
+        make_tables(process)
         search.engine.take_registers(path)
         p = search.process(path)
         for position, value in enumerate(arguments):
