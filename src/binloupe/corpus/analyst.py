@@ -27,7 +27,7 @@ from binloupe.operations.views import to_json
 from binloupe.operations.yara import scan
 from binloupe.store.settings import load_settings
 from binloupe.workspace.control import Control
-from binloupe.workspace.workers.pool import PARSING
+from binloupe.workspace.workers.launch import PARSING
 from binloupe.workspace.workers.protocol import Original
 from binloupe.workspace.workers.tasks import ArchiveTask, Sketches
 from binloupe.workspace.workspace import Workspace

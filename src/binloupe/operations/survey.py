@@ -8,7 +8,7 @@ from binloupe.model.errors import Code
 from binloupe.model.survey import Detail, Survey
 from binloupe.operations.call import Call
 from binloupe.operations.targets import fail
-from binloupe.workspace.workers.pool import PARSING
+from binloupe.workspace.workers.launch import PARSING
 from binloupe.workspace.workers.protocol import Engine
 from binloupe.workspace.workers.tasks import SurveyTask
 

@@ -21,10 +21,12 @@ class Table(NamedTuple):
 
     def cells(self) -> list[list[str]]:
         """The heading, if there are columns, and the rows: escaped, and padded to line up."""
-        rows = [[_cell(value) for value in row] for row in self.rows]
-        lines = [list(self.columns), *rows] if self.columns else rows
-        widths = [min(max(map(len, column)), _WIDEST_PADDING) for column in zip(*lines, strict=True)]
-        return [list(map(str.ljust, line, [*widths[:-1], 0])) for line in lines]
+        lines = [self.columns, *self.rows] if self.columns else self.rows
+        columns = [list(map(_cell, column)) for column in zip(*lines, strict=True)]
+        for column in columns[:-1]:
+            width = min(max(map(len, column)), _WIDEST_PADDING)
+            column[:] = [cell.ljust(width) for cell in column]
+        return list(map(list, zip(*columns, strict=True)))
 
 
 class Source(NamedTuple):

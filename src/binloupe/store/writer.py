@@ -3,7 +3,6 @@
 import hashlib
 import sqlite3
 import zlib
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -26,26 +25,33 @@ _SUCCESSORS, _INSTRUCTIONS = attrgetter("successors"), attrgetter("instructions"
 
 def write_entry(folder: Path, data: bytes, image: Image, index: Index) -> None:
     """Fill an empty folder. `data` is the whole file."""
-    with (folder / layout.MEMORY_FILE).open("wb") as file:
-        file.writelines(image.memory.contents)
     with closing(sqlite3.connect(folder / layout.INDEX_FILE)) as db, ThreadPoolExecutor(1) as other_core:
-        # Hashing lets go of the interpreter's lock.
+        # Writing and hashing let go of the interpreter's lock.
+        memory_written = other_core.submit(_write_memory, folder, image)
         file_facts = other_core.submit(_file_facts, data, image)
         # Nobody reads the folder until it is complete and renamed, so a journal would protect nothing.
-        db.executescript("PRAGMA journal_mode=OFF; PRAGMA synchronous=OFF; PRAGMA cache_size=-65536;")
+        db.executescript("PRAGMA journal_mode=OFF; PRAGMA synchronous=OFF")
+        db.executescript(
+            f"PRAGMA page_size={16384 if len(data) > 1 << 20 else 4096}; PRAGMA cache_size=-65536"
+        )
         # A worker can write nowhere else.
         db.execute("PRAGMA temp_store=MEMORY")
         db.executescript(layout.TABLES)
         origin = layout.origin(image.memory.segments)
         names = _write_names(db, image, index, origin)
-        _write_functions(db, index, names, origin)
-        _write_references(db, index)
+        _write_functions(db, index, names, _write_references(db, index), origin)
         _insert(db, "strings", [(s.addr - origin, s.size, s.kind, s.text) for s in index.strings])
         _insert(
             db, "listings", [(addr - origin, msgpack.encode(code)) for addr, code in index.listings.items()]
         )
         _write_facts(db, file_facts.result(), image, index)
         db.executescript(layout.INDEXES)
+        memory_written.result()
+
+
+def _write_memory(folder: Path, image: Image) -> None:
+    with (folder / layout.MEMORY_FILE).open("wb") as file:
+        file.writelines(image.memory.contents)
 
 
 def _file_facts(data: bytes, image: Image) -> layout.FileFacts:
@@ -93,22 +99,23 @@ def _write_names(db: sqlite3.Connection, image: Image, index: Index, origin: int
     slot_size = image.memory.pointer_size
     slots = [(i.addr, i.name, i.raw, "import", slot_size) for i in image.imports if i.addr is not None]
     rows = [row for row in slots + rows if row[0] in image.memory]
-    db.executemany(
-        "INSERT INTO names VALUES (?, ?, ?, ?, ?)",
-        (
-            (addr - origin, name, None if raw == name else raw, kind, min(size, 1 << 62))
-            for addr, name, raw, kind, size in rows
-        ),
-    )
+    stored = [
+        (addr - origin, name, None if raw == name else raw, kind, min(size, 1 << 62))
+        for addr, name, raw, kind, size in rows
+    ]
+    _insert(db, "names", stored)
     return {addr: name for addr, name, *_ in reversed(rows)}
 
 
-def _write_functions(db: sqlite3.Connection, index: Index, names: dict[int, str], origin: int) -> None:
-    incoming = Counter(map(itemgetter(1), index.references))
+def _write_functions(
+    db: sqlite3.Connection, index: Index, names: dict[int, str], incoming: list[int], origin: int
+) -> None:
     rows = []
     extents = []
-    for f in index.functions:
+    packed = []
+    for f, references in zip(index.functions, incoming, strict=True):
         blocks = index.blocks[f.addr]
+        packed.append((f.addr - origin, msgpack.encode(blocks)))
         # One more than the number of decisions: McCabe's measure, whatever the number of exits.
         fan_out = list(map(len, map(_SUCCESSORS, blocks)))
         complexity = 1 + sum(fan_out) - len(blocks) + fan_out.count(0)
@@ -116,7 +123,7 @@ def _write_functions(db: sqlite3.Connection, index: Index, names: dict[int, str]
             f.addr - origin, f.size, f.kind, f.source, names.get(f.addr), f.noreturn, f.thumb,
             None if f.parent is None else f.parent - origin,
             None if f.target is None else f.target - origin,
-            len(blocks), sum(map(_INSTRUCTIONS, blocks)), complexity, incoming[f.addr],
+            len(blocks), sum(map(_INSTRUCTIONS, blocks)), complexity, references,
         ))  # fmt: skip
         extents.append((f.addr - origin, f.addr + f.size - origin, f.addr - origin))
         if blocks and (blocks[0].start < f.addr or blocks[-1].end > f.addr + f.size):
@@ -124,10 +131,7 @@ def _write_functions(db: sqlite3.Connection, index: Index, names: dict[int, str]
             extents += [(start - origin, end - origin, f.addr - origin) for start, end in _runs(outlying)]
     _insert(db, "functions", rows)
     _insert(db, "extents", extents)
-    db.executemany(
-        "INSERT INTO blocks VALUES (?, ?)",
-        ((f.addr - origin, msgpack.encode(index.blocks[f.addr])) for f in index.functions),
-    )
+    _insert(db, "blocks", packed)
     db.executemany(
         "INSERT INTO jump_tables VALUES (?, ?)",
         ((table.function - origin, msgpack.encode(table)) for table in index.jump_tables),
@@ -144,7 +148,8 @@ def _runs(blocks: list[Block]) -> Iterator[tuple[int, int]]:
             start = None
 
 
-def _write_references(db: sqlite3.Connection, index: Index) -> None:
+def _write_references(db: sqlite3.Connection, index: Index) -> list[int]:
+    """Returns how many lead to each function."""
     found = index.references
     owners = [layout.NO_FUNCTION if owner is None else owner for owner in map(itemgetter(3), found)]
     values = [*(map(itemgetter(column), found) for column in range(3)), owners]
@@ -156,6 +161,9 @@ def _write_references(db: sqlite3.Connection, index: Index) -> None:
         sources, targets, kinds, functions = ordered
         columns = (column.tobytes() for column in (sources, targets, kinds.astype(np.uint8), functions))
         db.execute("INSERT INTO refs VALUES (?, ?, ?, ?, ?)", (name, *columns))
+    starts = np.array([function.addr for function in index.functions], np.uint64)
+    counts: list[int] = (targets.searchsorted(starts, "right") - targets.searchsorted(starts)).tolist()
+    return counts
 
 
 def _insert(db: sqlite3.Connection, table: str, rows: Sequence[Sequence[object]]) -> None:

@@ -33,7 +33,8 @@ from binloupe.workspace.recent import Recent
 from binloupe.workspace.registry import Registry
 from binloupe.workspace.source import Source, examine, naming
 from binloupe.workspace.unfinished import Unfinished
-from binloupe.workspace.workers.pool import DECOMPILING, PARSING, Pool
+from binloupe.workspace.workers.launch import DECOMPILING, PARSING
+from binloupe.workspace.workers.pool import Pool
 from binloupe.workspace.workers.protocol import DecompileTask, Engine, IndexTask, Original
 
 T = TypeVar("T")

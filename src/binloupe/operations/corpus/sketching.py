@@ -3,7 +3,7 @@
 import os
 
 from binloupe.operations.call import Call
-from binloupe.workspace.workers.pool import PARSING
+from binloupe.workspace.workers.launch import PARSING
 from binloupe.workspace.workers.protocol import Engine
 from binloupe.workspace.workers.tasks import Sketches, SketchTask
 

@@ -1,5 +1,6 @@
 """Starts worker processes: forked from a preloaded parent where the platform can, else one by one."""
 
+import atexit
 import os
 import signal
 import socket
@@ -7,8 +8,11 @@ import subprocess
 import sys
 import threading
 from contextlib import suppress
-from typing import IO, Any, Protocol
+from typing import IO, Any, ClassVar, Protocol
 
+PARSING = "binloupe.workspace.workers.parsing"
+DECOMPILING = "binloupe.workspace.workers.decompiling"
+CAN_FORK = hasattr(os, "fork")
 _KEPT_VARIABLES = {
     "PATH", "HOME", "USERPROFILE", "SYSTEMROOT", "TMP", "TEMP", "TMPDIR", "LANG", "LC_ALL", "LC_CTYPE",
     "LD_LIBRARY_PATH", "PYTHONPATH", "PYTHONHOME", "PYTHONUSERBASE", "PYTHONNOUSERSITE", "PYTHONUTF8",
@@ -92,11 +96,24 @@ class _Forked:
 class Launcher:
     """Makes workers of one kind."""
 
+    _early: ClassVar[dict[str, "Launcher"]] = {}
+
     def __init__(self, module: str, *, fork: bool) -> None:
         self._module = module
         self._fork = fork
         self._lock = threading.RLock()
         self._parent: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+
+    @classmethod
+    def start_early(cls, module: str) -> None:
+        """Start preloading before there is a pool. The first to `obtain` this kind takes it over."""
+        launcher = cls._early[module] = cls(module, fork=CAN_FORK)
+        launcher.warm()
+        atexit.register(launcher.stop)
+
+    @classmethod
+    def obtain(cls, module: str, *, fork: bool) -> "Launcher":
+        return cls._early.pop(module, None) or cls(module, fork=fork)
 
     def warm(self) -> None:
         """Start preloading now, so that the first task waits less."""

@@ -1,6 +1,5 @@
 """Runs tasks in workers, within the limits on their number, time and memory."""
 
-import os
 import signal
 import threading
 from collections import Counter
@@ -15,19 +14,17 @@ from binloupe.model.errors import BinloupeError, Code
 from binloupe.store.settings import Settings
 from binloupe.workspace.control import Control
 from binloupe.workspace.jobs import POLL_SECONDS
-from binloupe.workspace.workers.launch import Launcher, Worker
+from binloupe.workspace.workers.launch import CAN_FORK, Launcher, Worker
 from binloupe.workspace.workers.protocol import Done, Failed, Order, Report
 
 T = TypeVar("T")
-PARSING = "binloupe.workspace.workers.parsing"
-DECOMPILING = "binloupe.workspace.workers.decompiling"
 _LONGEST_REPLY = 256 << 20
 _PRELOAD_SECONDS = 120
 _REPLY: json.Decoder[Report | Done | Failed] = json.Decoder(Report | Done | Failed)
 
 
 class Pool:
-    def __init__(self, settings: Settings, *, fork: bool = hasattr(os, "fork")) -> None:
+    def __init__(self, settings: Settings, *, fork: bool = CAN_FORK) -> None:
         if settings.require_sandbox:
             from binloupe.workspace.workers.confinement import require_all
 
@@ -49,7 +46,9 @@ class Pool:
         with self._lock:
             if self._closed:
                 raise BinloupeError(Code.CANCELLED, "The workspace is closed.")
-            return self._launchers.setdefault(module, Launcher(module, fork=self._fork))
+            if module not in self._launchers:
+                self._launchers[module] = Launcher.obtain(module, fork=self._fork)
+            return self._launchers[module]
 
     def warm(self, module: str) -> None:
         with self._lock:
