@@ -10,10 +10,15 @@ from binloupe.workspace.workers.tasks import ArchiveTask, SketchTask, SurveyTask
 TASK = IndexTask | SurveyTask | SketchTask | ArchiveTask
 
 
+def _set_unless_opcode(enumeration: type, name: str, value: object) -> None:
+    if type(value) is not enumeration or enumeration.__name__ != "OPCODE":
+        type.__setattr__(enumeration, name, value)
+
+
 def preload() -> None:
-    # LIEF defines 70,000 enumeration members as it loads, and spends a sixth of its time in this guard.
+    # LIEF spends a quarter of its import on making attributes of 58,000 opcodes, for an assembler that it lacks.
     guard = enum.EnumType.__setattr__
-    del enum.EnumType.__setattr__
+    enum.EnumType.__setattr__ = _set_unless_opcode  # type: ignore[method-assign, assignment]
     try:
         from binloupe.formats import elf, macho, pe  # noqa: F401
     finally:
