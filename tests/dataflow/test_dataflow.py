@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from binloupe.model.errors import BinloupeError
-from tests.fixtures import build
+from tests.fixtures import build, build_source
 from tests.support import LAUNCHERS, slow_program
 
 
@@ -117,3 +117,45 @@ def test_a_real_programs_arguments(ask):
 def test_the_time_limit_ends_it_with_what_there_is(ask):
     found = ask("dataflow", slow_program().unstripped, kind="backward", target="tangle", time_limit=1)
     assert (found["status"], found["lines"]) == ("partial", []) and "Time ran out" in found["warnings"][0]
+
+
+HIDDEN = """#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+struct three { int a, b, c; };
+int *kept, asprintf(char **, const char *, ...);
+void sink(int n) { putchar(n); }
+void keep(int *p) { kept = p; }
+void poke(void) { *kept = 42; }
+void fill(struct three *p) { p->b = rand(); }
+void escaped(void) { int x; keep(&x); x = 1; poke(); sink(x); }
+void indexed(int n) { int a[3]; a[0] = 1; a[1] = 2; a[2] = 3; a[n] = 9; sink(a[1]); }
+void member(void) { struct three t; t.a = 1; t.b = 2; t.c = 3; fill(&t); sink(t.b); }
+void listed(void) { char b[32]; scanf("%31s", b); char *all[] = {"echo", b, 0}; execv("echo", all); }
+void spread(char *s) { execl("echo", "echo", s, NULL); }
+void made(char *s) { char *command; asprintf(&command, "echo %s", s); system(command); }
+void copied(char *s) { char b[16]; sprintf(b, "%.3s %d %s", s, *s, s); puts(b); }
+void option(void) { system(optarg); }
+void unbounded(void) { char b[8]; scanf("%s", b); }
+int main(int n, char **v) {
+    escaped(); indexed(n); member(); listed(); spread(v[1]); made(v[1]); copied(v[1]); option(); unbounded();
+}"""
+
+
+def test_what_goes_through_a_pointer_or_a_format_is_not_missed(ask):
+    path = build_source(HIDDEN, "elf-x86-64", opt="-O0", flags=["-w"]).unstripped
+    rows = ask("dataflow", path, kind="values", target="sink")["values"]
+    assert {row["function"]: row.get("others") for row in rows} == {
+        "escaped": ["set by poke"],
+        "indexed": ["read from memory"],
+        "member": ["set by fill"],
+    }
+    found = ask("dataflow", path, kind="paths")["paths"]
+    assert {(path["lines"][-1]["function"], path["argument"], path["risk"]) for path in found} == {
+        ("listed", 2, "command"),
+        ("spread", 3, "command"),
+        ("made", 1, "command"),
+        ("copied", 5, "unbounded copy"),
+        ("option", 1, "command"),
+        ("unbounded", 2, "unbounded copy"),
+    }

@@ -3,16 +3,18 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
+from itertools import takewhile
 from typing import NamedTuple
 
 from binloupe.dataflow.library import Known, known
 from binloupe.model.flow import ENTRY, EXIT, Flow, Term
+from binloupe.model.pseudocode import Variable
 from binloupe.store.program import Program
 
 Thing = str | int
 """A variable by its key, a global by its address, `*key` for what a variable points to at the entry, or
 `@address` for what a call returns a pointer to."""
-_DEEPEST_POINTER = 3
+_DEEPEST_POINTER, _MOST_PARTS = 3, 32
 
 
 class Place(NamedTuple):
@@ -55,11 +57,20 @@ def callee_at(program: Program, addr: int) -> Callee:
 
 
 class Function:
-    def __init__(self, program: Program, addr: int, flow: Flow, check: Callable[[], object]) -> None:
+    def __init__(
+        self, program: Program, addr: int, flow: Flow, variables: list[Variable], check: Callable[[], object]
+    ) -> None:
         self.program, self.addr, self.flow, self.steps = program, addr, flow, flow.steps
         self._check = check
         self._terms = [list(step.term.walk()) if step.term else [] for step in self.steps]
         self.calls = [(n, term) for n, terms in enumerate(self._terms) for term in terms if term.op == "Call"]
+        self._following = _following(variables)
+        self._arrays = {variable.key for variable in variables if "[" in variable.type}
+        every = [term for terms in self._terms for term in terms]
+        written = {id(term.operands[0]) for term in every if term.op == "Assign"}
+        self._read = {term.value for term in every if term.op == "Local" and id(term) not in written}
+        self._pointed_at = {term.value for term in every if term.op == "Address"}
+        self._later: dict[int, set[int]] = {}
         self._callees = {id(call): self._find_callee(call) for _, call in self.calls}
         self._targets: dict[Thing, dict[Thing, int | None]] = defaultdict(dict)
         self._follow_pointers()
@@ -141,10 +152,35 @@ class Function:
         size = max(term.bits // 8, 1)
         if term.op == "Local":
             return [Place(str(term.value), 0, size)]
-        return [Place(thing, offset, size) for thing, offset in self.targets(term.operands[0]).items()]
+        places = []
+        for thing, offset in self.targets(term.operands[0]).items():
+            places.append(Place(thing, offset, size))
+            if offset is None and thing not in self._arrays:
+                # A loop that counts from 1 starts just ahead of its array.
+                arrays = (key for key in self._following.get(thing, [])[:1] if key in self._arrays)
+                places += map(Place, self._parts(thing) or arrays)
+        return places
 
-    def contents(self, pointer: Term) -> list[Place]:
-        return [Place(thing) for thing in self.targets(pointer) if not self.is_constant(thing)]
+    def _parts(self, thing: Thing) -> list[str]:
+        """The variables that may be the rest of an array or a structure on the stack."""
+        return list(takewhile(lambda key: key not in self._pointed_at, self._following.get(thing, ())))
+
+    def contents(self, pointer: Term, *, to_write: bool = False) -> list[Place]:
+        """With `to_write`, all that a function which is not known may change."""
+        things = [thing for thing in self.targets(pointer) if not self.is_constant(thing)]
+        parts = (
+            part
+            for thing in things
+            for part in self._parts(thing)
+            # What is never read by name is only there to be read through a pointer.
+            if part not in self._read or (to_write and thing not in self._arrays)
+        )
+        return [*map(Place, dict.fromkeys([*things, *parts]))]
+
+    def beyond(self, pointer: Term) -> list[Place]:
+        """What the pointers in its contents lead to, as in a list of a command's arguments."""
+        held = (thing for place in self.contents(pointer) for thing in self._targets[place.thing])
+        return [Place(thing) for thing in held if not self.is_constant(thing)]
 
     def is_constant(self, thing: Thing) -> bool:
         region = self.program.section_at(thing) if isinstance(thing, int) else None
@@ -160,7 +196,8 @@ class Function:
                 library = self.callee(term).known
                 for position, argument in enumerate(term.operands[1:]):
                     if library is None or position in library.writes:
-                        yield from (Write(step, place, term, position) for place in self.contents(argument))
+                        places = self.contents(argument, to_write=library is None)
+                        yield from (Write(step, place, term, position) for place in places)
 
     def reads(self, step: int) -> Iterator[Place]:
         written = {id(term.operands[0]) for term in self._terms[step] if term.op == "Assign"}
@@ -225,6 +262,37 @@ class Function:
             is_as_at_entry
         )
 
+    def _after(self, step: int) -> set[int]:
+        if step not in self._later:
+            self._check()
+            found, waiting = set[int](), [step]
+            while waiting:
+                more = set(self.steps[waiting.pop()].successors) - found
+                found |= more
+                waiting += more
+            self._later[step] = found
+        return self._later[step]
+
+    @cached_property
+    def _escapes(self) -> dict[Thing, set[int]]:
+        """For each thing, the steps that hand its address to other code, which may keep it."""
+        found = defaultdict(set)
+        for step, place, term, _ in self.writes:
+            if term and term.op == "Call" and not self.callee(term).known:
+                found[place.thing].add(step)
+            elif term and term.op == "Assign" and str(place.thing)[0] in "*@0123456789":
+                for thing in self.targets(term.operands[1]):
+                    found[thing].add(step)
+        return found
+
+    def meddlers(self, write: Write, step: int) -> Iterator[Term]:
+        """The calls between a write and a step that may change the variable through a pointer kept earlier."""
+        escapes = self._escapes.get(write.place.thing, ()) if write.place.thing in self._pointed_at else ()
+        for at, call in self.calls if escapes else ():
+            is_between = at in self._after(write.step) and step in self._after(at)
+            if is_between and not self.callee(call).known and any(at in self._after(e) for e in escapes):
+                yield call
+
     def sources(self, step: int) -> dict[int, set[Thing]]:
         """The steps whose data it uses, each with what carries that data."""
         found: dict[int, set[Thing]] = defaultdict(set)
@@ -251,6 +319,17 @@ class Function:
             step: {t for t in tests if len(set(self.steps[t].successors)) > 1}
             for step, tests in frontiers.items()
         }
+
+
+def _following(variables: list[Variable]) -> dict[Thing, list[str]]:
+    """For each variable on the stack, those that come after it with no gap."""
+    following: dict[Thing, list[str]] = {}
+    starts: dict[int, list[str]] = defaultdict(list)
+    stacked = [(v.stack_offset, v) for v in variables if v.stack_offset is not None and not v.argument]
+    for offset, variable in sorted(stacked, key=lambda pair: -pair[0]):
+        following[variable.key] = starts[offset + variable.size][:_MOST_PARTS]
+        starts[offset] = list(dict.fromkeys([variable.key, *starts[offset], *following[variable.key]]))
+    return following
 
 
 def argument_of(thing: Thing) -> int | None:

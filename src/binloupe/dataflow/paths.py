@@ -59,7 +59,8 @@ class Search:
 
     def paths_to(self, function: Function, step: int, argument: Term) -> Iterator[Path]:
         """The shortest path from each kind of input in each function."""
-        waiting = deque(self._with_contents(_Question(function, step, argument, (Stop(function, step),))))
+        first = _Question(function, step, argument, (Stop(function, step),))
+        waiting = deque([*self._with_contents(first), *map(first.about, function.beyond(argument))])
         seen, sources = set[object](), set[object]()
         while waiting:
             self._check()
@@ -139,6 +140,9 @@ class Search:
 
     def _from_outside(self, question: _Question, place: Place) -> Iterator[_Question | Path]:
         function, position = question.function, argument_of(place.thing)
+        if _is_option(function, place):
+            yield Path("argv", question.trail[::-1])
+            return
         if isinstance(place.thing, int) and self._may_hop(question):
             onward = question._replace(within=(), hops=question.hops + 1)
             for user in self._code.users_of(place.thing):
@@ -165,3 +169,10 @@ class Search:
             for argument in call.operands[1 + position : 2 + position]:
                 there = onward.at(caller, step, argument)
                 yield from self._with_contents(there) if str(place.thing).startswith("*") else [there]
+
+
+def _is_option(function: Function, place: Place) -> bool:
+    """Whether it is `optarg`, through which `getopt` hands out arguments."""
+    addr = str(place.thing).lstrip("*")
+    name = function.program.name_at(int(addr)) if addr.isdecimal() else None
+    return bool(name and name.name == "optarg")

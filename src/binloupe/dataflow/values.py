@@ -86,6 +86,8 @@ class Values:
             return
         (place,) = function.places(term)
         for write in function.reaching(step, place):
+            for call in function.meddlers(write, step):
+                yield Unknown("result", function.addr, function.callee(call).name)
             if write.term is None:
                 yield from self._passed(function, place.thing, depth) if place.offset == 0 else [memory]
             elif write.term.op == "Call":

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from binloupe.dataflow.function import Function, callee_at
-from binloupe.dataflow.library import known
-from binloupe.dataflow.paths import Search
+from binloupe.dataflow.library import Known, known
+from binloupe.dataflow.paths import Path, Search, Stop
 from binloupe.dataflow.values import Value, Values
 from binloupe.model.flow import Term
 from binloupe.model.text import quoted, shorten
@@ -78,24 +78,37 @@ def risky_functions(reader: Reader) -> list[int]:
     """Those with the fewest callers first, so that a thousand copies cannot crowd out one command."""
     program = reader.program
     named = {name.name: name.addr for name in program.names() if name.kind in ("import", "function")}
-    found = [addr for name, addr in named.items() if (library := known(name)) and library.risks]
+    found = [addr for name, addr in named.items() if (library := known(name)) and library.is_risky]
     return sorted(found, key=lambda addr: len(callers_of(program, addr)))
 
 
+def _text_of(reader: Reader, found: set[Value]) -> str:
+    """Empty unless it is one constant text."""
+    value = next(iter(found)) if len(found) == 1 else None
+    text = reader.call.names.text_at(value) if isinstance(value, int) else value
+    return text if isinstance(text, str) else ""
+
+
 def paths(reader: Reader, search: Search, sinks: list[int], argument: int) -> Iterator[PathRow]:
+    values = Values(lambda _: None, 0)
     for sink in sinks:
-        name, _, library = callee_at(reader.program, sink)
+        callee = callee_at(reader.program, sink)
+        name, library = callee.name, callee.known or Known()
         reader.call.control.report(f"Following the arguments of {shorten(name, 40)}")
         for caller, step, call in reader.calls_of(sink):
-            for position, term in enumerate(call.operands[1:]):
-                is_risky = bool(library and position in library.risks)
-                if argument == position + 1 or (
-                    not argument and (is_risky or not (library and library.risks))
-                ):
-                    for path in search.paths_to(caller, step, term):
-                        places = dict.fromkeys((f, reader.number(f, stop)) for f, stop in path.stops)
-                        lines = [reader.row(f, number, named=True) for f, number in places if number]
-                        risk = library.risk if library and is_risky else ""
-                        yield PathRow(
-                            source=path.source, sink=name, argument=position + 1, risk=risk, lines=lines
-                        )
+            terms = call.operands[1:]
+            forms = [] if library.form is None else terms[library.form : library.form + 1]
+            form = "".join(_text_of(reader, values.of(caller, step, term)) for term in forms)
+            risks = library.risks_with(form) if library.is_risky else None
+            for position, term in enumerate(terms):
+                if argument != position + 1 and (argument or (risks is not None and position not in risks)):
+                    continue
+                is_own = position in library.inputs
+                own = [Path(name, (Stop(caller, step),))]
+                for path in own if is_own else search.paths_to(caller, step, term):
+                    places = dict.fromkeys((f, reader.number(f, stop)) for f, stop in path.stops)
+                    lines = [reader.row(f, number, named=True) for f, number in places if number]
+                    risk = (risks or {}).get(position, "")
+                    yield PathRow(
+                        source=path.source, sink=name, argument=position + 1, risk=risk, lines=lines
+                    )

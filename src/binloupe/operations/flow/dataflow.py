@@ -78,6 +78,11 @@ def dataflow(call: Call, request: Dataflow) -> Flows:
     if not request.target and request.kind != "paths":
         raise BinloupeError(Code.BAD_ARGUMENT, f"{request.kind} needs a target.")
 
+    if request.argument and (request.variable or request.kind not in ("values", "paths")):
+        raise BinloupeError(Code.BAD_ARGUMENT, "argument is for values and paths, and not with variable.")
+    if request.variable and request.kind in ("paths", "facts", "control"):
+        raise BinloupeError(Code.BAD_ARGUMENT, f"{request.kind} takes no variable.")
+
     def whole() -> tuple[list[tuple[str, Any]], list[str]]:
         reader, rows, warnings = Reader(call, request.time_limit), [], list[str]()
         try:

@@ -63,7 +63,8 @@ class Reader:
         self._numbers[stored.addr] = [
             n for n, x in enumerate(code.lines) if not x.text.lstrip().startswith("//")
         ]
-        function = Function(self.program, stored.addr, msgpack.decode(code.flow, type=Flow), self.check)
+        flow = msgpack.decode(code.flow, type=Flow)
+        function = Function(self.program, stored.addr, flow, code.variables, self.check)
         self._functions[stored.addr] = function
         return function
 
