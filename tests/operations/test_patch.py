@@ -86,10 +86,14 @@ def test_every_branch_inverts_to_its_opposite(ask, own, target):
         ({"action": "assemble", "value": "frobnicate eax"}, "Failed to assemble"),
         ({"action": "assemble", "value": '.incbin "/etc/hostname"'}, "not an instruction"),
         ({"action": "nop", "size": 2, "target": "bump"}, "inside the instruction"),
+        ({"action": "assemble", "value": "mov al, 300"}, "too large"),
+        ({"action": "assemble", "value": "push 0x80000000"}, "too large"),
+        ({"action": "bytes", "value": "90", "size": 4}, "takes no size"),
         ({"action": "bytes", "value": "9"}, "not a patch"),
         ({"action": "flags", "value": "all"}, "not flags"),
         ({"action": "restore"}, "no patch"),
-        ({"action": "undo"}, "no patch to undo"),
+        ({"action": "undo", "target": ""}, "no patch to undo"),
+        ({"action": "undo"}, "takes no target"),
     ],
 )
 def test_a_bad_patch_says_why_and_changes_nothing(ask, sample, arguments, cause):
@@ -136,3 +140,17 @@ def test_export_mends_the_checksum_and_overwrites_nothing(ask, own, tmp_path):
     written = pefile.PE(data=(tmp_path / "new.exe").read_bytes())
     assert written.OPTIONAL_HEADER.CheckSum == written.generate_checksum() != 0
     assert sorted(file.name for file in tmp_path.iterdir()) == ["new.exe", "program"]
+
+
+@pytest.mark.parametrize("addr", [0x1000, 0x140001000])
+def test_an_address_in_brackets_is_relative_to_the_instruction_unless_it_is_in_a_segment(addr):
+    from binloupe.engines.keystone.assembler import assemble
+    from binloupe.model.image import Arch
+
+    for text, code in {
+        f"mov eax, [{addr + 0x106:#x}]": "8b0500010000",
+        f"mov rcx, [{addr:#x}+7]": "488b0d00000000",
+        f"add dword ptr [{addr:#x}], 1": "8305f9ffffff01",
+        "mov rcx, gs:[0x60]": "65488b0c2560000000",
+    }.items():
+        assert assemble(Arch.X86_64, addr, [text]).hex() == code

@@ -12,7 +12,8 @@ from binloupe.workspace.workers.assembling import AssembleTask
 
 _WORKER = "binloupe.workspace.workers.assembling"
 _SECONDS = 10
-_WORD = re.compile(r"(?<![\w.$@])[A-Za-z_][\w.$@]*")
+# As in other assemblers, `rip+name` is where the name is.
+_WORD = re.compile(r"(?<![\w.$@])(?:(?i:rip)\s*\+\s*)?([A-Za-z_][\w.$@]*)")
 _AUTOMATIC = re.compile(r"(?:sub|g|loc)_[0-9a-fA-F]+")
 
 
@@ -29,8 +30,8 @@ def assemble(call: Call, addr: int, text: str) -> bytes:
     extras.require("assembler")
 
     def resolved(word: re.Match[str]) -> str:
-        known = _AUTOMATIC.fullmatch(word[0]) or call.program.named(word[0])
-        return hex(find_address(call, word[0])) if known else word[0]
+        known = _AUTOMATIC.fullmatch(word[1]) or call.program.named(word[1])
+        return hex(find_address(call, word[1])) if known else word[0]
 
     lines = [line.split(None, 1) for line in re.split(r"[;\n]", text) if line.strip()]
     if not lines:

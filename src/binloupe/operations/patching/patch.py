@@ -30,6 +30,10 @@ from binloupe.operations.views import View
 from binloupe.store.program import Program
 
 _MOST_BYTES_SHOWN, _MOST_INSTRUCTIONS_SHOWN = 64, 8
+_TAKES = {
+    "list": "", "undo": "", "invert": "target", "bytes": "target value", "flags": "target value",
+    "nop": "target size", "restore": "target size", "assemble": "target value size",
+}  # fmt: skip
 Change = tuple[int, bytes]
 
 
@@ -64,6 +68,9 @@ def patch(call: Call, request: Patch) -> Patches:
     """Change bytes, assemble, no-op a range, invert a branch or set a section's flags. Patches show in every
     tool but never touch the file: `out` exports a copy. restore takes back those at a target; undo, the last."""
     result, program = Patches(), call.program
+    for name in ("target", "value", "size"):
+        if getattr(request, name) and name not in _TAKES[request.action].split():
+            raise BinloupeError(Code.BAD_ARGUMENT, f"{request.action} takes no {name}.")
     if request.preview and request.out:
         raise BinloupeError(Code.BAD_ARGUMENT, "A preview changes nothing, so it cannot be exported.")
     if request.out:
