@@ -1,6 +1,7 @@
 """Two builds, judged by the symbols that they had before stripping."""
 
 import shutil
+import subprocess
 
 import pytest
 
@@ -105,3 +106,32 @@ def test_two_real_builds_of_one_source_share_their_runtime(ask):
 def test_builds_for_different_processors_are_refused(ask):
     with pytest.raises(BinloupeError, match=r"x86-64 code, and t32\.exe is x86"):
         ask("diff", LAUNCHERS / "t64.exe", new=str(LAUNCHERS / "t32.exe"))
+
+
+def test_the_same_code_with_other_data_has_changed(ask):
+    source = """static volatile int one = 1, two = 2;
+    #define KEPT __attribute__((noinline, used))
+    KEPT double scaled(double x) { return x * %s; }
+    KEPT int added(int x) { return x + %s; }
+    int main(int n, char **argv) { one += two++; return scaled(n) + added(n); }"""
+    old, new = (
+        str(build_source(source % parts, "elf-x86-64", flags=["-w"]).unstripped)
+        for parts in (("1.5", "one"), ("2.5", "two"))
+    )
+    changed = ask("diff", old, new=new)["changed"]
+    assert {row["name"]: row["differs"] for row in changed} == {"scaled": "data", "added": "data"}
+    with pytest.raises(BinloupeError, match="whole file"):
+        ask("diff", old, new=new, target="added", carry=True)
+
+
+def test_a_pointer_that_reads_as_text_is_no_string(ask, tmp_path):
+    source = """char room[1 << 16], *volatile pointer = room + %d;
+    char *volatile *place(void) { return &pointer; }
+    void _start(void) { for (;;) **place() = 1; }"""
+    command = ["gcc", "-nostdlib", "-static", "-fno-pie", "-Wl,-Tbss=0x410000", "-xc", "-", "-o"]
+    for offset in (0x4141, 0x4242):
+        text, path = (source % offset).encode(), tmp_path / hex(offset)
+        if not shutil.which("gcc") or subprocess.run([*command, path], input=text).returncode:
+            pytest.skip("gcc cannot link statically here")
+    found = ask("diff", tmp_path / "0x4141", new=str(path))
+    assert (found["changed"], found["strings"]) == ([], [])

@@ -195,6 +195,10 @@ class _Matcher:
 
         if first.code != second.code:
             yield "code"
+        elif len(first.data) == len(second.data) and any(
+            one and other and one != other for one, other in zip(first.data, second.data, strict=True)
+        ):
+            yield "data"
         if strings(first.uses) != strings(second.uses):
             yield "strings"
         before = calls(first.uses, lambda addr: self.old.partner.get(self.old.position.get(addr, -1)))

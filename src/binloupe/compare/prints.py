@@ -11,7 +11,7 @@ from itertools import pairwise
 
 from binloupe.code.listing import decode
 from binloupe.model.comparison import Print
-from binloupe.model.index import MANAGED, Block, Instruction, RefKind
+from binloupe.model.index import MANAGED, Block, Instruction, RefKind, String
 from binloupe.store.program import Program, StoredFunction
 
 _NUMBER = re.compile(r"(?<![\w*])-?(?:0x[0-9a-f]+|\d+)\b")
@@ -21,6 +21,13 @@ _STACK = re.compile(r"\[(?:[re]?sp|[re]bp|x29|fp)\b[^]]*]")
 # Linkers add and drop these, and turn one way of forming an address into another.
 _FILLERS = frozenset({"nop", "nop.w", "adrp", "endbr64", "endbr32"})
 _TAKES_AN_ADDRESS = frozenset({"mov", "lea", "adr", "add", "ldr"})
+_CONSTANTS = [
+    (re.compile(pattern), size)
+    for pattern, size in (
+        (r"xmmword|^ldr q", 16), (r"(?:xmm|^f).*qword|^v?ldr d", 8), (r"(?:xmm|^f).*dword|^v?ldr s\d", 4),
+    )
+]  # fmt: skip
+"""Floating-point and vector constants, which do not fit in an instruction, with their sizes."""
 _LONGEST_TEXT = 200
 _FARTHEST_SLOT = 512
 _MOST_SLOTS = 8
@@ -37,6 +44,15 @@ def prints_of(program: Program, progress: Callable[[float], object] = float) -> 
             progress(position / len(chosen))
         prints.append(reader.print_of(function))
     return prints
+
+
+def real_strings(program: Program) -> Iterator[String]:
+    """Less the pointers that happen to read as text, which change whenever something moves."""
+    memory, word = program.memory, program.memory.pointer_size
+    for string in program.strings():
+        may_be_pointer = program.header.base and string.size < word
+        if not may_be_pointer or (memory.integer(string.addr, word) or 0) not in memory:
+            yield string
 
 
 @lru_cache(1 << 16)
@@ -71,11 +87,15 @@ class _Reader:
         for function in self.functions.values():
             if function.parent is not None:
                 self._fragments[function.parent].append(function.addr)
-        self._names = {name.addr: name.raw or name.name for name in reversed(program.names())}
-        self._strings = list(program.strings())
+        names = program.names()
+        self._names = {name.addr: name.raw or name.name for name in reversed(names)}
+        # A compiler numbers its static variables afresh in each build.
+        self._globals = {n.addr: n.name.partition(".")[0] for n in names if n.kind == "data" and n.size}
+        self._strings = list(real_strings(program))
         self._string_starts = [string.addr for string in self._strings]
         self._targets: dict[int, int] = {}
         self._calls: set[int] = set()
+        self._accesses: set[int] = set()
         pointers, read = [], set()
         for source, target, kind, owner in program.references_from(0, 1 << 64):
             if owner is not None:
@@ -84,6 +104,8 @@ class _Reader:
                     read.add(target)
                 if kind <= RefKind.JUMP:
                     self._calls.add(source)
+                elif kind != RefKind.ADDRESS:
+                    self._accesses.add(source)
             elif kind == RefKind.ADDRESS:
                 pointers.append((source, target))
         self._slots = self._slots_in(pointers)
@@ -120,6 +142,16 @@ class _Reader:
             return text
         return self._use(self._pointers[target], 0)
 
+    def _datum(self, instruction: Instruction, target: int) -> str:
+        memory, section = self._program.memory, self._program.section_at(target)
+        if section is None or section.writable:
+            return self._globals.get(target, "")
+        text = f"{instruction.mnemonic} {instruction.operands}"
+        size = next((size for pattern, size in _CONSTANTS if pattern.search(text)), 0)
+        words = (memory.integer(at, memory.pointer_size) or 0 for at in range(target, target + size, 4))
+        holds_address = any(word > 0xFFFF and word in memory for word in words)
+        return "" if holds_address else memory.read(target, size).hex()
+
     def _instructions(self, function: StoredFunction, blocks: list[Block]) -> Iterator[Instruction]:
         if function.source == MANAGED:
             yield from self._program.listing(function.addr)
@@ -144,6 +176,7 @@ class _Reader:
             self._mark_halves(instructions)
         lines, kinds, numbers, uses = list[str](), [0], set[int](), list[int | str]()
         places, leads, calls = dict[int, int](), list[int](), list[int | str]()
+        data: list[str] = []
         for instruction in instructions:
             addr, mnemonic, operands = instruction.addr, instruction.mnemonic, instruction.operands
             places[addr] = len(lines)
@@ -151,7 +184,11 @@ class _Reader:
                 continue
             if (target := self._targets.get(addr)) is not None:
                 mnemonic, operands = _without_address(instruction, target)
-                if (use := self._use(target)) is not None:
+                data.append(self._datum(instruction, target) if addr in self._accesses else "")
+                use = self._use(target)
+                # A vector of one byte over and over is not text, and runs on into whatever follows it.
+                is_vector = data[-1] and isinstance(use, str) and use[0] == '"' and len(set(use)) <= 2
+                if use is not None and not is_vector:
                     uses.append(use)
                     if addr in self._calls:
                         calls.append(use)
@@ -165,6 +202,9 @@ class _Reader:
             kinds.append(kind)
             numbers.update(found)
         lines += [str(places.get(successor)) for successor in leads]
+        if any(len(successors) > 2 for successors in jumps.values()):
+            tables = (table for part in parts for table in self._program.jump_tables(part))
+            data += [str([places.get(target) for target in table.targets]) for table in tables]
         digest = hashlib.blake2b("\n".join(lines).encode(errors="replace"), digest_size=8).digest()
         shape = [
             (first * 0x9E3779B1 + second + repeat * 0x85EBCA6B) & 0xFFFF_FFFF
@@ -182,6 +222,7 @@ class _Reader:
             uses,
             calls,
             self._slots.get(function.addr, []),
+            data if any(data) else [],
         )
 
     def _mark_halves(self, instructions: list[Instruction]) -> None:

@@ -22,6 +22,8 @@ class Print(Struct, array_like=True, gc=False):
     """Those of them that it calls or jumps to."""
     slots: list[str]
     """Where data points to it, each as a distance from a pointer to a string."""
+    data: list[str] = []
+    """What its instructions leave to memory: switch tables, constants, and which globals. Empty where unknown."""
 
 
 class Pair(Struct, array_like=True, gc=False):
@@ -31,7 +33,7 @@ class Pair(Struct, array_like=True, gc=False):
     similarity: float
     """Of the two functions' instructions, from 0 to 1."""
     differs: list[str]
-    """Any of `code`, `strings` and `calls`."""
+    """Any of `code`, `data`, `strings` and `calls`."""
 
 
 class Comparison(Struct):

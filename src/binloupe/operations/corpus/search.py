@@ -86,6 +86,10 @@ def search_corpus(call: Call, request: SearchCorpus) -> Hits:
             policy.check(path)
     if request.apply and request.kind != "names":
         raise BinloupeError(Code.BAD_ARGUMENT, "Only names can be applied.")
+    if request.least and request.kind not in _DEFAULT_LEAST:
+        raise BinloupeError(Code.BAD_ARGUMENT, "least is for like, names and families.")
+    if request.exact and request.kind in (*OF_A_BINARY, "families", "totals"):
+        raise BinloupeError(Code.BAD_ARGUMENT, "exact is for a search by text.")
 
     def whole() -> list[Hit]:
         with opened(path) as db:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, UnsetType
 
+from binloupe.compare.prints import real_strings
 from binloupe.model.comparison import Comparison, Pair
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.text import safe_name, shorten
@@ -99,6 +100,10 @@ class Differences(PagedResult, kw_only=True):
 def diff(call: Call, request: Diff) -> Differences:
     """Match the functions of two builds, stripped or not, and list the changed, added and removed ones, with
     changed imports, exports, sections and strings. What only moved is not a change."""
+    if request.target and request.part != "changes":
+        raise BinloupeError(Code.BAD_ARGUMENT, "Give a target or a part, not both.")
+    if request.carry and (request.target or request.part == "hashes"):
+        raise BinloupeError(Code.BAD_ARGUMENT, "carry is for the whole file.", "Leave out target and part.")
     new = call.on(request.new)
     result = Differences(new=new.binary.id)
     if request.part == "hashes":
@@ -183,7 +188,7 @@ def _listed(
 
 def _used_strings(program: Program) -> Iterator[str]:
     """Runs of text that nothing refers to are mostly addresses and tables, which differ in every build."""
-    return (s.text for s in program.strings() if program.references_to(s.addr, s.addr + s.size))
+    return (s.text for s in real_strings(program) if program.references_to(s.addr, s.addr + s.size))
 
 
 def _sections(old: Program, new: Program) -> Iterator[Other]:
