@@ -10,7 +10,7 @@ import pytest
 
 import binloupe
 from binloupe.model.errors import BinloupeError
-from tests.fixtures import TARGETS, build
+from tests.fixtures import TARGETS, build, build_source
 from tests.fixtures.builder import SOURCES
 from tests.support import LAUNCHERS, pages, run
 
@@ -200,3 +200,11 @@ def test_strings_and_streams_of_cpp(ask, tmp_path):
         assert ask("emulate", tmp_path / "program", stdin=stdin)["output"] == real
     found = ask("solve", tmp_path / "program", stdin="Al\n", length="2-6", find_output="Correct")
     assert found["stdin"].split() == ["Al", "secret", "77"]
+
+
+def test_a_number_is_neither_cut_nor_spread_over_its_neighbour(ask):
+    with pytest.raises(BinloupeError, match="two halves"):
+        ask("emulate", routines("pe-x86").unstripped, target="main", args=["0x100000000"])
+    source = "int pair[4] = {1, 2}; int main(void) { return pair[0] + pair[1]; }"
+    path = build_source(source, "elf-x86-64").unstripped
+    assert ask("emulate", path, set=["pair=-1"])["result"] == "1"

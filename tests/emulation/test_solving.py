@@ -13,7 +13,8 @@ from binloupe.model.errors import BinloupeError
 from tests.fixtures import build_source
 from tests.fixtures.passwords import password_program
 
-SOURCE = """#include <stdio.h>
+SOURCE = """#include <setjmp.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #define KEPT __attribute__((noinline, used))
@@ -25,6 +26,18 @@ KEPT int starts(const char *s) { return s[0] == 'o' && s[1] == 'k' && strlen(s) 
 KEPT void two_ways(int n) { if (n < 100) trap(); if (n % 50 == 7) win(); }
 KEPT void never(const char *s) { if (s[0] > 'm' && (s[0] | 1) < 'f' + *(volatile int *)&limit) win(); }
 KEPT void asks(int n) { if (getppid() + n == 50) win(); }
+KEPT void elsewhere(int n) { if (getenv("KEY") || fopen("key.txt", "r")) win(); }
+KEPT void many(void) { char b[4]; for (int n = 0; n < 5; n++) if (!fgets(b, 4, stdin)) return; win(); }
+KEPT void leaps(void) {
+    static jmp_buf back; static char *field, *rest; size_t size = 0;
+    if (setjmp(back) == 7) return win();
+    if (getdelim(&field, &size, ',', stdin) == 3 && strtok_r(field, "-", &rest)[1] == ',') longjmp(back, 7);
+}
+KEPT void series(void) {
+    int v[6]; unsigned last;
+    for (int n = 0; n < 6; n++) if (scanf("%d", v + n) != 1 || v[n] != (n ? v[n - 1] * -3 : 5)) return;
+    if (scanf("%d %x", v, &last) == 2 && *v == 1 && last == 0xbeef) win();
+}
 KEPT void hashed(const char *s) {
     unsigned long long h = 1;
     for (int round = 0; round < 5000; round++) for (const char *c = s; *c; c++) h = h * h + *c + (h >> 29);
@@ -102,6 +115,22 @@ def test_no_path_budget_and_doubt_are_different_answers(solve):
     unsure = solve(target="asks", args=["?"], find=["win"])
     assert (unsure["outcome"], "getppid" in unsure["warnings"][0]) == ("inconclusive", True)
     assert solve(target="asks", args=["?"], find=["win"], hook=["getppid=8"])["args"] == ["42"]
+
+
+def test_input_that_cannot_be_given_is_not_passed_off_as_no_path(solve):
+    found = solve(target="elsewhere", args=["?"], find=["win"])
+    assert found["outcome"] == "inconclusive" and '"KEY", the file "key.txt"' in found["warnings"][0]
+    found = solve(target="many", find=["win"], length="1")
+    assert found["outcome"] == "inconclusive" and "4 unknown lines" in found["warnings"][0]
+
+
+def test_many_numbers(solve):
+    assert solve(target="series", find=["win"])["stdin"] == "5\n-15\n45\n-135\n405\n-1215\n1\nbeef\n"
+
+
+def test_fields_and_long_jumps(solve):
+    found = solve(target="leaps", find=["win"], charset="[^ ]", time_limit=20)
+    assert (found["stdin"][0], found["stdin"][2]) == ("-", ",")
 
 
 @pytest.mark.parametrize(

@@ -66,8 +66,12 @@ def emulate(call: Call, request: Emulate) -> Emulation:
 
 def _setup(call: Call, request: Emulate) -> Setup:
     start = setups.code_at(call, request.target) if request.target else None
-    if request.mode == "run" and not request.args and start is not None and call.names.at(start) == "main":
+    is_main = start is not None and call.names.at(start) == "main"
+    if is_main and request.mode == "run" and not (request.args or request.first):
         start = None
+    if start is not None and request.argv and not request.first and request.mode == "run":
+        hint = "Give its arguments after its name."
+        raise BinloupeError(Code.BAD_ARGUMENT, "argv is for a whole program, not for a function.", hint)
     if start is None:
         if request.args or request.first or request.mode == "sites":
             raise BinloupeError(

@@ -49,7 +49,9 @@ def value_of(call: Call, text: str, *, unknowns: bool = False) -> Value:
     if _NUMBER.fullmatch(text.strip()):
         if not -(1 << 63) <= (given := number(text.strip(), "value")) < 1 << 64:
             raise _bad(text, "does not fit in 64 bits")
-        return Value("number", given % (1 << 8 * call.program.header.arch.pointer_size))
+        if not -(1 << (bits := 8 * call.program.header.arch.pointer_size) - 1) <= given < 1 << bits:
+            raise _bad(text, "does not fit in 32 bits", "Give its two halves, the low one first.")
+        return Value("number", given % (1 << bits))
     match kind if ":" in text else "":
         case "hex":
             return Value("buffer", data=given_bytes(text))
@@ -139,6 +141,19 @@ def _register(call: Call, name: str) -> str | None:
     return next((other for other in others if other in REGISTERS[arch]), None)
 
 
+def _place(call: Call, text: str) -> int:
+    """Memory, where a register could have been meant."""
+    try:
+        return find_address(call, text)
+    except BinloupeError as error:
+        if error.code != Code.UNKNOWN_TARGET:
+            raise
+        hint = f"The registers are {' '.join(REGISTERS[call.program.header.arch])}."
+        raise fail(
+            call, error.code, f"No register or place is named {quoted(shorten(text, 100))}.", hint
+        ) from None
+
+
 def assignments(call: Call, words: Words) -> tuple[list[tuple[str, Value]], list[tuple[int, bytes]]]:
     """To registers, and to memory."""
     registers, memory = [], []
@@ -151,9 +166,12 @@ def assignments(call: Call, words: Words) -> tuple[list[tuple[str, Value]], list
             bits = Value("number", int.from_bytes(value.data, "little"))
             registers.append((register, bits if value.kind == "float" else value))
             continue
-        addr = find_address(call, place)
+        addr = _place(call, place)
         name = call.program.name_at(addr)
-        size = name.size if name and name.size in (1, 2, 4, 8) else 4 if value.number < 1 << 32 else 8
+        is_int = value.number < 1 << 32 or (
+            text.strip().startswith("-") and -value.number % (1 << 64) <= 1 << 31
+        )
+        size = name.size if name and name.size in (1, 2, 4, 8) else 4 if is_int else 8
         whole = (value.number % (1 << 8 * size)).to_bytes(size, "little")
         memory.append((addr, whole if value.kind == "number" else value.data))
     return registers, memory
@@ -174,6 +192,6 @@ def watch_of(call: Call, word: str) -> Watch:
     kind: Literal["read", "write", "access"] = "read" if prefix == "read" else "write" if prefix else "access"
     if argument := re.fullmatch(r"arg(\d{1,3})", place):
         return Watch(kind, size=size, argument=int(argument[1]))
-    addr = find_address(call, place)
+    addr = _place(call, place)
     name = call.program.name_at(addr)
     return Watch(kind, addr, size or min(name.size if name else 0, _LARGEST_WATCH) or 1)

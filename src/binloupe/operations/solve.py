@@ -108,6 +108,8 @@ def _setup(call: Call, request: Solve) -> Setup:
             for word in request.args
         ]
     else:
+        if request.input == "argv":
+            raise BinloupeError(Code.BAD_ARGUMENT, "A function has no argv.", "Mark its arguments with ?.")
         arguments = [setups.value_of(call, word, unknowns=True) for word in request.args]
         if {"float", "unknown number"} <= {value.kind for value in arguments}:
             raise BinloupeError(
@@ -145,6 +147,8 @@ def _letters(text: str) -> bytes:
     if text in _CHARSETS:
         return _CHARSETS[text]
     spans = re.findall(r"(.)(?:-(.))?", text[1:-1], re.DOTALL) if text[:1] + text[-1:] == "[]" else []
+    if text.startswith("[^") and len(text) > 3:
+        return bytes(sorted(set(_CHARSETS["printable"]) - set(_letters(f"[{text[2:]}")))) or _letters("")
     if not spans or not text.isascii() or any(last and last < first for first, last in spans):
         hint = (
             f"Give one of {', '.join(_CHARSETS)}, or ASCII letters and ranges in brackets, such as [a-z0-9_]."
@@ -171,6 +175,8 @@ def _argument(value: Value, given: str) -> str:
 
 def _solved(request: Solve, found: Solution) -> Solved:
     bounds = f"lines and texts of {request.length} characters from the set {request.charset}"
+    if not (request.target or request.args) and request.input != "stdin":
+        bounds += ", and at most three arguments, or one if it reads standard input"
     details = {
         "found": "The emulator met the goal with this input.",
         "no_path": f"Every path was followed, and none meets the goal with {bounds}.",

@@ -139,6 +139,9 @@ class Cpu:
     def fetch(self, place: Place) -> int:
         return self[place] if isinstance(place, str) else self._memory.integer(place, self.word)
 
+    raw = fetch
+    """Which the solver's processor gives as a term."""
+
     # As a function is entered
 
     def place_of(self, position: int) -> Place:

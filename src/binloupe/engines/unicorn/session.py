@@ -91,7 +91,9 @@ class Session:
         if addr in self._models:
             return self._models[addr]
         function = self.program.function(addr)
-        return function.name if function and function.kind == "library" and function.name in MODELS else None
+        name = function.name if function and function.kind == "library" else None
+        # setjmp and longjmp must both be models or both be real.
+        return name if name and name in MODELS and "jmp" not in name else None
 
     def _pause_at(self, spot: Spot) -> None:
         def reached(addr: int) -> None:

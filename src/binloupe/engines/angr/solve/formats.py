@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from binloupe.engines.angr.solve.path import UNLIKELY
+from binloupe.engines.angr.solve.path import UNLIKELY, Field
 from binloupe.engines.angr.solve.process import Cells, PathProcess
 from binloupe.engines.angr.solve.terms import Cell, Term, claripy, plain, resized, term
 from binloupe.engines.unicorn.library import Stopped
@@ -70,16 +70,30 @@ def _digits(p: PathProcess, piece: Conversion, value: Term) -> list[Cell]:
     return [*prefix, *reversed(cells)]
 
 
+def _field_ahead(p: PathProcess, parts: list[bytes | Conversion]) -> Field | None:
+    """The number that comes next in a format, if a line break may follow it."""
+    first, second, *_ = (
+        *(part for part in parts if not isinstance(part, bytes) or part.strip(SPACE)),
+        None,
+        None,
+    )
+    if not isinstance(first, Conversion) or first.kind not in "diuxX" or first.width:
+        return None
+    is_apart = second is None or (isinstance(second, Conversion) and second.kind[0] not in "c[")
+    return Field(first.kind, 8 * first.size(p)) if is_apart else None
+
+
 class Reader:
     """Goes through standard input, or through text in memory. Tidy input is tried ahead of the rest."""
 
     def __init__(self, p: PathProcess, addr: int | None) -> None:
         self._p, self._addr = p, addr
         self.used = 0
+        self._ahead: Field | None = None
 
     def _next(self) -> Cell | None:
         if self._addr is None:
-            return self._p.upcoming(_ANY_LENGTH)
+            return self._p.upcoming(_ANY_LENGTH, field=self._ahead)
         cell = self._p.path.cell(self._addr + self.used)
         return None if self._p.path.is_among(cell, [0], if_true=UNLIKELY) else cell
 
@@ -99,6 +113,9 @@ class Reader:
     def number(self, base: int, width: int, ending: int = UNLIKELY) -> Term | None:
         """`ending` is the rank of a number that ends before its line does."""
         self._skip_spaces()
+        if not isinstance(cell := self._next(), int | None) and cell.hash() in self._p.path.fields:
+            self.used, self._p.consumed = self.used + 1, self._p.consumed + 1
+            return resized(cell, 64)
         end = self.used + width
         negative = self._accept(b"-", if_true=3) is not None
         if not negative:
@@ -129,7 +146,9 @@ class Reader:
     def scan(self, form: int | bytes, arguments: Arguments) -> int:
         p, stored = self._p, 0
         parts = [part for part in pieces(_text(p, form)) if part]
+        counts = any(isinstance(part, Conversion) and part.kind == "n" for part in parts)
         for position, piece in enumerate(parts, 1):
+            self._ahead = None if counts else _field_ahead(p, parts[position - 1 :])
             if isinstance(piece, bytes):
                 for byte in piece:
                     if byte in SPACE:

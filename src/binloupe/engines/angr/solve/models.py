@@ -13,7 +13,8 @@ from binloupe.engines.unicorn.library import MODELS, Model, Process, cpp, linux,
 _LONGEST_COMPARISON = 4096
 _TRANSPARENT = """memcpy realloc memchr strlen strnlen strcpy stpcpy strncpy strcat strncat strdup strrchr strstr
     strspn strcspn strtok puts fputs fwrite write getchar fgets __fgets_chk gets getline read fread ReadFile
-    WriteFile MessageBoxA mempcpy memrchr strchrnul reallocarray __fread_chk"""
+    WriteFile MessageBoxA mempcpy memrchr strchrnul reallocarray __fread_chk getdelim
+    getpass strtok_r strpbrk strndup"""
 _SEES_CELLS = {
     *cpp.MOVERS,
     *(MODELS[name].run for name in _TRANSPARENT.split()),
@@ -87,6 +88,14 @@ def _put_letter(p: PathProcess) -> int | Term:
     return letter
 
 
+def _put_back(p: PathProcess) -> int | Term:
+    """An unknown letter is taken to be the one that was read."""
+    if isinstance(letter := p.raw_argument(0), int):
+        return stdio.ungetc(p, letter, 0)
+    p.consumed -= bool(p.consumed)
+    return letter
+
+
 def _is_one_of(members: set[int], p: PathProcess) -> Term:
     return claripy.If(among(term(p.raw_argument(0), 32), members), term(1, 32), term(0, 32))
 
@@ -108,7 +117,7 @@ _instead_of("memchr", partial(_find, in_text=False))
 _instead_of("memset", _fill)
 _instead_of("__maskrune", _rune_classes)
 _instead_of("putchar", _put_letter)
-_instead_of("ungetc", lambda p: (stdio.ungetc(p, 0, 0), p.raw_argument(0))[1])
+_instead_of("ungetc", _put_back)
 _instead_of("toupper", lambda p: _shifted(term(p.raw_argument(0), 32), 0x61, -32))
 _instead_of("tolower", lambda p: _shifted(term(p.raw_argument(0), 32), 0x41, 32))
 _instead_of("abs", lambda p: claripy.If(claripy.SLT(n := term(p.raw_argument(0), 32), 0), -n, n))
@@ -129,6 +138,7 @@ def _to_number(p: PathProcess, *, has_end: bool, wide: bool = False) -> Term:
 
 
 _instead_of("atoi", partial(_to_number, has_end=False))
+_instead_of("atoll", partial(_to_number, has_end=False, wide=True))
 _instead_of("strtol strtoul", partial(_to_number, has_end=True))
 _instead_of("strtoll strtoull", partial(_to_number, has_end=True, wide=True))
 
@@ -169,7 +179,8 @@ _COMPUTE = "memcmp strcmp strncmp strcasecmp strncasecmp strlen strchr memchr to
 _COMPUTE += " __maskrune __ctype_b_loc __ctype_toupper_loc __ctype_tolower_loc __errno_location"
 PURE = {MODELS[name].run for name in (*_COMPUTE.split(), *(f"is{kind}" for kind in strings.CLASSES))}
 """They change nothing but their result, once `make_tables` has run."""
-_READING = "getchar fgets __fgets_chk gets getline read fread __fread_chk ReadFile __stdio_common_vfscanf"
+_READING = "getchar fgets __fgets_chk gets getline getdelim getpass read fread __fread_chk ReadFile"
+_READING += " __stdio_common_vfscanf"
 READERS: set[Callable[..., Any]] = {
     *(MODELS[name].run for name in (*_READING.split(), *stdio.SCANNERS)),
     *cpp.READERS,

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from binloupe.engines.angr.solve.constraints import Constraints, Oracle
 from binloupe.engines.angr.solve.shapes import possible
@@ -27,7 +27,8 @@ from binloupe.model.emulation import Goal
 
 UNLIKELY = 24
 """A rank. Paths are tried from the lowest sum of ranks up, and each letter of input counts one."""
-_FEW, _MOST_PLACES = 24, 256
+_FEW, _MOST_PLACES, _MOST_FIELDS = 24, 256, 32
+_NUMERALS, _LONGEST_NUMBER = frozenset(b"-0123456789abcdef"), 20
 Choice = tuple[int, Callable[["Path"], None]]
 
 
@@ -36,6 +37,18 @@ class Fork(Exception):
 
     def __init__(self, choices: Iterable[Choice], doubt: str = "") -> None:
         self.choices, self.doubt = list(choices), doubt
+
+
+class Field(NamedTuple):
+    """A number that scanf reads. As one unknown, it costs no fork for each of its digits."""
+
+    kind: str
+    bits: int
+
+    def spelt(self, value: int) -> bytes:
+        if self.kind in "di":
+            value -= value >> self.bits - 1 << self.bits
+        return format(value, "x" if self.kind in "xX" else "d").encode()
 
 
 class _Untouched(Exception):
@@ -53,6 +66,7 @@ class World:
     texts: list[int] = field(default_factory=list)
     """The page of each unknown text. Its length is chosen when the program first looks at it."""
     pages: dict[int, bytes] = field(default_factory=dict)
+    ran_out_of_lines: bool = False
 
     def __post_init__(self) -> None:
         self.letters = set(self.goal.letters)
@@ -76,6 +90,8 @@ class Path:
         self.guards: tuple[Term, ...] = ()
         """Conditions that have been passed, and that the solver has not yet been asked about."""
         self.stdin: tuple[Cell, ...] = ()
+        self.fields: dict[int, Field] = {}
+        """The cells of standard input that are whole numbers, each on a line of its own."""
         self.ended = False
         self.latest = 0
         """The answer that it was given at its last fork."""
@@ -133,6 +149,8 @@ class Path:
         wanted = frozenset(members)
         if isinstance(cell, int):
             return cell in wanted
+        if cell.hash() in self.fields:
+            return False
         if is_letter(cell):
             if wanted.isdisjoint(self.world.letters):
                 return False
@@ -215,6 +233,14 @@ class Path:
         fresh = (letter(f"in_{n}") for n in range(len(self.stdin), len(self.stdin) + count))
         self.stdin, self.ended = (*self.stdin, *fresh, *b"\n" * newline), ended
 
+    def _add_field(self, field: Field) -> None:
+        number = claripy.BVS(f"field_{len(self.stdin)}_{field.bits}", field.bits, explicit_name=True)
+        self.stdin, self.fields = (*self.stdin, number, ord("\n")), {**self.fields, number.hash(): field}
+
+    @property
+    def lines(self) -> int:
+        return sum(isinstance(cell, int) for cell in self.stdin) - len(self.fields)
+
     @property
     def open_line(self) -> int:
         """The letters since the last line break."""
@@ -222,17 +248,22 @@ class Path:
             (n for n, cell in enumerate(reversed(self.stdin)) if isinstance(cell, int)), len(self.stdin)
         )
 
-    def need_input(self, count: int, most_lines: int) -> Fork:
+    def need_input(self, count: int, most_lines: int, field: Field | None = None) -> Fork:
         """The ways in which standard input can go on, for a reader that wants this many more bytes."""
         (shortest, longest), begun = self.world.goal.lengths, self.open_line
         choices: list[Choice] = []
+        delay = 0
 
         def offer(rank: int, letters: int, newline: bool = False, ended: bool = False) -> None:
-            choices.append((rank, partial(Path._extend, count=letters, newline=newline, ended=ended)))
+            choices.append((rank + delay, partial(Path._extend, count=letters, newline=newline, ended=ended)))
 
         if not begun:
             offer(0 if self.stdin else UNLIKELY, 0, ended=True)
-        if sum(isinstance(cell, int) for cell in self.stdin) < most_lines:
+        is_free = shortest <= 1 and longest >= _LONGEST_NUMBER and self.world.letters >= _NUMERALS
+        if field and is_free and not begun and len(self.fields) < _MOST_FIELDS:
+            choices.append((0, partial(Path._add_field, field=field)))
+            delay = UNLIKELY
+        if self.lines < most_lines:
             for letters in range(max(shortest - begun, 0), min(longest - begun + 1, count)):
                 offer(letters, letters, newline=True)
                 if begun + letters:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from binloupe.engines.angr.solve.path import UNLIKELY, Path
+from binloupe.engines.angr.solve.path import UNLIKELY, Field, Path
 from binloupe.engines.angr.solve.terms import Cell, Term, ordering, plain, resized, term
 from binloupe.engines.unicorn.cpu import Cpu, Place
 from binloupe.engines.unicorn.library import Process, Stopped
@@ -150,7 +150,7 @@ class PathProcess(Process):
         memory: Any = _Memory(path, path.world.session.memory, transparent)
         self.path, self.memory, self.cpu = path, memory, PathCpu(path, memory, offsets)
         self.printed: list[Cell] = list(earlier.get("printed", self.output))
-        self.invoke = self._refuse_callback
+        self.invoke, self.missed = self._refuse_callback, path.world.session.process.missed
 
     def _refuse_callback(self, _function: int, _arguments: list[int]) -> int:
         raise Stopped("unmodelled", "A library function calls back into the program, which is not followed.")
@@ -159,34 +159,36 @@ class PathProcess(Process):
         self.printed += data
         return len(data)
 
-    def upcoming(self, wanted: int, lines: int = MOST_LINES) -> Cell | None:
-        """The next byte of standard input, for a reader that would go on to take `wanted` of them."""
+    def upcoming(self, wanted: int, lines: int = MOST_LINES, field: Field | None = None) -> Cell | None:
+        """The next byte of standard input, for a reader that would go on to take `wanted` of them.
+        If it is about to read a `field`, that may come whole, as one wide cell."""
         at = self.consumed - len(self.stdin)
         if at < 0:
             return self.stdin[self.consumed]
         if at == len(self.path.stdin) and not self.path.ended:
-            raise self.path.need_input(wanted, lines)
+            raise self.path.need_input(wanted, lines, field)
         return self.path.stdin[at] if at < len(self.path.stdin) else None
 
-    def _take(self, size: int, *, line: bool) -> Any:
+    def _take(self, size: int, ending: bytes = b"") -> Any:
         cells: list[Cell] = []
         while len(cells) < size:
             # A file that is read in bulk is taken to have one line, since each more multiplies the paths.
-            cell = self.upcoming(size - len(cells), MOST_LINES if line or size == 1 else 1)
+            cell = self.upcoming(size - len(cells), MOST_LINES if ending or size == 1 else 1)
             if cell is None:
+                self.path.world.ran_out_of_lines |= self.path.lines >= MOST_LINES
                 self.note_end()
                 break
             self.consumed += 1
             cells.append(cell)
-            if line and self.path.is_among(cell, b"\n", if_true=UNLIKELY):
+            if ending and self.path.is_among(cell, ending, if_true=UNLIKELY * (ending == b"\n")):
                 break
         return Cells(self.path, cells)
 
     def take(self, size: int) -> Any:
-        return self._take(size, line=False)
+        return self._take(size)
 
-    def take_line(self, size: int) -> Any:
-        return self._take(size, line=True)
+    def take_line(self, size: int, ending: bytes = b"\n") -> Any:
+        return self._take(size, ending)
 
     def letter(self, position: int) -> Any:
         return Cells(self.path, [self.raw_argument(position, 8)])

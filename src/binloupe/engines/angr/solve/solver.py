@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from binloupe.engines.angr.solve.models import READERS, make_tables
 from binloupe.engines.angr.solve.path import Path, World
+from binloupe.engines.angr.solve.process import MOST_LINES
 from binloupe.engines.angr.solve.search import Search, is_result
 from binloupe.engines.angr.solve.terms import Cell, Term, among, claripy, letter
 from binloupe.engines.unicorn import starting
@@ -73,6 +74,20 @@ def _play(session: Session, setup: Setup, stops: list[Spot]) -> Stopped:
             return stop
 
 
+def _missed(session: Session) -> list[str]:
+    """Input may be meant to come from there, so a search without it settles nothing."""
+    hint = "Hook the call, or start in the function that checks."
+    missed = ", ".join(session.process.missed)
+    return [f"It asks for {missed}, which the emulator does not have. {hint}"] if missed else []
+
+
+def _wishes(cells: list[Term], tidy: set[int], numbers: list[Term]) -> Iterator[Term]:
+    if cells:
+        yield claripy.And(*(among(cell, tidy) for cell in cells))
+    for number in numbers:
+        yield from (claripy.ULE(number, (1 << bits) - 1) for bits in (32, 16, 8) if bits < len(number))
+
+
 class _Attempt:
     """One number of arguments."""
 
@@ -133,7 +148,11 @@ class _Attempt:
             search.ended,
             search.out_of_budget or time.monotonic() > self._deadline,
         )
-        self.doubts = [*search.doubts, *unused_hooks(session) * bool(search.doubts)]
+        self.doubts = [*search.doubts, *unused_hooks(session) * bool(search.doubts), *_missed(session)]
+        if world.ran_out_of_lines:
+            self.doubts.append(
+                f"It reads on after {MOST_LINES} unknown lines. Give the first as stdin, or start in a function."
+            )
         return None
 
     def _tried(self, path: Path) -> Solution | None:
@@ -149,6 +168,7 @@ class _Attempt:
         self.paths, self.out_of_budget = 1, end.reason == "budget"
         if end.reason in ("unmodelled", "fault"):
             self.doubts.append(f"At {session.where or 0:#x}: {end.detail}")
+        self.doubts += _missed(session)
         return self._replayed(self._setup.arguments, None) if self._meets_goal(session, end) else None
 
     def _start_at_arguments(self, world: World, search: Search, path: Path, concrete: Setup) -> None:
@@ -201,13 +221,18 @@ class _Attempt:
         if path.open_line and not path.ended:
             stdin += [*(letter(f"rest_{n}") for n in range(shortest - path.open_line)), ord("\n")]
         cells = [cell for text in (*texts.values(), stdin) for cell in text if not isinstance(cell, int)]
-        for wish in self._wishes(cells, set(_TIDY) & set(letters)) if tidy else ():
+        numbers = [*self._numbers.values(), *(cell for cell in cells if cell.hash() in path.fields)]
+        cells = [cell for cell in cells if cell.hash() not in path.fields]
+        for wish in _wishes(cells, set(_TIDY) & set(letters), numbers) if tidy else ():
             if path.allows(wish):
                 path.assume(wish)
-        values = path.constraints.example([*cells, *self._numbers.values()])
+        values = path.constraints.example([*cells, *numbers])
+
+        def unknown(key: int) -> bytes:
+            return path.fields[key].spelt(values[key]) if key in path.fields else bytes([values[key]])
 
         def spelt(text: list[Cell]) -> bytes:
-            return bytes(cell if isinstance(cell, int) else values[cell.hash()] for cell in text)
+            return b"".join(bytes([cell]) if isinstance(cell, int) else unknown(cell.hash()) for cell in text)
 
         arguments = list(self._setup.arguments)
         for position, text in texts.items():
@@ -215,12 +240,6 @@ class _Attempt:
         for position, number in self._numbers.items():
             arguments[position] = Value("number", values[number.hash()])
         return arguments, self._setup.stdin + spelt(stdin) if stdin or self._setup.stdin else None
-
-    def _wishes(self, cells: list[Cell], tidy: set[int]) -> Iterator[Term]:
-        if cells:
-            yield claripy.And(*(among(cell, tidy) for cell in cells))
-        for number in self._numbers.values():
-            yield from (claripy.ULE(number, limit) for limit in (0xFFFFFFFF, 0xFFFF, 0xFF))
 
     def _replayed(self, arguments: list[Value], stdin: bytes | None) -> Solution | None:
         session, setup = self._session(

@@ -16,6 +16,7 @@ _CONVERSION = re.compile(
     r"%([-+ #0']*)(\*?\d{0,6})(?:\.(\*|\d{0,6}))?(hh|h|ll|l|q|j|z|t|L|I64|I32|I|w|)(\[\^?\]?[^]]*\]|[%a-zA-Z])"
 )
 _REAL = re.compile(rb"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
+_NUMBERED = re.compile(rb"%\d+\$")
 _WIDEST = 1 << 20
 
 
@@ -108,6 +109,8 @@ def _has_save_area(p: Process) -> bool:
 
 def printed(p: Process, form: bytes, arguments: Arguments, *, wide: bool = False) -> bytes:
     """Wide text comes and goes as UTF-8."""
+    if _NUMBERED.search(form.replace(b"%%", b"")) and not p.windows:
+        raise Stopped("unmodelled", "A format that numbers its arguments has no model.")
     text = bytearray()
     for piece in pieces(form):
         if isinstance(piece, bytes):

@@ -71,7 +71,8 @@ _answer("rt_sigaction rt_sigprocmask sigaltstack set_robust_list futex madvise p
 _answer("cacheflush msync ftruncate", 2, lambda *_: 0)
 _answer("gettid set_tid_address", 0, lambda _: runtime.PROCESS_ID)
 _answer("rseq statx getrlimit prlimit fstat fstatat lseek clock_gettime64", 1, lambda *_: -_NOT_IMPLEMENTED)
-_answer("openat readlink readlinkat", 2, lambda *_: -stdio.NO_SUCH_FILE)
+_answer("openat", 2, lambda p, _folder, path: stdio.open_file(p, path))
+_answer("readlink readlinkat", 2, lambda *_: -stdio.NO_SUCH_FILE)
 _answer("ioctl", 2, lambda *_: -_NOT_A_TERMINAL)
 
 

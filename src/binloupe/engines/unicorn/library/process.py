@@ -2,16 +2,18 @@
 
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
 from binloupe.engines.unicorn.machine import Machine
-from binloupe.engines.unicorn.memory import MOST_MEMORY, PAGE
+from binloupe.engines.unicorn.memory import MOST_MEMORY, PAGE, Fault
 from binloupe.model.emulation import Stop
 from binloupe.model.image import Arch
+from binloupe.model.text import quoted
 
 F = TypeVar("F", bound=Callable[..., int | None])
 _END_SEEN = 0x10
-_MOST_OUTPUT = 1 << 20
+_MOST_OUTPUT, _MOST_MISSED = 1 << 20, 8
 _C_LIBRARIES = ("msvcr", "msvcp", "ucrt", "api-ms-win-crt", "vcruntime", "crtdll", "libgcc", "libstdc")
 
 
@@ -74,9 +76,13 @@ class Process:
         """What the models keep in the heap for themselves."""
         self.farewells: list[tuple[int, int]] = []
         """The functions to call at exit, each with its argument."""
+        self.jumps: dict[int, tuple[int, list[int]]] = {}
+        """For each buffer of setjmp, the return address and the registers."""
         self.modules: dict[int, str] = {}
         self.files: dict[int, bytes] = {}
         """Those that live in memory, which are the only ones that there are."""
+        self.missed: dict[str, None] = {}
+        """The files and environment variables that were asked for, none of which is there."""
         self.invoke: Callable[[int, list[int]], int] = _no_callbacks
         self._top = self._floor = machine.heap.start
 
@@ -90,6 +96,7 @@ class Process:
         self.private = [span for span in self.private if span.start < self._floor]
         self.output.clear()
         self.farewells.clear()
+        self.missed.clear()
 
     def allocate(self, size: int, alignment: int = 16) -> int:
         """Zeroed, and never reused. 0 if there is no room."""
@@ -117,6 +124,13 @@ class Process:
             self.variables[name] = make()
             self.private.append(range(start, self._top))
         return self.variables[name]
+
+    def miss(self, kind: str, name: int, width: int = 1) -> None:
+        with suppress(Fault):
+            if len(self.missed) < _MOST_MISSED:
+                text = bytes(self.memory.text(name, width, 200))
+                spelt = text.decode("utf-8" if width == 1 else f"utf-{8 * width}-le", "replace")
+                self.missed[f"the {kind} {quoted(spelt)}"] = None
 
     def fail(self, number: int) -> int:
         self.memory.write_integer(self.errno, number, 4)
@@ -148,8 +162,8 @@ class Process:
         if self.cpu.os == "linux":
             self.put(self.variables.get("streams", 0), _END_SEEN)
 
-    def take_line(self, size: int) -> bytes:
-        end = self.stdin.find(b"\n", self.consumed)
+    def take_line(self, size: int, ending: bytes = b"\n") -> bytes:
+        end = self.stdin.find(ending, self.consumed)
         return self.take(size if end < 0 else min(size, end + 1 - self.consumed))
 
     # What the solver's process does in its own way

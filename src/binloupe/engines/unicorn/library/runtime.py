@@ -155,6 +155,35 @@ def errno(p: Process) -> int:
     return p.errno
 
 
+@model("getenv secure_getenv")
+def getenv(p: Process, name: int) -> int:
+    p.miss("environment variable", name)
+    return 0
+
+
+def _kept_by_setjmp(p: Process) -> list[str]:
+    return [name for name in p.cpu.general if name != p.cpu.result]
+
+
+@model("setjmp _setjmp sigsetjmp __sigsetjmp _setjmp3")
+def setjmp(p: Process, buffer: int) -> int:
+    """The buffer's layout is each library's own, so the registers are kept beside it."""
+    p.jumps[buffer] = p.cpu.return_address, [p.cpu.raw(name) for name in _kept_by_setjmp(p)]
+    return 0
+
+
+@model("longjmp _longjmp siglongjmp __longjmp_chk")
+def longjmp(p: Process, buffer: int, value: int) -> int:
+    if buffer not in p.jumps:
+        raise Stopped("unmodelled", "longjmp was given a buffer that setjmp was not seen to fill.")
+    back, values = p.jumps[buffer]
+    for name, kept in zip(_kept_by_setjmp(p), values, strict=True):
+        p.cpu[name] = kept
+    if p.cpu.x86:
+        p.put(p.cpu.sp, back, p.cpu.word)
+    return p.cpu.signed(value, 4) or 1
+
+
 @model("setlocale")
 def setlocale(p: Process, _category: int, _name: int) -> int:
     return p.variable("locale", lambda: p.store(b"C"))
@@ -315,9 +344,7 @@ def find_function(p: Process, handle: int, name: int) -> int:
 
 
 constant(0, "__cxa_finalize:1 __gmon_start__:0 signal:2 sigaction:3 sigemptyset:1")
-constant(
-    0, "getenv:1 secure_getenv:1 sleep:1 usleep:1 nanosleep:2 alarm:1 ptrace:1 munmap:2 dlclose:1 clock:0"
-)
+constant(0, "sleep:1 usleep:1 nanosleep:2 alarm:1 ptrace:1 munmap:2 dlclose:1 clock:0")
 constant(0, "pthread_mutex_init:2 pthread_mutex_lock:1 pthread_mutex_unlock:1 pthread_mutex_destroy:1")
 constant(0, "bindtextdomain:2 textdomain:1 getauxval:1 __clear_cache:2 __register_frame_info:2")
 constant(0, "_ITM_registerTMCloneTable:2 _ITM_deregisterTMCloneTable:1 _Jv_RegisterClasses:1")

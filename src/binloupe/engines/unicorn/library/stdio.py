@@ -148,14 +148,20 @@ def fileno(p: Process, file: int) -> int:
     return (file - streams(p)) // _stream_size(p)
 
 
-@model("fopen fopen64 _wfopen popen")
-def fopen(p: Process, _path: int, _mode: int) -> int:
-    p.fail(NO_SUCH_FILE)
+@model("fopen fopen64 popen")
+def fopen(p: Process, path: int, _mode: int, *, wide: bool = False) -> int:
+    open_file(p, path, wide=wide)
     return 0
 
 
-@model("open open64 _open access _access stat stat64 lstat unlink remove")
-def open_file(p: Process, _path: int) -> int:
+@model("_wfopen")
+def fopen_wide(p: Process, path: int, mode: int) -> int:
+    return fopen(p, path, mode, wide=True)
+
+
+@model("open open64 __open_2 __open64_2 _open access _access stat stat64 lstat unlink remove")
+def open_file(p: Process, path: int, *, wide: bool = False) -> int:
+    p.miss("file", path, p.wide if wide else 1)
     return p.fail(NO_SUCH_FILE)
 
 
@@ -223,6 +229,8 @@ def getchar(p: Process) -> int:
 def ungetc(p: Process, letter: int, _file: int) -> int:
     if p.cpu.signed(letter, 4) != _EOF and p.consumed:
         p.consumed -= 1
+        if p.stdin[p.consumed : p.consumed + 1] not in (b"", back := bytes([letter & 0xFF])):
+            p.stdin = p.stdin[: p.consumed] + back + p.stdin[p.consumed + 1 :]
     return letter
 
 
@@ -255,9 +263,20 @@ def line_into(p: Process, buffer: int, size: int) -> bool:
     return bool(line)
 
 
-@model("getline getdelim __getdelim")
-def getline(p: Process, buffer: int, size: int, _file: int) -> int:
-    line = p.take_line(LONGEST_LINE)
+@model("getpass")
+def getpass(p: Process, prompt: int) -> int:
+    fputs(p, prompt, 0)
+    return p.store(p.take_line(LONGEST_LINE).removesuffix(b"\n"))
+
+
+@model("getline")
+def getline(p: Process, buffer: int, size: int, file: int) -> int:
+    return getdelim(p, buffer, size, ord("\n"), file)
+
+
+@model("getdelim __getdelim")
+def getdelim(p: Process, buffer: int, size: int, ending: int, _file: int) -> int:
+    line = p.take_line(LONGEST_LINE, bytes([ending & 0xFF]))
     p.put(buffer, p.store(line), p.cpu.word)
     p.put(size, len(line) + 1, p.cpu.word)
     return len(line) or _EOF

@@ -6,6 +6,7 @@ from binloupe.engines.unicorn.library.process import MODELS, Process, model
 from binloupe.engines.unicorn.memory import MOST_MEMORY, PAGE, WRITE, Fault
 
 _STEP = 16 * PAGE
+_OUT_OF_RANGE = 34
 
 # The heap
 
@@ -182,6 +183,11 @@ def strdup(p: Process, text: int) -> int:
     return p.store(p.memory.text(text))
 
 
+@model("strndup __strndup", inert=True)
+def strndup(p: Process, text: int, limit: int) -> int:
+    return p.store(p.memory.text(text, 1, limit))
+
+
 @model("strcmp strcoll")
 @model("lstrcmpA", stdcall=True)
 def strcmp(p: Process, first: int, second: int) -> int:
@@ -249,12 +255,23 @@ def strcspn(p: Process, text: int, letters: int) -> int:
     )
 
 
+@model("strpbrk", inert=True)
+def strpbrk(p: Process, text: int, letters: int) -> int:
+    found = text + strcspn(p, text, letters)
+    return found if p.memory.read(found, 1) != b"\0" else 0
+
+
 @model("strtok")
 def strtok(p: Process, text: int, separators: int) -> int:
-    start = text or p.variables.get("strtok", 0)
+    return strtok_r(p, text, separators, p.variable("strtok", lambda: p.array([])))
+
+
+@model("strtok_r __strtok_r strtok_s")
+def strtok_r(p: Process, text: int, separators: int, rest: int) -> int:
+    start = text or p.memory.integer(rest, p.cpu.word)
     start += strspn(p, start, separators)
     end = start + strcspn(p, start, separators)
-    p.variables["strtok"] = end + (p.memory.read(end, 1) != b"\0")
+    p.put(rest, end + (p.memory.read(end, 1) != b"\0"), p.cpu.word)
     p.memory.write(end, b"\0")
     return start if end > start else 0
 
@@ -278,6 +295,8 @@ def _convert(p: Process, text: int, end: int, base: int, size: int, *, signed: b
     if end:
         p.memory.write_integer(end, text + length, p.cpu.word)
     limit = 1 << 8 * size - signed
+    if not -limit - signed < value < limit:
+        p.fail(_OUT_OF_RANGE)
     value = max(-limit, min(value, limit - 1)) if signed else value if abs(value) < limit else limit - 1
     if size > p.cpu.word:
         p.cpu["edx" if p.cpu.x86 else "r1"] = value >> 32
@@ -307,6 +326,11 @@ def strtoull(p: Process, text: int, end: int, base: int) -> int:
 @model("atoi atol")
 def atoi(p: Process, text: int) -> int:
     return strtol(p, text, 0, 10)
+
+
+@model("atoll _atoi64")
+def atoll(p: Process, text: int) -> int:
+    return strtoll(p, text, 0, 10)
 
 
 @model("toupper __toupper", inert=True)

@@ -3,9 +3,10 @@
 import base64
 import binascii
 import subprocess
+from functools import partial
 
 from binloupe.engines.unicorn.library import runtime, stdio, strings
-from binloupe.engines.unicorn.library.process import Process, constant, model
+from binloupe.engines.unicorn.library.process import MODELS, Model, Process, constant, model
 from binloupe.engines.unicorn.memory import EXECUTE, MOST_MEMORY, PAGE, READ, WRITE
 
 STANDARD_INPUT = 0x100
@@ -223,9 +224,17 @@ def wide_message_box(p: Process, _window: int, text: int, _title: int, _kind: in
     return 1
 
 
-@model("CreateFileA CreateFileW", stdcall=True)
-def create_file(p: Process, _path: int, _a: int, _b: int, _c: int, _d: int, _e: int, _f: int) -> int:
-    return _fail(p, _NOT_FOUND) - 1
+def _missing(name: str, parameters: int, kind: str, result: int) -> None:
+    def run(p: Process, text: int, *_: int, width: int) -> int:
+        p.miss(kind, text, width)
+        return _fail(p, _NOT_FOUND) + result
+
+    for letter, width in (("A", 1), ("W", 2)):
+        MODELS[name + letter] = Model(partial(run, width=width), parameters, True, False)
+
+
+_missing("CreateFile", 7, "file", -1)
+_missing("GetEnvironmentVariable", 3, "environment variable", 0)
 
 
 _SUCCEED = """HeapFree:3 HeapSetInformation:4 VirtualFree:3 FreeLibrary:1 CloseHandle:1 FlushInstructionCache:3
@@ -236,7 +245,7 @@ _SUCCEED = """HeapFree:3 HeapSetInformation:4 VirtualFree:3 FreeLibrary:1 CloseH
     DisableThreadLibraryCalls:1 AreFileApisANSI:0 GlobalUnlock:1 SetHandleCount:1"""
 _GIVE_ZERO = """LocalFree:1 GlobalFree:1 IsDebuggerPresent:0 IsProcessorFeaturePresent:1 Sleep:1 GetConsoleMode:2
     SetUnhandledExceptionFilter:1 OutputDebugStringA:1 OutputDebugStringW:1 SetErrorMode:1 IsDBCSLeadByteEx:2
-    GetEnvironmentVariableA:3 GetEnvironmentVariableW:3 GetStringTypeW:4 LCMapStringW:6 LCMapStringEx:9
+    GetStringTypeW:4 LCMapStringW:6 LCMapStringEx:9
     RtlCaptureContext:1 RtlLookupFunctionEntry:3 UnhandledExceptionFilter:1 GetModuleHandleExW:3
     CorExitProcess:1 AppPolicyGetProcessTerminationMethod:2"""
 constant(1, _SUCCEED, stdcall=True)
