@@ -208,3 +208,16 @@ def test_a_number_is_neither_cut_nor_spread_over_its_neighbour(ask):
     source = "int pair[4] = {1, 2}; int main(void) { return pair[0] + pair[1]; }"
     path = build_source(source, "elf-x86-64").unstripped
     assert ask("emulate", path, set=["pair=-1"])["result"] == "1"
+
+
+@pytest.mark.parametrize("target", ["elf-x86-64", "elf-arm64", "pe-x86", "pe-x86-64"])
+def test_thread_local_variables_start_with_their_values(ask, target):
+    source = """__thread volatile int one = 5, none; __thread volatile char text[40] __attribute__((aligned(64))) = "abc";
+    #ifdef _WIN32
+    int _tls_index;
+    __attribute__((section(".tls"))) char first;
+    __attribute__((section(".tls$ZZZ"))) char last;
+    const struct { void *places[4]; int more[2]; } _tls_used = {{&first, &last, &_tls_index}};
+    #endif
+    int main(void) { return one + none + text[1]; }"""
+    assert ask("emulate", build_source(source, target).path)["result"] == "103"

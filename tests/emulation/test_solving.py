@@ -138,6 +138,8 @@ def test_fields_and_long_jumps(solve):
     [
         ({}, "Say what to find"),
         ({"find": ["nowhere"]}, "Nothing is named"),
+        ({"find": ["limit"]}, "is data"),
+        ({"find": ["win"], "avoid": ["starts+1"]}, "inside the instruction"),
         ({"find": ["win"], "length": "9-2"}, "MIN-MAX"),
         ({"find": ["win"], "charset": "[z-a]"}, "not a character set"),
     ],

@@ -8,12 +8,13 @@ from typing import Annotated, Literal
 from msgspec import UNSET, Meta, UnsetType
 
 from binloupe.model import extras
-from binloupe.model.emulation import Goal, Setup, Solution, Value
+from binloupe.model.emulation import Goal, Setup, Solution, Spot, Value
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.text import quoted, shorten
 from binloupe.operations import setups
 from binloupe.operations.base import BinaryRequest, Result, about
 from binloupe.operations.call import Call
+from binloupe.operations.listing import instructions_in
 from binloupe.operations.setups import Hooks, Words
 from binloupe.operations.targets import fail
 from binloupe.operations.views import View, facts
@@ -75,10 +76,10 @@ def solve(call: Call, request: Solve) -> Solved:
     if not (request.find_output or request.find or request.find_result):
         raise BinloupeError(Code.BAD_ARGUMENT, "Say what to find.", "Give find_output, find or find_result.")
     goal = Goal(
-        find=[setups.spot_of(call, word) for word in request.find],
+        find=[_spot(call, word) for word in request.find],
         output=setups.given_bytes(request.find_output),
         result=_result(call, request.find_result),
-        avoid=[setups.spot_of(call, word) for word in request.avoid],
+        avoid=[_spot(call, word) for word in request.avoid],
         channel=request.input,
         lengths=_lengths(request.length),
         letters=_letters(request.charset),
@@ -127,6 +128,24 @@ def _setup(call: Call, request: Solve) -> Setup:
         models=setups.models_of(call, request.hook),
         seconds=request.time_limit,
     )
+
+
+def _spot(call: Call, word: str) -> Spot:
+    """No path leads to data or into an instruction, but that is not what was meant."""
+    program, spot = call.program, setups.spot_of(call, word)
+    if isinstance(spot, str):
+        return spot
+    function, region = program.function_at(spot), program.section_at(spot)
+    if not function and region and not region.executable:
+        hint = "For a text that is printed, give find_output."
+        raise fail(call, Code.BAD_ARGUMENT, f"{spot:#x} is data, not code.", hint)
+    blocks = program.blocks(function.addr) if function else []
+    for block in blocks if all(block.start != spot for block in blocks) else ():
+        if block.start < spot < block.end:
+            *_, last = instructions_in(program, block.start, spot, function)
+            if last.addr + last.size != spot:
+                raise fail(call, Code.BAD_ARGUMENT, f"{spot:#x} is inside the instruction at {last.addr:#x}.")
+    return spot
 
 
 def _result(call: Call, text: str) -> int | None:

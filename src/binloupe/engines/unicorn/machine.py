@@ -11,6 +11,7 @@ from unicorn.x86_const import UC_X86_INS_SYSCALL
 from binloupe.engines.unicorn.cpu import Cpu, new_engine
 from binloupe.engines.unicorn.memory import EXECUTE, PAGE, AddressSpace, Fault, Pages
 from binloupe.model.errors import BinloupeError, Code
+from binloupe.engines.unicorn.threads import elf_locals, pe_locals
 from binloupe.model.image import Arch
 from binloupe.model.index import Exit
 from binloupe.store.program import Program
@@ -96,6 +97,11 @@ class Machine:
             self.memory.write_integer(process + 2 * word, self.program.header.base, word)
         for position, value in fields.items():
             self.memory.write_integer(self.thread + position * word, value, word)
+        if self.program.header.format == "pe":
+            self.memory.write(self.thread + 8 * PAGE, pe_locals(self.program))
+        elif self.program.header.format == "elf":
+            distance, values = elf_locals(self.program)
+            self.memory.write(self.thread + distance, values)
 
     def stub(self, library: str, name: str, raw: str = "") -> int:
         """An import that is a variable lives at its stub."""

@@ -28,7 +28,6 @@ from binloupe.model.emulation import Goal
 UNLIKELY = 24
 """A rank. Paths are tried from the lowest sum of ranks up, and each letter of input counts one."""
 _FEW, _MOST_PLACES, _MOST_FIELDS = 24, 256, 32
-_NUMERALS, _LONGEST_NUMBER = frozenset(b"-0123456789abcdef"), 20
 Choice = tuple[int, Callable[["Path"], None]]
 
 
@@ -44,6 +43,10 @@ class Field(NamedTuple):
 
     kind: str
     bits: int
+
+    @property
+    def digits(self) -> bytes:
+        return b"0123456789" + b"abcdef" * (self.kind in "xX")
 
     def spelt(self, value: int) -> bytes:
         if self.kind in "di":
@@ -236,6 +239,11 @@ class Path:
     def _add_field(self, field: Field) -> None:
         number = claripy.BVS(f"field_{len(self.stdin)}_{field.bits}", field.bits, explicit_name=True)
         self.stdin, self.fields = (*self.stdin, number, ord("\n")), {**self.fields, number.hash(): field}
+        base, longest, is_signed = len(field.digits), self.world.goal.lengths[1], field.kind in "di"
+        highest = min(base**longest, 1 << field.bits - is_signed) - 1
+        lowest = -min(base ** (longest - 1) - 1, highest + 1) * (is_signed and ord("-") in self.world.letters)
+        if highest - lowest + 1 < 1 << field.bits:
+            self.assume(claripy.ULE(number - lowest, highest - lowest))
 
     @property
     def lines(self) -> int:
@@ -259,7 +267,7 @@ class Path:
 
         if not begun:
             offer(0 if self.stdin else UNLIKELY, 0, ended=True)
-        is_free = shortest <= 1 and longest >= _LONGEST_NUMBER and self.world.letters >= _NUMERALS
+        is_free = field and shortest <= 1 <= longest and self.world.letters.issuperset(field.digits)
         if field and is_free and not begun and len(self.fields) < _MOST_FIELDS:
             choices.append((0, partial(Path._add_field, field=field)))
             delay = UNLIKELY

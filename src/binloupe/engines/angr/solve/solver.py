@@ -47,7 +47,8 @@ def solve(
             return found
         reads_input |= attempt.reads_input
         total.paths += attempt.paths
-        total.doubts = list(dict.fromkeys(total.doubts + attempt.doubts))[:_MOST_DOUBTS]
+        fresh = (doubt for doubt in attempt.doubts if not any(old.endswith(doubt) for old in total.doubts))
+        total.doubts = list(dict.fromkeys([*total.doubts, *fresh]))[:_MOST_DOUBTS]
         if attempt.out_of_budget:
             return replace(total, outcome="budget")
     return replace(total, outcome="inconclusive") if total.doubts else total
@@ -249,5 +250,6 @@ class _Attempt:
         if not self._meets_goal(session, end):
             return None
         found = Solution(outcome="found", stdin=stdin, output=bytes(session.process.output))
+        found.doubts = unused_hooks(session)
         found.argv, found.arguments = setup.argv, [] if setup.start is None else arguments
         return found

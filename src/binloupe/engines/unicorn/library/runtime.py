@@ -343,6 +343,26 @@ def find_function(p: Process, handle: int, name: int) -> int:
     return p.machine.stub(p.modules.get(handle, ""), text)
 
 
+@model("pthread_attr_getstack")
+def stack_extent(p: Process, _attributes: int, start: int, size: int) -> int:
+    p.put(start, p.machine.stack.start, p.cpu.word)
+    p.put(size, len(p.machine.stack), p.cpu.word)
+    return 0
+
+
+@model("pthread_attr_getguardsize")
+def guard_size(p: Process, _attributes: int, size: int) -> int:
+    p.put(size, PAGE, p.cpu.word)
+    return 0
+
+
+@model("sysconf")
+def sysconf(p: Process, name: int) -> int:
+    return PAGE if name % (1 << 32) == (29 if p.cpu.os == "macos" else 30) else -1
+
+
+constant(0, "poll:3 sigaltstack:2 sigaddset:2 sigfillset:1 sigismember:2 sigprocmask:3 pthread_sigmask:3")
+constant(0, "pthread_getattr_np:2 pthread_attr_init:1 pthread_attr_destroy:1 __cxa_thread_atexit_impl:3")
 constant(0, "__cxa_finalize:1 __gmon_start__:0 signal:2 sigaction:3 sigemptyset:1")
 constant(0, "sleep:1 usleep:1 nanosleep:2 alarm:1 ptrace:1 munmap:2 dlclose:1 clock:0")
 constant(0, "pthread_mutex_init:2 pthread_mutex_lock:1 pthread_mutex_unlock:1 pthread_mutex_destroy:1")
@@ -356,6 +376,6 @@ constant(0, "_initialize_wide_environment:0 _set_new_mode:1 _configthreadlocale:
 constant(0, "_initialize_onexit_table:1 _register_onexit_function:2 _set_invalid_parameter_handler:1")
 constant(0, "___lc_codepage_func:0")
 constant(1, "_onexit:1 __dllonexit:3 ___mb_cur_max_func:0 __ctype_get_mb_cur_max:0")
-constant(PROCESS_ID, "getpid:0 _getpid:0")
+constant(PROCESS_ID, "getpid:0 _getpid:0 gettid:0 pthread_self:0")
 constant(1000, "getuid:0 geteuid:0 getgid:0 getegid:0")
 constant(PAGE, "getpagesize:0")

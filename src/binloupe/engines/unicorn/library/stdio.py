@@ -8,7 +8,7 @@ from binloupe.engines.unicorn.library.strings import decode_wide
 
 NO_SUCH_FILE, BAD_DESCRIPTOR = 2, 9
 LONGEST_LINE = 1 << 20
-_EOF = -1
+_EOF, _PIPE = -1, 0o10600
 
 # For each function: the position of its format, and of its va_list if it takes one.
 PRINTERS: dict[str, tuple[int, int | None]] = {
@@ -163,6 +163,16 @@ def fopen_wide(p: Process, path: int, mode: int) -> int:
 def open_file(p: Process, path: int, *, wide: bool = False) -> int:
     p.miss("file", path, p.wide if wide else 1)
     return p.fail(NO_SUCH_FILE)
+
+
+@model("fstat fstat64")
+def fstat(p: Process, descriptor: int, status: int) -> int:
+    """The standard streams are pipes. The fields past the size of a block are left as they are."""
+    if descriptor % (1 << 32) > 2 or p.cpu.os != "linux":
+        return p.fail(BAD_DESCRIPTOR)
+    p.memory.write(status, bytes(64))
+    p.put(status + (24 if p.cpu.x86 and p.cpu.word == 8 else 16), _PIPE)
+    return 0
 
 
 constant(0, "fflush:1 fflush_unlocked:1 fclose:1 close:1 _close:1 setvbuf:4 setbuf:2 ferror:1 clearerr:1")

@@ -6,7 +6,7 @@ from binloupe.engines.unicorn.library.process import MODELS, Process, model
 from binloupe.engines.unicorn.memory import MOST_MEMORY, PAGE, WRITE, Fault
 
 _STEP = 16 * PAGE
-_OUT_OF_RANGE = 34
+_OUT_OF_MEMORY, _OUT_OF_RANGE = 12, 34
 
 # The heap
 
@@ -17,6 +17,17 @@ def malloc(p: Process, size: int) -> int:
 
 
 MODELS["operator new"] = MODELS["operator new[]"] = MODELS["malloc"]
+
+
+@model("aligned_alloc memalign", inert=True)
+def aligned_alloc(p: Process, alignment: int, size: int) -> int:
+    return p.allocate(size, max(alignment, 16))
+
+
+@model("posix_memalign", inert=True)
+def posix_memalign(p: Process, place: int, alignment: int, size: int) -> int:
+    p.put(place, block := aligned_alloc(p, alignment, size), p.cpu.word)
+    return 0 if block else _OUT_OF_MEMORY
 
 
 @model("calloc", inert=True)
