@@ -212,7 +212,8 @@ def test_a_number_is_neither_cut_nor_spread_over_its_neighbour(ask):
 
 @pytest.mark.parametrize("target", ["elf-x86-64", "elf-arm64", "pe-x86", "pe-x86-64"])
 def test_thread_local_variables_start_with_their_values(ask, target):
-    source = """__thread volatile int one = 5, none; __thread volatile char text[40] __attribute__((aligned(64))) = "abc";
+    source = """__thread volatile int one = 5, none;
+    __thread volatile char text[40] __attribute__((aligned(64))) = "abc";
     #ifdef _WIN32
     int _tls_index;
     __attribute__((section(".tls"))) char first;

@@ -10,8 +10,8 @@ from unicorn.x86_const import UC_X86_INS_SYSCALL
 
 from binloupe.engines.unicorn.cpu import Cpu, new_engine
 from binloupe.engines.unicorn.memory import EXECUTE, PAGE, AddressSpace, Fault, Pages
-from binloupe.model.errors import BinloupeError, Code
 from binloupe.engines.unicorn.threads import elf_locals, pe_locals
+from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.image import Arch
 from binloupe.model.index import Exit
 from binloupe.store.program import Program
