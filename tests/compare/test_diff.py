@@ -135,3 +135,14 @@ def test_a_pointer_that_reads_as_text_is_no_string(ask, tmp_path):
             pytest.skip("gcc cannot link statically here")
     found = ask("diff", tmp_path / "0x4141", new=str(path))
     assert (found["changed"], found["strings"]) == ([], [])
+
+
+def test_an_address_whose_page_was_kept_on_the_stack_is_left_out():
+    from binloupe.compare.prints import _uses_of_saved_pages
+    from binloupe.model.index import Instruction
+
+    code = """adrp x0, 0x9000; stp x1, x0, [sp, #0x10]; bl 0x100; add x2, x0, #8; ldr x3, [sp, #0x18]
+    ldr x4, [x3, #0x20]; ldr x3, [sp, #0x10]; ldr x4, [x3, #0x20]"""
+    lines = code.replace("\n", ";").split(";")
+    instructions = [Instruction(n, 4, *line.split(None, 1)) for n, line in enumerate(lines)]
+    assert list(_uses_of_saved_pages(instructions)) == [5]

@@ -11,12 +11,15 @@ from itertools import pairwise
 
 from binloupe.code.listing import decode
 from binloupe.model.comparison import Print
+from binloupe.model.image import Arch
 from binloupe.model.index import MANAGED, Block, Instruction, RefKind, String
 from binloupe.store.program import Program, StoredFunction
 
 _NUMBER = re.compile(r"(?<![\w*])-?(?:0x[0-9a-f]+|\d+)\b")
 _REGISTER = re.compile(r"\b(?!ptr|byte|[dq]?word)[a-z]\w*")
 _MEMORY = re.compile(r"\[[^]]*]")
+_SAVED = re.compile(r"x(\d+), (?:x(\d+), )?\[(?:sp|x29)(?:, #(\w+))?]")
+_BASED = re.compile(r"\[x(\d+)(?:, #\w+)?]$|^x\d+, x(\d+), #\w+$")
 _STACK = re.compile(r"\[(?:[re]?sp|[re]bp|x29|fp)\b[^]]*]")
 # Linkers add and drop these, and turn one way of forming an address into another.
 _FILLERS = frozenset({"nop", "nop.w", "adrp", "endbr64", "endbr32"})
@@ -77,6 +80,31 @@ def _without_address(instruction: Instruction, target: int) -> tuple[str, str]:
 def _wide(register: str) -> str:
     """An address below 4 GB is loaded into the lower half of a register."""
     return register.replace("e", "r").removesuffix("d")
+
+
+def _uses_of_saved_pages(instructions: list[Instruction]) -> Iterator[int]:
+    """GCC keeps the result of an `adrp` on the stack, so that what completes the address refers to nothing."""
+    pages: set[str | int] = set()  # Registers by their numbers as text, and places on the stack.
+    for instruction in instructions:
+        mnemonic, operands = instruction.mnemonic, instruction.operands
+        if mnemonic in ("str", "stp", "ldr", "ldp") and (saved := _SAVED.fullmatch(operands)):
+            for n, register in enumerate(filter(None, saved.groups()[:2])):
+                place = int(saved[3] or "0", 0) + 8 * n
+                if mnemonic[0] == "l":
+                    (pages.add if place in pages else pages.discard)(register)
+                elif register in pages:
+                    pages.add(place)
+            continue
+        based = _BASED.search(operands)
+        if based and (based[1] or (mnemonic == "add" and based[2])) in pages:
+            yield instruction.addr
+        first = operands.partition(",")[0]
+        if mnemonic == "adrp":
+            pages.add(first[1:])
+        elif mnemonic in ("bl", "blr"):
+            pages -= set(map(str, range(19)))
+        elif not mnemonic.startswith(("st", "cb", "tb", "cm")):
+            pages.discard(first[1:])
 
 
 class _Reader:
@@ -174,6 +202,9 @@ class _Reader:
         instructions = list(self._instructions(function, blocks))
         if function.source != MANAGED and self._program.header.arch.pointer_size == 4:
             self._mark_halves(instructions)
+        elif self._program.header.arch is Arch.ARM64:
+            for addr in _uses_of_saved_pages(instructions):
+                self._targets.setdefault(addr, -1)
         lines, kinds, numbers, uses = list[str](), [0], set[int](), list[int | str]()
         places, leads, calls = dict[int, int](), list[int](), list[int | str]()
         data: list[str] = []
