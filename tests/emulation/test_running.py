@@ -222,3 +222,10 @@ def test_thread_local_variables_start_with_their_values(ask, target):
     #endif
     int main(void) { return one + none + text[1]; }"""
     assert ask("emulate", build_source(source, target).path)["result"] == "103"
+
+
+@pytest.mark.parametrize("target", ["elf-x86-64", "elf-arm64", "elf-thumb"])
+def test_doubles_come_and_go(ask, target):
+    source = """double pow(double, double), atof(const char *);
+    int main(int n, char **v) { return pow(atof(v[1]), atof(v[2])) * 8; }"""
+    assert ask("emulate", build_source(source, target).path, argv=[" -2.5x", "0x3"])["result"] == "-125"

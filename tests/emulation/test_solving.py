@@ -198,3 +198,15 @@ def test_a_stripped_static_library_is_recognised(ask, tmp_path):
         pytest.skip("gcc cannot link statically here")
     found = ask("solve", tmp_path / "static", find_output="Correct")
     assert "Correct" in subprocess.check_output([tmp_path / "static"], input=found["stdin"], text=True)
+
+
+def test_the_scanf_that_mingw_links_in_is_recognised(ask, tmp_path):
+    if not (compiler := shutil.which("i686-w64-mingw32-gcc")):
+        pytest.skip("MinGW is not installed")
+    source = """#include <stdio.h>
+    int main(void) { int a, b; scanf("%d", &a); scanf("%d", &b);
+        printf("%.1f %s", 1.5, a + b + 70000 ? "" : "Yes"); }"""
+    command = [compiler, "-w", "-O2", "-s", "-xc", "-", "-o", tmp_path / "sum.exe"]
+    subprocess.run(command, input=source.encode(), check=True)
+    found = ask("solve", tmp_path / "sum.exe", find_output="Yes", time_limit=20)
+    assert sum(map(int, found["stdin"].split())) % (1 << 32) == (1 << 32) - 70000

@@ -128,6 +128,19 @@ class Cpu:
         """For a register that is wider than a word."""
         self._uc.reg_write(self._ids[name], value)
 
+    def give_double(self, value: float) -> None:
+        """As a function's result."""
+        if self.arch is not Arch.X86:
+            self.set_bits(self.float_register(0), int.from_bytes(struct.pack("<d", value), "little"))
+            return
+        fraction, exponent = math.frexp(abs(value))
+        if not math.isfinite(value):
+            fraction, exponent = 0.75 if math.isnan(value) else 0.5, 0x7FFF - 16382
+        sign, top = math.copysign(1, value) < 0, (self["fpsw"] >> 11) - 1 & 7
+        stored = int(math.ldexp(fraction, 64)), sign << 15 | (exponent + 16382 if value else 0)
+        self._uc.reg_write(self._ids[f"fp{top}"], stored)
+        self["fpsw"], self["fptag"] = self["fpsw"] & ~0x3800 | top << 11, self["fptag"] & ~(3 << 2 * top)
+
     def x87_top(self) -> float | None:
         top = self["fpsw"] >> 11 & 7
         if self["fptag"] >> 2 * top & 3 == 3:

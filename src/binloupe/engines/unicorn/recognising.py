@@ -1,4 +1,4 @@
-"""Names the C library's functions in a stripped static program, by what they do.
+"""Names the C library's functions that are linked into a stripped program, by what they do.
 
 A solver cannot follow their vector instructions, and loses its way in their scanf. So each candidate is called
 beside the models with the same arguments, and one that always agrees with a model is taken for it.
@@ -11,14 +11,15 @@ from functools import cache
 from itertools import islice
 
 from binloupe.engines.unicorn import starting
-from binloupe.engines.unicorn.library import Stopped
+from binloupe.engines.unicorn.library import Stopped, stdio
 from binloupe.engines.unicorn.memory import Fault
 from binloupe.engines.unicorn.session import Session
 from binloupe.model.emulation import Setup
 from binloupe.model.index import RefKind
 from binloupe.store.program import Program
 
-_Trial = tuple[bytes | int, ...]
+_Trial = tuple[bytes | int | str, ...]
+"""Bytes go into a buffer. `stdin` and `stdout` are those streams, and `list` holds the arguments after it."""
 _ROOM = 64
 _TEXTS = [
     (b"one Two, two", b"one two, twelve", 9),
@@ -47,14 +48,19 @@ _CALLED: dict[str, Sequence[_Trial]] = {
     "strtol": [(b" -1f9!", 0, 16), (b"77", 0, 8)],
 }
 """These are looked for among what `main` calls."""
+_IN_MINGW: dict[str, Sequence[_Trial]] = {
+    "vfscanf": [("stdin", form, "list", b"", b"") for form in (b"%d %s", b"%*s %2s")],
+    "vfprintf": [("stdout", form, "list", 1234, b"ab") for form in (b"%d-%5s", b"%x|%-9s|")],
+}
+"""It links these in, behind wrappers that may each be made for one format."""
 _MOST_CANDIDATES = 100
 _SECONDS_EACH = 0.1
 
 
-def _near_main(program: Program, main: int) -> Iterator[int]:
+def _near_main(program: Program, main: int, depth: int) -> Iterator[int]:
     found = {main: 0}
     for addr in (waiting := [main]):
-        for _, target, kind, _ in program.references_of(addr) if found[addr] < 2 else ():
+        for _, target, kind, _ in program.references_of(addr) if found[addr] < depth else ():
             function = program.function(target) if kind in (RefKind.CALL, RefKind.JUMP) else None
             if function and function.kind != "thunk" and target not in found:
                 found[target] = found[addr] + 1
@@ -64,23 +70,33 @@ def _near_main(program: Program, main: int) -> Iterator[int]:
 
 def recognise(program: Program) -> dict[int, str]:
     main = starting.main_of(program)
-    if main is None or program.header.details.get("linking") != "static":
+    is_windows = program.header.format == "pe"
+    if main is None or not (is_windows or program.header.details.get("linking") == "static"):
         return {}
     session = Session(program, Setup(stdin=_STDIN))
     process, memory = session.process, session.memory
     # Nothing is mapped past the stack, so a routine that is given the wrong kind of argument soon faults.
-    buffers = range(session.machine.stack.stop - 5 * _ROOM, session.machine.stack.stop - _ROOM, _ROOM)
+    buffers = range(session.machine.stack.stop - 6 * _ROOM, session.machine.stack.stop - _ROOM, _ROOM)
 
     @cache
     def outcome(trial: _Trial, callee: int | str) -> tuple[int, bytes] | None:
         process.reset()
         session.deadline = time.monotonic() + _SECONDS_EACH
-        arguments = [buffers[n] if isinstance(value, bytes) else value for n, value in enumerate(trial)]
+        arguments: list[int] = []
+        for place, value in reversed(list(zip(buffers, trial, strict=False))):
+            if value == "list":
+                arguments = [process.array(arguments)]
+            elif isinstance(value, str):
+                arguments.insert(0, stdio.stream(process, value == "stdout"))
+            else:
+                arguments.insert(0, place if isinstance(value, bytes) else value)
         for place, value in zip(buffers, trial, strict=False):
             memory.write(place, (value if isinstance(value, bytes) else b"").ljust(_ROOM, b"\0"))
         with suppress(Stopped, Fault):
             code = callee if isinstance(callee, int) else session.machine.stub("", callee)
-            return process.invoke(code, arguments), memory.read(buffers[0], len(trial) * _ROOM)
+            result = process.invoke(code, arguments)
+            # A static library keeps its output in a buffer, where it cannot be compared.
+            return result, memory.read(buffers[0], len(trial) * _ROOM) + process.output * is_windows
         return None
 
     def agrees(addr: int, name: str, trial: _Trial) -> bool:
@@ -95,7 +111,10 @@ def recognise(program: Program) -> dict[int, str]:
     with session.timed(), suppress(Stopped):
         starting.reach_main(session)
         process.settle()
-        for candidates, trials in ((thunks, _ROUTINES), (_near_main(program, main.addr), _CALLED)):
+        near = _near_main(program, main.addr, 3 if is_windows else 2)
+        for candidates, trials in (
+            [(near, _IN_MINGW)] if is_windows else [(thunks, _ROUTINES), (near, _CALLED)]
+        ):
             for addr in islice(candidates, _MOST_CANDIDATES):
                 matching = (
                     name for name in trials if all(agrees(addr, name, trial) for trial in trials[name])

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import cache
 
 from binloupe.code.listing import decode
-from binloupe.engines.unicorn.library import MODELS, Model, Process, Stopped, cpp, linux, runtime
+from binloupe.engines.unicorn.library import MODELS, Model, Process, Stopped, cpp, linux, maths, runtime
 from binloupe.engines.unicorn.machine import Halt, Machine
 from binloupe.engines.unicorn.memory import EXECUTE, PAGE, Fault
 from binloupe.model.emulation import EVERY_OTHER, Setup, Spot, Value
@@ -92,8 +92,9 @@ class Session:
             return self._models[addr]
         function = self.program.function(addr)
         name = function.name if function and function.kind == "library" else None
-        # setjmp and longjmp must both be models or both be real.
-        return name if name and name in MODELS and "jmp" not in name else None
+        # setjmp and longjmp must both be models or both be real, and mathematics runs as it is.
+        is_own = not name or "jmp" in name or name in maths.FUNCTIONS
+        return name if not is_own and name in MODELS else None
 
     def _pause_at(self, spot: Spot) -> None:
         def reached(addr: int) -> None:

@@ -138,6 +138,11 @@ class PathCpu(Cpu):
     def __setitem__(self, name: str, value: int | Term) -> None:
         self._path.registers.store(self._offsets[name][0], self._path.word(value))
 
+    def give_double(self, value: float) -> None:
+        raise Stopped(
+            "unmodelled", "A library function gives a floating-point number, which is not followed."
+        )
+
 
 class PathProcess(Process):
     """A transparent one hands its models `Cells` for bytes. Any other fixes whatever they read."""
