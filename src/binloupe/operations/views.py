@@ -8,7 +8,7 @@ from msgspec import json
 
 from binloupe.model.text import HIDDEN, one_line, spell
 
-_WIDEST_PADDING = 36
+_WIDEST_PADDING = 48
 _UNSAFE_IN_CODE = re.compile(rf"[\x00-\x08\x0b-\x1f{HIDDEN}]")
 # An escaped backslash is matched first, so that what follows it is not taken for an escape.
 _UNSAFE_IN_JSON = re.compile(rf"\\\\|\\u00[01][0-9a-f]|\\[bf]|[{HIDDEN}]")
@@ -24,7 +24,7 @@ class Table(NamedTuple):
         lines = [self.columns, *self.rows] if self.columns else self.rows
         columns = [list(map(_cell, column)) for column in zip(*lines, strict=True)]
         for column in columns[:-1]:
-            width = min(max(map(len, column)), _WIDEST_PADDING)
+            width = max((length for length in set(map(len, column)) if length <= _WIDEST_PADDING), default=0)
             column[:] = [cell.ljust(width) for cell in column]
         return list(map(list, zip(*columns, strict=True)))
 
