@@ -42,7 +42,7 @@ def test_every_format_gives_the_same_picture(target):
     assert memory.address_of_offset(memory.file_offset(truth["main"])) == truth["main"]
     assert memory.segment_at(truth["main"]).executable
     table = [
-        memory.pointer(truth["operations"] + n * memory.pointer_size) & ~(target == "elf-thumb")
+        memory.pointer(truth["operations"] + n * memory.pointer_size) & ~int(target == "elf-thumb")
         for n in range(3)
     ]
     assert table == [truth["add"], truth["subtract"], truth["multiply"]]

@@ -96,7 +96,7 @@ def open_rows(path: Path, plan: str, keep: Callable[[Row], bool]) -> Iterator[Ro
     with ExitStack() as stack:
         try:
             scratch.parent.mkdir(parents=True, exist_ok=True)
-            db = stack.enter_context(closing(sqlite3.connect(scratch, 0, isolation_level=None)))
+            db = stack.enter_context(closing(sqlite3.connect(scratch, timeout=0, isolation_level=None)))
             # The lock lasts as long as the process, and keeps a second run away from the same rows.
             db.executescript(
                 "PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = OFF; BEGIN EXCLUSIVE; COMMIT"

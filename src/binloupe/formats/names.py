@@ -8,6 +8,8 @@ from pydemumble import demangle
 _LONGEST = 4096
 _MANGLED = ("_Z", "__Z", "_R", "?")
 _CLONE = re.compile(r" \((\.[\w.]+)\)$")
+_RUST_HASH = re.compile(r"::h[0-9a-f]{16}\b")
+"""Only some versions of the demangler leave it out."""
 _QUALIFIERS = re.compile(r"\)(?: ?(?:const|volatile|noexcept|&&|&))+$")
 _SPECIAL = re.compile(r"[\w -]+? (?:for|to) ")
 _OPERATOR = re.compile(r"\boperator\b")
@@ -22,7 +24,7 @@ def text(value: str | bytes) -> str:
 def full_name(raw: str) -> str:
     """Demangled, with parameter and return types."""
     mangled = raw.startswith(_MANGLED) and len(raw) <= _LONGEST and raw.isascii()
-    return (mangled and demangle(raw)[:_LONGEST]) or raw
+    return (mangled and _RUST_HASH.sub("", demangle(raw))[:_LONGEST]) or raw
 
 
 def short_name(raw: str) -> str:

@@ -45,7 +45,7 @@ class AnnotationDatabase:
 
     def _connect(self) -> sqlite3.Connection:
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        db = sqlite3.connect(self.path, _LOCK_SECONDS, isolation_level=None, check_same_thread=False)
+        db = sqlite3.connect(self.path, timeout=_LOCK_SECONDS, isolation_level=None, check_same_thread=False)
         weakref.finalize(self, db.close)
         # The default journal, not WAL: reading then needs no free space, the one file is the whole
         # database, and it is safe in a home folder on a network. EXTRA makes the commit itself durable.

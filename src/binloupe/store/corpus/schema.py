@@ -56,7 +56,7 @@ def opened(path: Path, *, create: bool = False) -> Iterator[sqlite3.Connection]:
     try:
         if create:
             path.parent.mkdir(parents=True, exist_ok=True)
-        with closing(sqlite3.connect(path, _LOCK_SECONDS, isolation_level=None)) as db:
+        with closing(sqlite3.connect(path, timeout=_LOCK_SECONDS, isolation_level=None)) as db:
             is_ours = db.execute("PRAGMA application_id").fetchone()[0] == APPLICATION_ID
             if not is_ours and (not create or db.execute("SELECT 1 FROM sqlite_schema").fetchone()):
                 raise BinloupeError(Code.STORAGE, f"{path} is not a binloupe corpus.", "Nothing was changed.")
