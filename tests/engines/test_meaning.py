@@ -2,13 +2,12 @@
 
 import ctypes
 import random
-from pathlib import Path
 
 import pytest
 
+from tests.engines.meaning import PREAMBLE, library, tangled_verdicts
 from tests.engines.support import named_text
 from tests.fixtures import SOURCES, build
-from tests.fixtures.builder import build_for_host
 
 ON_NUMBERS = (
     "signed_order", "unsigned_order", "shifts", "narrow", "in_range", "clamp", "wide_product", "gcd",
@@ -38,21 +37,11 @@ EDGES = (
     0x8000,
     -(1 << 30),
 )
-# A loop that wrongly never ends must fail the test, not hang it.
-PREAMBLE = """
-#define NULL 0
-#define __rol(x, n) ((unsigned long long)(x) << (n) | (unsigned long long)(x) >> (64 - (n)))
-int fuel;
-#define while(...) while (--fuel > 0 && (__VA_ARGS__))
-#define for(...) for (__VA_ARGS__) if (--fuel <= 0) break; else
-#define goto if (--fuel <= 0) return 0; else goto
-"""
 
 
 @pytest.fixture(scope="module")
-def original(tmp_path_factory: pytest.TempPathFactory) -> ctypes.CDLL:
-    source = (SOURCES / "arithmetic.c").read_text(encoding="utf-8")
-    return ctypes.CDLL(str(build_for_host(source, tmp_path_factory.mktemp("original"))))
+def original() -> ctypes.CDLL:
+    return library((SOURCES / "arithmetic.c").read_text(encoding="utf-8"))
 
 
 @pytest.mark.parametrize(
@@ -62,14 +51,12 @@ def original(tmp_path_factory: pytest.TempPathFactory) -> ctypes.CDLL:
         ("elf-arm64", "-O2"), ("macho-arm64", "-O0"), ("elf-arm", "-O2"), ("elf-thumb", "-O2"),
     ],
 )  # fmt: skip
-def test_pseudocode_computes_what_the_source_does(
-    target: str, opt: str, original: ctypes.CDLL, tmp_path: Path
-) -> None:
+def test_pseudocode_computes_what_the_source_does(target: str, opt: str, original: ctypes.CDLL) -> None:
     fixture = build("arithmetic", target, opt=opt)
     # Pseudocode for a 32-bit processor may keep a pointer in an int.
     names = ON_NUMBERS + ON_MEMORY * target.endswith("64")
     texts = {name: named_text(fixture, name) for name in names}
-    rebuilt = ctypes.CDLL(str(build_for_host(PREAMBLE + "\n".join(texts.values()), tmp_path)))
+    rebuilt = library(PREAMBLE + "\n".join(texts.values()))
     generator = random.Random(0)
     numbers = [*EDGES, *(generator.randrange(-(1 << 30), 1 << 30) for _ in range(10))]
     buffers = [ctypes.create_string_buffer(generator.randbytes(size), 64) for size in range(0, 40, 3)]
@@ -88,3 +75,12 @@ def test_pseudocode_computes_what_the_source_does(
         )
     ]
     assert not wrong, "\n".join(wrong)
+
+
+@pytest.mark.parametrize(
+    ("seed", "target", "opt"), [(1, "elf-x86-64", "-O2"), (2, "elf-arm64", "-O1"), (3, "pe-x86", "-Os")]
+)
+def test_tangled_control_flow_keeps_its_meaning(seed, target, opt):
+    verdicts = tangled_verdicts(seed, 4, target, opt)
+    assert [verdict.text for verdict in verdicts if verdict.is_right is False] == []
+    assert sum(bool(verdict.is_right) for verdict in verdicts) >= 3

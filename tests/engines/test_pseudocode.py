@@ -1,5 +1,6 @@
 """What the decompiler says of the sample program, on every target, against its source."""
 
+import ctypes
 import re
 
 import pytest
@@ -8,6 +9,7 @@ from binloupe.engines.angr.decompiler import decompile
 from binloupe.engines.angr.literals import identifier, quote
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.image import Arch, LoadOptions
+from tests.engines.meaning import PREAMBLE, library
 from tests.engines.support import named_text, pseudocode, stored, text_of
 from tests.fixtures import TARGETS, build, build_source
 
@@ -109,6 +111,38 @@ def test_a_string_instruction_runs_forwards():
     assert "a2++" in text
 
 
+@pytest.mark.parametrize(
+    ("code", "meaning"),
+    [
+        # mov rcx, rdx; repe cmpsb; sete al; movzx eax, al; ret
+        ("4889d1 f3a6 0f94c0 0fb6c0 c3", lambda a, b, n: a[:n] == b[:n]),
+        # mov rcx, rdx; repe cmpsb; mov eax, ecx; ret
+        ("4889d1 f3a6 89c8 c3", lambda a, b, n: next((n - 1 - i for i in range(n) if a[i] != b[i]), 0)),
+    ],
+)
+def test_a_repeated_comparison_stops_at_the_first_difference(code, meaning):
+    compare = library(PREAMBLE + text_of(raw(f"31c0 {code}"))).sub_400000
+    for other in (b"abcd", b"abXd", b"Xbcd", b"abcX"):
+        assert compare(b"abcd", other, ctypes.c_long(4)) == meaning(b"abcd", other, 4)
+
+
+@pytest.mark.parametrize(("jump", "meaning"), [("7f", lambda n: n > 1), ("78", lambda n: -(1 << 31) < n < 1)])
+def test_a_test_after_a_decrement_is_a_comparison(jump, meaning):
+    # dec edi; jg or js +3; xor eax, eax; ret; mov eax, 1; ret
+    test = library(text_of(raw(f"ffcf {jump}03 31c0 c3 b801000000 c3"))).sub_400000
+    numbers = [-(1 << 31), -1, 0, 1, 2, (1 << 31) - 1]
+    assert list(map(test, numbers)) == list(map(meaning, numbers))
+
+
+def test_a_read_stays_before_a_call_that_may_change_it():
+    source = """int level;
+    __attribute__((noinline)) void raise_level(void) { level += 3; }
+    __attribute__((noinline)) int before(void) { int old = level; raise_level(); return old; }
+    int main(void) { return before(); }"""
+    text = named_text(build_source(source, "elf-x86-64"), "before")
+    assert text.index("= level;") < text.index("raise_level(")
+
+
 def test_an_address_that_starts_no_function_is_an_error(sample):
     with pytest.raises(BinloupeError) as caught:
         decompile(stored(sample.path.read_bytes()), sample.symbols["counter"])
@@ -134,3 +168,12 @@ def test_a_variadic_function_of_the_file_takes_what_its_format_asks_for(target):
     }
     int main(int argc, char **argv) { return say("%d %s", argc, argv[0]) + 1; }"""
     assert 'say("%d %s", argc, *argv)' in named_text(build_source(source, target), "main")
+
+
+def test_an_exclusive_update_is_a_plain_one():
+    # ldaxr w9, [x0]; orr w9, w9, #8; stlxr w8, w9, [x0]; cbnz w8, back; ret
+    code = raw("09fc5f88 29011d32 09fc0888 a8ffff35 c0035fd6", Arch.ARM64)
+    update = library("#define __memory_barrier()\n" + text_of(code)).sub_400000
+    update(ctypes.byref(value := ctypes.c_int(3)))
+    assert (value.value, code.warnings) == (11, [])
+    assert "while" not in text_of(code)

@@ -33,6 +33,7 @@ def _parse(data: bytes, chosen: Format, options: LoadOptions) -> Image:
     from binloupe.formats import elf, macho, pe
 
     lief.logging.disable()
+    lief.disable_leak_warning()
     try:
         if chosen == "macho":
             return macho.load(data, options.arch)

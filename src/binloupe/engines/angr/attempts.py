@@ -1,15 +1,13 @@
 """Runs angr with ever plainer settings until the text accounts for all of the function."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
-from angr.analyses.decompiler.decompilation_options import PARAM_TO_OPTION
+from angr.analyses.decompiler.decompiler import Decompiler
 from angr.analyses.decompiler.presets import DECOMPILATION_PRESETS
 
 from binloupe.engines.angr import project
 from binloupe.engines.angr.c.reading import Reader
 from binloupe.engines.angr.c.writing import Written, write
-from binloupe.engines.angr.corrections import Structurer
 from binloupe.engines.angr.lifting import Body
 from binloupe.engines.angr.machine import Machine
 from binloupe.engines.angr.signatures import Facts, Signatures
@@ -19,17 +17,15 @@ from binloupe.model.index import Exit
 from binloupe.model.pseudocode import Pseudocode
 from binloupe.store.program import Program, StoredFunction
 
-
-class Settings(NamedTuple):
-    preset: str
-    structurer: str
-
-
-_SETTINGS = (Settings("default", "SAILR"), Settings("basic", "Phoenix"), Settings("basic", "DREAM"))
+_PRESETS = ("default", "basic")
 _UNWANTED_PASSES = (
     # These need the program's bytes or names, which angr is not given.
     "StackCanary", "WinStackCanary", "ConstantDereferences", "X86GccGetPc", "DetermineLoadSizes", "StringObf",
     "EagerStdString", "KnownPatternOutliner", "PatternOutliner",
+    # These prepare for angr's structuring.
+    "ReturnDuplicator", "ITERegionConverter", "SwitchDefaultCase", "SwitchReusedEntry",
+    # The saves are gone already, so these would take a real store for one.
+    "BasePointerSave", "RegisterSaveArea", "RetAddrSave",
 )  # fmt: skip
 _LISTED = 5
 
@@ -45,9 +41,9 @@ def best_attempt(program: Program, function: StoredFunction, hints: TypeHints) -
         raise _failure(function, error) from error
     attempts: list[Written] = []
     errors: list[Exception] = []
-    for settings in _SETTINGS:
+    for preset in _PRESETS:
         try:
-            attempts.append(_attempt(facts, settings))
+            attempts.append(_attempt(facts, preset))
         except MemoryError:
             raise
         except Exception as error:  # angr raises every kind.
@@ -66,23 +62,25 @@ def _flaws(attempt: Written) -> tuple[int, int]:
     return len(attempt.missing_calls), len(attempt.lost_jumps)
 
 
-def _attempt(facts: Facts, settings: Settings) -> Written:
+def _attempt(facts: Facts, preset: str) -> Written:
     function, model = project.build(facts)
     owner = function.project
-    passes = DECOMPILATION_PRESETS[settings.preset].get_optimization_passes(owner.arch, owner.simos.name)
-    options = {"structurer_cls": settings.structurer, "semvar_naming": False, "loopctr_naming": False}
-    decompiler = owner.analyses[Structurer].prep(fail_fast=True)(
+    passes = DECOMPILATION_PRESETS[preset].get_optimization_passes(owner.arch, owner.simos.name)
+    decompiler = owner.analyses[Decompiler].prep(fail_fast=True)(
         function,
         cfg=model,
-        options=[(PARAM_TO_OPTION[name], value) for name, value in options.items()],
         optimization_passes=[p for p in passes if not p.__name__.startswith(_UNWANTED_PASSES)],
         use_cache=False,
         update_cache=False,
         decompile=False,
     )
-    root = decompiler.structure()
-    tables = {addr: piece.successors for addr, piece in facts.trace.pieces.items() if piece.table}
-    return write(facts, Reader(facts.body.machine, decompiler, tables), root)
+    try:
+        decompiler._decompile()
+    except project.Simplified as done:
+        clinic, graph = done.args
+    else:
+        raise ValueError("no code was left")
+    return write(facts, Reader(facts.body.machine, clinic), graph)
 
 
 def _warnings(facts: Facts, attempt: Written) -> list[str]:

@@ -33,11 +33,10 @@ def is_no_operation(statement: Any) -> bool:
     return not _IS_9 and isinstance(statement, angr.ailment.Stmt.NoOp)
 
 
-def built_string(decompiler: Any, constant: Any) -> str | None:
+def built_string(clinic: Any, constant: Any) -> str | None:
     """The text that a constant stands for, where angr has joined stores of characters into a copy."""
-    clinic = decompiler.clinic
     is_string = constant.tags.get("custom_string") if _IS_9 else clinic.variable_map.custom_string(constant)
-    return str(decompiler.kb.custom_strings[constant.value].decode("latin-1")) if is_string else None
+    return str(clinic.kb.custom_strings[constant.value].decode("latin-1")) if is_string else None
 
 
 def measure_every_use(extractor: Any) -> None:

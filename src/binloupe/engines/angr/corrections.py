@@ -1,81 +1,21 @@
 """Changes to angr's analyses that its options cannot make."""
 
-from collections.abc import Callable
 from typing import Any
 
-import networkx
 from angr import ailment
-from angr.analyses.decompiler.decompiler import Decompiler
+from angr.analyses import s_propagator
+from angr.analyses.decompiler.ail_simplifier import AILSimplifier
 from angr.analyses.decompiler.expression_narrower import EffectiveSizeExtractor
 from angr.analyses.decompiler.peephole_optimizations import RemoveRedundantConversions, RemoveRedundantShifts
-from angr.analyses.decompiler.region_simplifiers.region_simplifier import RegionSimplifier
 from angr.utils.ail import is_phi_assignment
-from angr.utils.ssa import VVarUsesCollector
 
 from binloupe.engines.angr import compat
 
 _propagate = compat.PROPAGATOR._analyze
 _hoist_conversions = RemoveRedundantConversions.optimize
 _remove_shifts = RemoveRedundantShifts.optimize
-
-
-class _Structured(Exception):
-    pass
-
-
-class Structurer(Decompiler):  # type: ignore[misc]
-    """angr's decompiler, up to the point where it would leave SSA form and write C."""
-
-    def structure(self) -> Any:
-        try:
-            self._decompile()
-        except _Structured as done:
-            return done.args[0]
-        raise ValueError("no code was structured")
-
-    def transform_seqnode_from_ssa(self, root: Any) -> Any:
-        raise _Structured(root)
-
-
-def protect_loop_values(graph: Any, new_variable: Callable[[Any], Any], new_index: Callable[[], int]) -> None:
-    """Copy the value of each phi in a loop, so that it is still there after the next one is computed.
-
-    angr 9 misses some of the cases that need it. The copies that are not needed are merged away later.
-    """
-    in_loops = {
-        block
-        for part in networkx.strongly_connected_components(graph)
-        for block in part
-        if len(part) > 1 or graph.has_edge(block, block)
-    }
-    for block in graph:
-        phis = [
-            (i, statement) for i, statement in enumerate(block.statements) if is_phi_assignment(statement)
-        ]
-        if not phis or block not in in_loops:
-            continue
-        uses = VVarUsesCollector()
-        for predecessor in graph.predecessors(block):
-            if predecessor.statements and isinstance(
-                predecessor.statements[-1], ailment.Stmt.ConditionalJump
-            ):
-                uses.walk_statement(predecessor.statements[-1])
-        statements = list(block.statements)
-        only_tests = sum(not isinstance(s, ailment.Stmt.Label) for s in statements) <= len(phis) + 1
-        for position, phi in phis:
-            # A copy in a block that only tests would keep its loop from becoming a `while`.
-            if not only_tests or phi.dst.varid in uses.vvars:
-                fresh = new_variable(phi.dst)
-                statements[position] = ailment.Stmt.Assignment(phi.idx, fresh, phi.src, **phi.tags)
-                copy = ailment.Stmt.Assignment(new_index(), phi.dst, fresh, ins_addr=block.addr)
-                statements.insert(phis[-1][0] + 1, copy)
-        block.statements = statements
-
-
-class CarefulRegionSimplifier(RegionSimplifier):  # type: ignore[misc]
-    def _fold_oneuse_expressions(self, region: Any) -> Any:
-        """angr moves a read past a write to the same variable here, which breaks loops. See `c.merging`."""
-        return region
+_size_of_use = AILSimplifier._extract_expression_effective_size
+_copies = AILSimplifier._compute_equivalence
 
 
 def _propagate_without_repeating(self: Any) -> None:
@@ -106,7 +46,7 @@ def _hoist_conversions_soundly(self: Any, node: Any, **options: Any) -> Any:
     """`(int)c + 1` is not `(int)(c + 1)`, and a byte extended with zeros does not compare as a signed byte."""
     if isinstance(node, ailment.Expr.BinaryOp) and isinstance(left := node.operands[0], ailment.Expr.Convert):
         is_ordering = node.op.startswith(("CmpL", "CmpG"))
-        if node.op in ("Add", "Sub") and left.from_bits < 32:
+        if node.op in ("Add", "Sub"):
             return None
         if is_ordering and node.signed and not left.is_signed:
             return None
@@ -118,8 +58,66 @@ def _remove_shifts_soundly(self: Any, node: Any, **options: Any) -> Any:
     return None if node.op == "Sar" else _remove_shifts(self, node, **options)
 
 
-# angr looks these classes up by name from deep inside, so a subclass would not be used.
-compat.PROPAGATOR._analyze = _propagate_without_repeating
-RemoveRedundantConversions.optimize = _hoist_conversions_soundly
-RemoveRedundantShifts.optimize = _remove_shifts_soundly
-compat.measure_every_use(EffectiveSizeExtractor)
+def _may_write_between(graph: Any, blocks: Any, definition: Any, use: Any) -> bool:
+    """angr would move a read of memory past a call, or into a loop that writes later on."""
+    first, last = (blocks[place.block_addr, place.block_idx] for place in (definition, use))
+    pending, seen = [(last, use.stmt_idx)], set()
+    while pending:
+        block, stop = pending.pop()
+        if any(map(_may_write, block.statements[definition.stmt_idx + 1 if block is first else 0 : stop])):
+            return True
+        if block is not first:
+            earlier = [source for source in graph.pred[block] if source not in seen]
+            seen.update(earlier)
+            pending += [(source, None) for source in earlier]
+    return False
+
+
+def _may_write(statement: Any) -> bool:
+    if isinstance(statement, ailment.Stmt.Assignment):
+        value = statement.src
+        while isinstance(value, ailment.Expr.Convert):
+            value = value.operand
+        return isinstance(value, ailment.Expr.Call)
+    kinds = (
+        ailment.Stmt.Store,
+        ailment.Stmt.SideEffectStatement,
+        ailment.Stmt.CAS,
+        ailment.Stmt.DirtyStatement,
+    )
+    return isinstance(statement, kinds)
+
+
+def _may_write_global(graph: Any, blocks: Any, *arguments: Any) -> bool:
+    """A store through a pointer can reach a global too."""
+    return _may_write_between(graph, blocks, *arguments[-2:])
+
+
+def _size_of_any_use(self: Any, *arguments: Any) -> Any:
+    """angr narrows a variable to what a call takes of it, even if other code needs all of it."""
+    size, kind = _size_of_use(self, *arguments)
+    return size, "expr" if kind == "call-arg" else kind
+
+
+def _copies_of_arguments(self: Any) -> set[Any]:
+    """angr puts any other copy in place of its source, even where the copy has not been made or has changed."""
+    return {copy for copy in _copies(self) if getattr(copy.atom1, "was_parameter", False)}
+
+
+def _never(*arguments: Any) -> bool:
+    return False
+
+
+def apply() -> None:
+    """angr looks these classes up by name from deep inside, so a subclass would not be used."""
+    compat.PROPAGATOR._analyze = _propagate_without_repeating
+    s_propagator.has_store_stmt_in_between_stmts = _may_write_between
+    compat.PROPAGATOR.is_global_variable_updated = staticmethod(_may_write_global)
+    # These two can repeat a call, or move it past another. `c.folding` does their work.
+    compat.PROPAGATOR.is_vvar_used_for_addr_loading_switch_case = staticmethod(_never)
+    AILSimplifier._fold_call_exprs = _never
+    AILSimplifier._compute_equivalence = _copies_of_arguments
+    AILSimplifier._extract_expression_effective_size = _size_of_any_use
+    RemoveRedundantConversions.optimize = _hoist_conversions_soundly
+    RemoveRedundantShifts.optimize = _remove_shifts_soundly
+    compat.measure_every_use(EffectiveSizeExtractor)

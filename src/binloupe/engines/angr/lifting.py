@@ -91,12 +91,9 @@ class Body:
             irsb = self._translate(addr, block, irsb.size)
         if not irsb.size or irsb.jumpkind == "Ijk_NoDecode":
             return self._untranslated(addr, block)
-        if self.machine.is_arm32 and (guarded := self._split_guarded(addr, irsb, block)):
+        repeats = self.machine.abi.return_address and _repeats(irsb)
+        if (self.machine.is_arm32 or repeats) and (guarded := self._split_guarded(addr, irsb, block)):
             return guarded
-        last = _address(_marks(irsb.statements)[-1][1])
-        if last != addr and _repeats(irsb, last):
-            # angr recognises the loop of a `rep` prefix only in a block of its own.
-            irsb = self._translate(addr, block, last - addr)
         return self._finish(addr, irsb, block)
 
     def _translate(self, addr: int, block: Block, size: int) -> Any:
@@ -111,7 +108,10 @@ class Body:
         )  # fmt: skip
         # The other exits are faults, such as a misaligned vector or a division by zero.
         irsb.statements = [
-            s for s in irsb.statements or () if type(s) is not stmt.Exit or s.jumpkind == "Ijk_Boring"
+            plain
+            for s in irsb.statements or ()
+            if type(s) is not stmt.Exit or s.jumpkind == "Ijk_Boring"
+            for plain in (_without_reservation(s, irsb) if type(s) is stmt.LLSC else [s])
         ]
         return irsb
 
@@ -128,7 +128,7 @@ class Body:
         return self._finish(addr, irsb, block)
 
     def _split_guarded(self, addr: int, irsb: Any, block: Block) -> Piece | None:
-        """Make a conditional Arm instruction, such as `popne {pc}`, a branch around a block of its own."""
+        """Make a conditional instruction, such as `popne {pc}` or `rep movsb`, a branch around a block of its own."""
         statements = irsb.statements
         guard = next((i for i, s in enumerate(statements) if type(s) is stmt.Exit), None)
         if guard is None:
@@ -137,7 +137,9 @@ class Body:
         first, mark = [(i, mark) for i, mark in marks if i < guard][-1]
         stop = next((i for i, _ in marks if i > guard), None)
         after = _address(mark) + mark.len
-        is_branch = stop is None and irsb.jumpkind == "Ijk_Boring" and _targets(irsb) - {after}
+        is_branch = (
+            stop is None and irsb.jumpkind == "Ijk_Boring" and _targets(irsb) - {after, _address(mark)}
+        )
         if statements[guard].dst.value != after or is_branch:
             return None
         if first != marks[0][0]:
@@ -235,6 +237,17 @@ def constant(value: int, bits: int) -> Any:
     return expr.Const(pyvex.const.vex_int_class(bits)(value))
 
 
+def _without_reservation(access: Any, irsb: Any) -> list[Any]:
+    """angr lacks Arm's exclusive accesses. They become plain ones, and the store always succeeds."""
+    if access.storedata is None:
+        loaded = expr.Load(access.endness, irsb.tyenv.lookup(access.result), access.addr)
+        return [stmt.WrTmp(access.result, loaded)]
+    return [
+        stmt.Store(access.addr, access.storedata, access.endness),
+        stmt.WrTmp(access.result, constant(1, 1)),
+    ]
+
+
 def _marks(statements: list[Any]) -> list[tuple[int, Any]]:
     return [(position, s) for position, s in enumerate(statements) if type(s) is stmt.IMark]
 
@@ -250,8 +263,8 @@ def _targets(irsb: Any) -> set[int]:
     return targets | ({irsb.next.con.value} if type(irsb.next) is expr.Const else set())
 
 
-def _repeats(irsb: Any, last: int) -> bool:
-    return irsb.jumpkind == "Ijk_Boring" and last in _targets(irsb)
+def _repeats(irsb: Any) -> bool:
+    return irsb.jumpkind == "Ijk_Boring" and _address(_marks(irsb.statements)[-1][1]) in _targets(irsb)
 
 
 def _retries(irsb: Any, exit: Any) -> bool:

@@ -14,13 +14,14 @@ from angr.codenode import BlockNode, FuncNode
 from angr.knowledge_plugins.cfg import IndirectJump, IndirectJumpType
 from angr.knowledge_plugins.functions.function import PrototypeSource
 
-from binloupe.engines.angr import compat, library
+from binloupe.engines.angr import compat, corrections, library
 from binloupe.engines.angr.calls import Signature, is_float
-from binloupe.engines.angr.corrections import CarefulRegionSimplifier, protect_loop_values
 from binloupe.engines.angr.given import for_angr
 from binloupe.engines.angr.lifting import Piece, constant
 from binloupe.engines.angr.machine import Machine
 from binloupe.engines.angr.signatures import Facts
+
+corrections.apply()
 
 
 class _Extent(cle.Blob):  # type: ignore[misc]
@@ -89,13 +90,16 @@ class _Frames:
         return None if offset is None else offset % (1 << self._arch.bits)
 
 
+class Simplified(Exception):
+    """Ends angr's decompilation where it would leave SSA form. Carries the front end and its graph."""
+
+
 class _InformedClinic(Clinic):  # type: ignore[misc]
     """angr's front end, without the steps that would work out again what `facts` already says."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         self._facts: Facts = self.project.binloupe_facts
-        # Types are inferred later, from the structured code, in a fraction of the time.
-        super().__init__(*arguments, **{**options, "max_type_constraints": -1})
+        super().__init__(*arguments, **options)
 
     def _convert(self, node: Any) -> Any:
         piece = self._facts.trace.pieces[node.addr]
@@ -116,19 +120,11 @@ class _InformedClinic(Clinic):  # type: ignore[misc]
         return block
 
     def _collect_dephi_vvar_mapping_and_rewrite_blocks(self, graph: Any, *arguments: Any) -> Any:
-        protect_loop_values(graph, self._variable_like, self._ail_manager.next_atom)
-        return super()._collect_dephi_vvar_mapping_and_rewrite_blocks(graph, *arguments)
+        raise Simplified(self, graph)
 
-    def _variable_like(self, model: Any) -> Any:
-        self.vvar_id_start += 1
-        return ailment.Expr.VirtualVariable(
-            self._ail_manager.next_atom(),
-            self.vvar_id_start - 1,
-            model.bits,
-            model.category,
-            oident=model.oident,
-            **model.tags,
-        )
+    def _simplify_function(self, *arguments: Any, **options: Any) -> Any:
+        """VEX's helpers keep their names, by which the conditions that angr leaves are recognised."""
+        return super()._simplify_function(*arguments, **{**options, "rename_ccalls": False})
 
     def _track_stack_pointers(self) -> _Frames:
         return _Frames(self._facts)
@@ -193,7 +189,6 @@ def build(facts: Facts) -> tuple[Any, Any]:
     project = _empty_project(machine)
     project.binloupe_facts = facts
     project.analyses.Clinic = AnalysisFactory(project, _InformedClinic)
-    project.analyses.RegionSimplifier = AnalysisFactory(project, CarefulRegionSimplifier)
     model = project.kb.cfgs.new_model("CFGFast")
     function = _declare(
         project, machine, facts.body.entry, facts.signature, returning=bool(facts.trace.returns)

@@ -1,5 +1,6 @@
-"""From angr's structured code to C: read, tidy, type, print.
+"""From angr's simplified blocks to C: read, leave SSA form, nest, type, print.
 
-angr's own C generator is not used. It loses the signedness of comparisons and misplaces casts and
-pointer arithmetic, and its text does not say which names stand for what.
+angr's own structuring and C generator are not used. The first takes minutes on a large function and can lose an edge
+without a word. The second loses the signedness of comparisons and misplaces casts and pointer arithmetic, and its
+text does not say which names stand for what.
 """

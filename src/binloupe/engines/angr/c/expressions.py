@@ -59,8 +59,7 @@ class Expressions(values.Values):
                     CHOICE,
                 )
             case "Comma":
-                parts = [self.print(operand) for operand in node.operands]
-                return Printed(join(", ", [part.at(ASSIGN) for part in parts]), parts[-1].type, COMMA)
+                return self.truth(node)
             case "LogicalAnd" | "LogicalOr":
                 symbol, level = (" && ", values.AND) if node.op == "LogicalAnd" else (" || ", values.OR)
                 sides = [
@@ -85,6 +84,9 @@ class Expressions(values.Values):
 
     def truth(self, node: Expression) -> Printed:
         """An expression of which it only matters whether it is zero."""
+        if node.op == "Comma":
+            parts = [*map(self.print, node.operands[:-1]), self.truth(node.operands[-1])]
+            return Printed(join(", ", [part.at(ASSIGN) for part in parts]), parts[-1].type, COMMA)
         if node.op == "CmpNE" and node.operands[1].integer == 0 and not node.floating:
             node = node.operands[0]
         printed = self.print(node)

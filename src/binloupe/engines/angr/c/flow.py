@@ -1,104 +1,98 @@
-"""Gives control flow the shape that a person would write."""
+"""Gives nested control flow the shape that a person would write."""
 
-from binloupe.engines.angr.c.tree import Expression, Statement, bodies, statements
+from dataclasses import replace
+
+from binloupe.engines.angr.c.tree import Expression, Statement, bodies, has_effects, statements
 
 _OPPOSITES = {"CmpEQ": "CmpNE", "CmpLT": "CmpGE", "CmpLE": "CmpGT", "LogicalAnd": "LogicalOr"}
 _OPPOSITES |= {opposite: op for op, opposite in _OPPOSITES.items()}
-
-
-def link_labels(body: list[Statement]) -> set[int]:
-    """Keep only the labels that something jumps to. Returns the targets that have none."""
-    labels: dict[object, Statement] = {}
-    for statement in statements(body):
-        if statement.kind == "label" and statement.label:
-            labels.setdefault(statement.label, statement)
-            labels.setdefault(statement.label[0], statement)
-    for sequence in bodies(body):
-        sequence[:] = [s for position, s in enumerate(sequence) if not _jumps_to_next(sequence, position)]
-    used, lost = set(), set()
-    for jump in statements(body):
-        if jump.kind == "goto" and jump.label:
-            if target := labels.get(jump.label) or labels.get(jump.label[0]):
-                jump.label = target.label
-                used.add(target)
-            else:
-                lost.add(jump.label[0])
-    for sequence in bodies(body):
-        sequence[:] = [s for s in sequence if s.kind != "label" or s in used]
-    return lost
-
-
-def _jumps_to_next(sequence: list[Statement], position: int) -> bool:
-    jump = sequence[position]
-    if jump.kind != "goto":
-        return False
-    for following in sequence[position + 1 :]:
-        if following.kind != "label" or following.label == jump.label:
-            return following.kind == "label"
-    return False
+_LONGEST_BEFORE_RETURN = 6
+"""In statements. A longer arm that only a `return` follows is turned round, to lose a level of nesting."""
 
 
 def negate(condition: Expression) -> Expression:
     if condition.op == "Not":
         return condition.operands[0]
+    if condition.op == "Comma":
+        return replace(condition, operands=[*condition.operands[:-1], negate(condition.operands[-1])])
     # With a NaN, neither an ordered comparison nor its opposite holds.
     if condition.op not in _OPPOSITES or (condition.floating and condition.op not in ("CmpEQ", "CmpNE")):
         return Expression("Not", 1, [condition])
     operands = [negate(o) for o in condition.operands] if "Logical" in condition.op else condition.operands
-    return Expression(
-        _OPPOSITES[condition.op],
-        1,
-        operands,
-        signed=condition.signed,
-        floating=condition.floating,
-        addr=condition.addr,
-    )
+    return replace(condition, op=_OPPOSITES[condition.op], bits=1, operands=operands)
 
 
-def flatten(body: list[Statement], stops: set[int]) -> None:
-    """Put an arm that leaves first and drop its `else`. `stops` are the calls that never return."""
+def drop_unreached(body: list[Statement]) -> None:
+    """Remove the labels that nothing jumps to, and what then cannot be reached."""
+    used = {statement.label for statement in statements(body) if statement.kind == "goto"}
+    for sequence in reversed(bodies(body)):
+        kept: list[Statement] = []
+        for statement in sequence:
+            is_target = (s.kind == "label" and s.label in used for s in statements([statement]))
+            if any(is_target) if statement.kind == "label" or leaves(kept) else True:
+                kept.append(statement)
+        sequence[:] = kept
+
+
+def flatten(body: list[Statement]) -> None:
+    """Put an arm that leaves first, and drop its `else`."""
     result: list[Statement] = []
     for statement in body:
         for inner in statement.bodies:
-            flatten(inner, stops)
+            flatten(inner)
         result.append(statement)
         if statement.kind != "if" or statement.expression is None:
             continue
         then, otherwise = statement.bodies
-        leaving = leaves(then, stops), leaves(otherwise, stops)
+        leaving = leaves(then), leaves(otherwise)
         shorter = all(leaving) and _size(otherwise) < _size(then)
-        if (otherwise and not then) or leaving == (False, True) or shorter:
+        is_chain = not any(leaving) and _is_one_test(then) and otherwise and not _is_one_test(otherwise)
+        if (otherwise and not then) or leaving == (False, True) or shorter or is_chain:
             then, otherwise = otherwise, then
             statement.expression = negate(statement.expression)
-        if leaves(then, stops):
+        if leaves(then):
             result += otherwise
             otherwise = []
         statement.bodies = [then, otherwise]
-        if not then and not any(e.op in ("Call", "Intrinsic", "Assign") for e in statement.expression.walk()):
+        if not then and not has_effects(statement.expression):
             result.remove(statement)
     body[:] = result
+    _return_first(body)
 
 
-def drop_final_return(body: list[Statement]) -> None:
-    if (
-        body
-        and body[-1].kind == "return"
-        and body[-1].expression is None
-        and (len(body) < 2 or body[-2].kind != "label")
-    ):
+def _is_one_test(body: list[Statement]) -> bool:
+    return len(body) == 1 and body[0].kind == "if"
+
+
+def _return_first(body: list[Statement]) -> None:
+    while len(body) > 1 and body[-2].kind == "if" and body[-1].kind == "return":
+        test, end = body[-2:]
+        then, otherwise = test.bodies
+        if otherwise or _size(then) <= _LONGEST_BEFORE_RETURN or not test.expression:
+            return
+        if end.expression and has_effects(end.expression) and not leaves(then):
+            return
+        test.expression, test.bodies = negate(test.expression), [[end], []]
+        body[-1:] = then if leaves(then) else [*then, end.copy()]
+
+
+def drop_silent(body: list[Statement]) -> None:
+    """Remove what C leaves unsaid: each `stop`, and a last `return` with no value."""
+    is_labelled = len(body) > 1 and body[-2].kind == "label"
+    if body and body[-1].kind == "return" and body[-1].expression is None and not is_labelled:
         body.pop()
+    for sequence in bodies(body):
+        sequence[:] = [statement for statement in sequence if statement.kind != "stop"]
 
 
 def _size(body: list[Statement]) -> int:
-    return sum(1 for _ in statements(body))
+    return sum(statement.kind != "stop" for statement in statements(body))
 
 
-def leaves(body: list[Statement], stops: set[int]) -> bool:
+def leaves(body: list[Statement]) -> bool:
+    """Whether its end is never reached."""
     if not body:
         return False
-    last = body[-1]
-    if last.kind == "if":
-        return all(leaves(arm, stops) for arm in last.bodies)
-    if last.kind == "do" and last.expression:
-        return last.expression.op == "Call" and last.expression.addr in stops
-    return last.kind in ("return", "goto", "break", "continue")
+    if body[-1].kind == "if":
+        return all(map(leaves, body[-1].bodies))
+    return body[-1].kind in ("return", "goto", "break", "continue", "stop")

@@ -173,7 +173,7 @@ class Printer:
         self._line("}")
 
     def _label(self, statement: Statement) -> Mark:
-        """angr may copy a block, and each copy has a label of its own."""
+        """Each copy of a block has a label of its own."""
         assert statement.label is not None
         if statement.label not in self._labels:
             addr = statement.label[0]

@@ -1,142 +1,108 @@
-"""Reads angr's structured code, still in SSA form, into the tree."""
+"""Reads angr's simplified blocks, still in SSA form."""
 
 import re
 from typing import Any
 
-from angr.ailment import Block, Expr, Stmt
+from angr.ailment import Expr, Stmt
+from angr.utils.ail import is_phi_assignment
 
 from binloupe.engines.angr import compat
+from binloupe.engines.angr.c.blocks import Block, Phi, in_order
 from binloupe.engines.angr.c.tree import Expression, Local, Statement, constant, resize, to_signed
 from binloupe.engines.angr.machine import Machine
 
 _EXPRESSIONS = (
     "VirtualVariable", "Const", "BinaryOp", "Load", "Convert", "Call", "Reinterpret", "UnaryOp", "ITE",
-    "Extract", "Insert", "StackBaseOffset", "MultiStatementExpression", "VEXCCallExpression",
-    "DirtyExpression", "Register",
+    "Extract", "Insert", "StackBaseOffset", "VEXCCallExpression", "DirtyExpression", "Register",
 )  # fmt: skip
+_JUMPS = (Stmt.Jump, Stmt.ConditionalJump, Stmt.Return)
+_BEFORE_ENTRY = (-1, -1)
+"""How a phi names the function's caller."""
 _PLAIN_NAMES = {"mbusevent_imbe_fence": "__memory_barrier"}
 _HELPER_PREFIX = re.compile(r"^\w+?g_(?:calculate_|dirtyhelper_)?")
 
 
 class Reader:
-    def __init__(self, machine: Machine, decompiler: Any, tables: dict[int, list[int]]) -> None:
-        """`tables` gives the targets of each block that ends in a jump through a table."""
-        clinic = decompiler.clinic
-        arguments = [variable for _, (variable, _) in sorted(clinic.arg_vvars.items())]
-        phis = clinic.vvar_to_vvar
+    def __init__(self, machine: Machine, clinic: Any) -> None:
+        """`clinic` is angr's front end, which has simplified the function."""
         self._machine = machine
         self._word = machine.arch.bits
-        self._decompiler = decompiler
-        self._dispatchers = {b.addr: (b, tables[b.addr]) for b in clinic.cc_graph if b.addr in tables}
+        self._clinic = clinic
         self._locals: dict[Any, Local] = {}
-        self.arguments = [self._local(variable) for variable in arguments]
+        self.arguments = [self._local(variable) for _, (variable, _) in sorted(clinic.arg_vvars.items())]
         for position, local in enumerate(self.arguments):
             local.position = position
-        self._phis: dict[int, set[int]] = {source: {target} for source, target in phis.items()}
         self.unsupported: set[str] = set()
-
-    def joined(self) -> list[tuple[Local, Local]]:
-        """Pairs that a phi makes one variable. Some never appear in the code, and only link others."""
-        return [
-            (self._locals.setdefault(one, Local(0)), self._locals.setdefault(other, Local(0)))
-            for one, others in sorted(self._phis.items())
-            for other in sorted(others)
-        ]
+        self.lost: set[int] = set()
+        """Places where angr's statements and its graph disagree."""
 
     # Control flow
 
-    def body(self, node: Any) -> list[Statement]:
-        if node is None:
-            return []
-        if isinstance(node, Block):
-            self._dispatchers.pop(node.addr, None)
-            inner = [converted for statement in node.statements for converted in self._statement(statement)]
-            return [Statement("label", label=(node.addr, node.idx)), *inner]
-        match type(node).__name__:
-            case "SequenceNode" | "MultiNode":
-                return [statement for child in node.nodes for statement in self.body(child)]
-            case "CodeNode":
-                return self.body(node.node)
-            case "ConditionNode":
-                return [self._if(node.condition, self.body(node.true_node), self.body(node.false_node))]
-            case "CascadingConditionNode":
-                rest = self.body(node.else_node)
-                for condition, arm in reversed(node.condition_and_nodes):
-                    rest = [self._if(condition, self.body(arm), rest)]
-                return rest
-            case "LoopNode":
-                return self._loop(node)
-            case "ConditionalBreakNode":
-                return [self._if(node.condition, [Statement("break")], [])]
-            case "BreakNode":
-                return [Statement("break")]
-            case "ContinueNode":
-                return [Statement("continue")]
-            case "SwitchCaseNode":
-                cases = {
-                    (key,) if isinstance(key, int) else tuple(key): arm for key, arm in node.cases.items()
-                }
-                before = self._dropped_dispatcher([arm.addr for arm in cases.values()])
-                default = [] if node.default_node is None else [node.default_node]
-                arms = [self.body(arm) for arm in (*cases.values(), *default)]
-                keys = [*cases, *[None] * len(default)]
-                return [*before, Statement("switch", self._expression(node.switch_expr), arms, cases=keys)]
-            case "IncompleteSwitchCaseNode":
-                return [statement for child in (node.head, *node.cases) for statement in self.body(child)]
-        raise NotImplementedError(type(node).__name__)
+    def blocks(self, graph: Any) -> list[Block]:
+        """The first is an empty one, so that nothing jumps to it."""
+        nodes = sorted(graph, key=lambda node: (node.addr, node.idx or 0))
+        blocks = {(node.addr, node.idx): Block(node.addr, []) for node in nodes}
+        entry = blocks[self._clinic.entry_node_addr]
+        start = blocks[_BEFORE_ENTRY] = Block(entry.addr, [Statement("goto")], [entry])
+        for node in nodes:
+            block = blocks[node.addr, node.idx]
+            block.successors = sorted((blocks[n.addr, n.idx] for n in graph.succ[node]), key=lambda b: b.addr)
+            self._fill(block, node.statements)
+        for node in nodes:
+            for phi in filter(is_phi_assignment, node.statements):
+                blocks[node.addr, node.idx].phis.append(self._phi(phi, blocks[node.addr, node.idx], blocks))
+        return in_order([start, *blocks.values()])
 
-    def _dropped_dispatcher(self, cases: list[int]) -> list[Statement]:
-        """angr replaces the block that reads a jump table by the switch, whatever else that block does."""
-        for addr, (block, targets) in self._dispatchers.items():
-            if 2 * sum(case in targets for case in cases) > len(cases):
-                del self._dispatchers[addr]
-                return [s for node in block.statements for s in self._statement(node) if s.kind == "do"]
-        return []
+    def _phi(self, node: Any, block: Block, blocks: dict[Any, Block]) -> Phi:
+        phi = Phi(self._expression(node.dst), {})
+        for key, value in node.src.src_and_vvars:
+            if value is None:
+                continue
+            if key in blocks and block in blocks[key].successors:
+                phi.sources[blocks[key]] = self._expression(value)
+            else:
+                self.lost.add(block.addr)
+        return phi
 
-    def _if(self, condition: Any, then: list[Statement], otherwise: list[Statement]) -> Statement:
-        return Statement("if", self._expression(condition), [then, otherwise])
+    def _fill(self, block: Block, nodes: list[Any]) -> None:
+        nodes = [node for node in nodes if not is_phi_assignment(node) and not compat.is_no_operation(node)]
+        last = nodes.pop() if nodes and isinstance(nodes[-1], _JUMPS) else None
+        for node in nodes:
+            addr = node.tags.get("ins_addr")
+            if isinstance(node, _JUMPS):
+                # An atomic instruction starts again if its swap fails, which C does not show.
+                if _value(getattr(node, "true_target", None)) != addr:
+                    self.lost.add(addr)
+                continue
+            effects = [Statement("do", effect, addr=addr) for effect in self._effects(node)]
+            if isinstance(node, Stmt.Store) and node.guard is not None:
+                effects = [Statement("if", self._expression(node.guard), [effects, []], addr)]
+            block.body += effects
+        block.body.append(self._end(block, last))
 
-    def _loop(self, node: Any) -> list[Statement]:
-        first, step = (
-            [] if part is None else self._statement(part) for part in (node.initializer, node.iterator)
-        )
-        condition = constant(1, 1) if node.condition is None else self._expression(node.condition)
-        loop = Statement("do-while" if node.sort == "do-while" else "while", condition)
-        loop.bodies = [self.body(node.sequence_node), step]
-        return [*first, loop]
-
-    def _statement(self, node: Any) -> list[Statement]:
-        addr = node.tags.get("ins_addr")
-        if isinstance(node, Stmt.Label):
-            return [Statement("label", label=(addr, node.tags.get("block_idx")))] if addr is not None else []
+    def _end(self, block: Block, node: Any) -> Statement:
+        addr = node.tags.get("ins_addr") if node is not None else None
+        targets = block.successors
         if isinstance(node, Stmt.Return):
-            return [Statement("return", next(map(self._expression, node.ret_exprs), None), addr=addr)]
-        if isinstance(node, Stmt.Jump):
-            return self._goto(node.target, node.target_idx, addr)
-        if isinstance(node, Stmt.ConditionalJump):
-            then = self._goto(node.true_target, node.true_target_idx, addr)
-            return [
-                self._if(node.condition, then, self._goto(node.false_target, node.false_target_idx, addr))
-            ]
-        effects = [Statement("do", effect, addr=addr) for effect in self._effects(node)]
-        if isinstance(node, Stmt.Store) and node.guard is not None:
-            return [self._if(node.guard, effects, [])]
-        return effects
-
-    def _goto(self, target: Any, copy: int | None, addr: int | None) -> list[Statement]:
-        if target is None:
-            return []
-        if isinstance(target, Expr.Const):
-            return [Statement("goto", label=(target.value, copy), addr=addr)]
-        return [Statement("goto", self._expression(target), addr=addr)]
+            block.successors = []
+            return Statement("return", next(map(self._expression, node.ret_exprs), None), addr=addr)
+        if isinstance(node, Stmt.Jump) and len(targets) != 1:
+            return Statement("goto", self._expression(node.target), addr=addr)
+        if isinstance(node, Stmt.ConditionalJump) and len(targets) == 2:
+            yes, no = _value(node.true_target), _value(node.false_target)
+            if yes == targets[1].addr or no == targets[0].addr:
+                targets.reverse()
+            if (yes != targets[0].addr and no != targets[1].addr) or targets[0].addr == targets[1].addr:
+                self.lost.add(addr or block.addr)
+            return Statement("if", self._expression(node.condition), addr=addr)
+        if len(targets) > 1 or (node is not None and not targets):
+            self.lost.add(addr or block.addr)
+            del targets[1:]
+        return Statement("goto" if targets else "stop", addr=addr)
 
     def _effects(self, node: Any) -> list[Expression]:
         addr = node.tags.get("ins_addr")
         if isinstance(node, Stmt.Assignment | Stmt.WeakAssignment):
-            if isinstance(node.src, Expr.Phi):
-                sources = {source.varid for _, source in node.src.src_and_vvars if source is not None}
-                self._phis.setdefault(node.dst.varid, set()).update(sources)
-                return []
             return [_assign(self._expression(node.dst), self._expression(node.src), addr)]
         if isinstance(node, Stmt.Store):
             place = Expression("Load", 8 * node.size, [self._expression(node.addr)])
@@ -151,7 +117,7 @@ class Reader:
             return [_assign(self._expression(node.old_lo), swap, addr)]
         if isinstance(node, Stmt.DirtyStatement):
             return [self._expression(node.dirty)]
-        if isinstance(node, Stmt.Label) or compat.is_no_operation(node):
+        if isinstance(node, Stmt.Label):
             return []
         return [self._unknown(node)]
 
@@ -192,7 +158,7 @@ class Reader:
         return Expression("Local", node.bits, local=self._locals.setdefault(name, Local(node.bits, name)))
 
     def _Const(self, node: Any) -> Expression:
-        if (text := compat.built_string(self._decompiler, node)) is not None:
+        if (text := compat.built_string(self._clinic, node)) is not None:
             return Expression("Const", self._word, value=text)
         if isinstance(node.value, float):
             return Expression("Const", node.bits, value=node.value, floating=True)
@@ -267,16 +233,15 @@ class Reader:
             return self._with("Intrinsic", node, *arguments, value=node.target)
         return self._with("Call", node, node.target, *arguments)
 
-    def _MultiStatementExpression(self, node: Any) -> Expression:
-        effects = [effect for statement in node.stmts for effect in self._effects(statement)]
-        value = self._expression(node.expr)
-        return Expression("Comma", value.bits, [*effects, value]) if effects else value
-
     def _VEXCCallExpression(self, node: Any) -> Expression:
         name = re.sub(r"\W+", "_", _HELPER_PREFIX.sub("", str(node.callee))).strip("_").lower()
         return self._with("Intrinsic", node, *node.operands, value=_PLAIN_NAMES.get(name, f"__{name}"))
 
     _DirtyExpression = _VEXCCallExpression
+
+
+def _value(target: Any) -> int | None:
+    return target.value if isinstance(target, Expr.Const) else None
 
 
 def _assign(target: Expression, value: Expression, addr: int | None) -> Expression:

@@ -1,10 +1,11 @@
 """Undoes what wide registers do to narrow values, so that an `int` looks like one."""
 
+import operator
 from collections import Counter, defaultdict
 from dataclasses import replace
 
+from binloupe.engines.angr.c import conditions_arm, conditions_x86
 from binloupe.engines.angr.c.bitfields import simpler_shift
-from binloupe.engines.angr.c.conditions import comparison
 from binloupe.engines.angr.c.flow import negate
 from binloupe.engines.angr.c.tree import (
     Expression,
@@ -13,6 +14,7 @@ from binloupe.engines.angr.c.tree import (
     constant,
     expressions,
     resize,
+    split_offset,
     statements,
     to_signed,
 )
@@ -20,6 +22,7 @@ from binloupe.engines.angr.c.tree import (
 _LOW_BITS_ONLY = ("Add", "Sub", "Mul", "And", "Or", "Xor", "Neg", "BitwiseNeg")
 _COMMUTATIVE = ("Add", "Mul", "And", "Or", "Xor", "CmpEQ", "CmpNE")
 _MIRRORED = {"CmpLT": "CmpGT", "CmpGT": "CmpLT", "CmpLE": "CmpGE", "CmpGE": "CmpLE"}
+_FOLDS = {"Or": operator.or_, "CmpEQ": operator.eq, "CmpNE": operator.ne}
 _ROUNDS = 4
 
 
@@ -72,14 +75,14 @@ def _simpler(node: Expression) -> Expression | None:
         return shift
     if node.op == "Convert":
         return _simpler_conversion(node, operands[0])
-    if node.op == "Comma" and len(operands) == 1:
-        return operands[0]
     if node.op == "Not" and (opposite := negate(operands[0])).op != "Not":
         return opposite
     if node.op == "Choose" and operands[0].integer is not None:
         return operands[1 if operands[0].integer else 2]
     if node.op == "Intrinsic":
-        return comparison(node)
+        if test := conditions_arm.comparison(node) or conditions_x86.comparison(node):
+            _rewrite_below(test)
+        return test
     if node.op == "Concat" and node.bits <= 64:
         high, low = (resize(operand, node.bits) for operand in operands)
         return Expression(
@@ -105,8 +108,16 @@ def _simpler(node: Expression) -> Expression | None:
         return replace(left, value=left.value + right.integer)
     if node.op == "And" and right.integer == 1 and _is_extension(left) and left.operands[0].bits == 1:
         return resize(left.operands[0], node.bits)
+    if node.op in _FOLDS and left.integer is not None and right.integer is not None:
+        return constant(_FOLDS[node.op](left.integer, right.integer), node.bits)
     if node.op in ("Or", "Xor", "Add") and right.integer == 0:
         return left
+    base, offset = split_offset(left)
+    if offset and right.integer is not None and not left.floating:
+        if node.op in ("CmpEQ", "CmpNE"):
+            return replace(node, operands=[base, constant(right.integer - offset, left.bits)])
+        if node.op == "Add" and constant(offset + right.integer, node.bits).integer == 0:
+            return base
     if node.op == "And" and node.bits > 32 and right.integer == 0xFFFFFFFF:
         return resize(_narrowed(left, 32), node.bits)
     if (

@@ -7,6 +7,7 @@ from binloupe.engines.angr.literals import identifier, quote, text_at
 from binloupe.engines.angr.signatures import Facts
 from binloupe.model.image import Import
 
+_LOWEST_LIKELY = 0x100
 _LOWEST_UNMISTAKABLE = 1 << 32
 
 
@@ -17,7 +18,7 @@ class Symbols:
         self._addresses = {ref[1] for owner in facts.body.owners for ref in program.references_of(owner)}
         self._addresses |= facts.trace.addresses
         if not self._machine.is_arm32:  # A literal pool also holds plain numbers.
-            self._addresses |= {value for value in facts.trace.constants.values() if value}
+            self._addresses |= {v for v in facts.trace.constants.values() if v and v >= _LOWEST_LIKELY}
 
     def is_address(self, value: int) -> bool:
         if self._machine.external_at(value):

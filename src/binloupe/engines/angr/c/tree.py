@@ -1,7 +1,7 @@
 """A function as a tree of statements. Arithmetic here is the machine's: on bytes, with no types."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 
@@ -35,7 +35,7 @@ class Expression:
     Call       a target and arguments
     Intrinsic  `value` is its name
     Assign     a `Local` or a `Load`, and a value
-    Comma      each operand in turn
+    Comma      each operand in turn, of which the last is a condition
     """
 
     op: str
@@ -58,6 +58,9 @@ class Expression:
     def become(self, other: "Expression") -> None:
         vars(self).update(vars(other))
 
+    def copy(self) -> "Expression":
+        return replace(self, operands=[operand.copy() for operand in self.operands])
+
     def shape(self) -> list[object]:
         """Equal for two expressions that are written the same."""
         return [(node.op, node.bits, node.value, node.local, node.signed) for node in self.walk()]
@@ -70,7 +73,13 @@ class Expression:
             pending += reversed(current.operands)
 
 
-Kind = Literal["do", "return", "if", "while", "do-while", "switch", "break", "continue", "goto", "label"]
+Kind = Literal[
+    "do", "return", "if", "while", "do-while", "switch", "break", "continue", "goto", "label", "block", "stop"
+]
+"""A `stop` follows a call that never returns, and is not printed."""
+Label = tuple[int, int]
+"""A block's address, and a number that tells its copies apart."""
+_PURE = ("__flag", "__condition", "__rflags", "__eflags")
 
 
 @dataclass(eq=False)
@@ -81,10 +90,13 @@ class Statement:
     expression: Expression | None = None
     bodies: list[list["Statement"]] = field(default_factory=list)
     addr: int | None = None
-    label: tuple[int, int | None] | None = None
-    """A block's address, and which of angr's copies of it."""
+    label: Label | None = None
     cases: list[tuple[int, ...] | None] = field(default_factory=list)
     """The values for each body of a switch. None is the default."""
+
+    def copy(self) -> "Statement":
+        inner = [[statement.copy() for statement in body] for body in self.bodies]
+        return replace(self, expression=self.expression and self.expression.copy(), bodies=inner)
 
 
 def statements(body: Iterable[Statement]) -> Iterator[Statement]:
@@ -102,6 +114,20 @@ def expressions(body: Iterable[Statement]) -> Iterator[Expression]:
     for statement in statements(body):
         if statement.expression:
             yield from statement.expression.walk()
+
+
+def has_effects(node: Expression) -> bool:
+    return any(
+        inner.op in ("Call", "Assign") or (inner.op == "Intrinsic" and not inner.value.startswith(_PURE))
+        for inner in node.walk()
+    )
+
+
+def only_sets_variable(statement: Statement) -> bool:
+    node = statement.expression
+    if statement.kind != "do" or node is None or node.op != "Assign":
+        return False
+    return node.operands[0].variable is not None and not has_effects(node.operands[1])
 
 
 def constant(value: int, bits: int) -> Expression:
