@@ -177,3 +177,16 @@ def test_an_exclusive_update_is_a_plain_one():
     update(ctypes.byref(value := ctypes.c_int(3)))
     assert (value.value, code.warnings) == (11, [])
     assert "while" not in text_of(code)
+
+
+def test_a_conditional_call_is_shown():
+    # push {r4, lr}; cmp r0, #0; bleq +8; mov r0, #1; pop {r4, pc}; bx lr
+    code = raw("10402de9 000050e3 0100000b 0100a0e3 1080bde8 1eff2fe1", Arch.ARM)
+    assert "if (!a1)\n        sub_400014();" in text_of(code)
+
+
+def test_a_chosen_value_that_may_equal_the_other_is_still_compared():
+    # cmp w0, #0; csel w8, wzr, w1, eq; cbz w8, +12; mov w0, #5; ret; mov w0, #7; ret
+    code = raw("1f000071 e803811a 68000034 a0008052 c0035fd6 e0008052 c0035fd6", Arch.ARM64)
+    test = library(text_of(code)).sub_400000
+    assert [test(0, 1), test(1, 0), test(1, 1)] == [7, 7, 5]

@@ -6,7 +6,11 @@ from angr import ailment
 from angr.analyses import s_propagator
 from angr.analyses.decompiler.ail_simplifier import AILSimplifier
 from angr.analyses.decompiler.expression_narrower import EffectiveSizeExtractor
-from angr.analyses.decompiler.peephole_optimizations import RemoveRedundantConversions, RemoveRedundantShifts
+from angr.analyses.decompiler.peephole_optimizations import (
+    RemoveRedundantConversions,
+    RemoveRedundantITEComparisons,
+    RemoveRedundantShifts,
+)
 from angr.utils.ail import is_phi_assignment
 
 from binloupe.engines.angr import compat
@@ -14,6 +18,7 @@ from binloupe.engines.angr import compat
 _propagate = compat.PROPAGATOR._analyze
 _hoist_conversions = RemoveRedundantConversions.optimize
 _remove_shifts = RemoveRedundantShifts.optimize
+_compare_choices = RemoveRedundantITEComparisons.optimize
 _size_of_use = AILSimplifier._extract_expression_effective_size
 _copies = AILSimplifier._compute_equivalence
 
@@ -56,6 +61,15 @@ def _hoist_conversions_soundly(self: Any, node: Any, **options: Any) -> Any:
 def _remove_shifts_soundly(self: Any, node: Any, **options: Any) -> Any:
     """Shifting left and back with the sign extends it, which angr 9 takes for a mask."""
     return None if node.op == "Sar" else _remove_shifts(self, node, **options)
+
+
+def _compare_choices_soundly(self: Any, node: Any, **options: Any) -> Any:
+    """`(c ? 0 : x) == 0` is `c` only if `x` cannot be 0."""
+    choice = node.operands[0]
+    if not isinstance(choice, ailment.Expr.ITE):
+        return None
+    values = {arm.value for arm in (choice.iftrue, choice.iffalse) if isinstance(arm, ailment.Expr.Const)}
+    return _compare_choices(self, node, **options) if len(values) == 2 else None
 
 
 def _may_write_between(graph: Any, blocks: Any, definition: Any, use: Any) -> bool:
@@ -120,4 +134,5 @@ def apply() -> None:
     AILSimplifier._extract_expression_effective_size = _size_of_any_use
     RemoveRedundantConversions.optimize = _hoist_conversions_soundly
     RemoveRedundantShifts.optimize = _remove_shifts_soundly
+    RemoveRedundantITEComparisons.optimize = _compare_choices_soundly
     compat.measure_every_use(EffectiveSizeExtractor)

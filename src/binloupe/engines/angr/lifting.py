@@ -12,6 +12,7 @@ from pyvex import expr, stmt
 
 from binloupe.code.listing import decode
 from binloupe.engines.angr.machine import Machine
+from binloupe.engines.angr.plain import constant, make_plain
 from binloupe.model.index import Block, Exit, JumpTable
 from binloupe.store.program import StoredFunction
 
@@ -106,13 +107,7 @@ class Body:
             bytes_offset=padding + before + self._thumb, opt_level=1, cross_insn_opt=False,
             strict_block_end=True,
         )  # fmt: skip
-        # The other exits are faults, such as a misaligned vector or a division by zero.
-        irsb.statements = [
-            plain
-            for s in irsb.statements or ()
-            if type(s) is not stmt.Exit or s.jumpkind == "Ijk_Boring"
-            for plain in (_without_reservation(s, irsb) if type(s) is stmt.LLSC else [s])
-        ]
+        make_plain(irsb)
         return irsb
 
     def _untranslated(self, addr: int, block: Block) -> Piece:
@@ -231,21 +226,6 @@ class Body:
 
     def _constant(self, value: int) -> Any:
         return constant(value, self.machine.arch.bits)
-
-
-def constant(value: int, bits: int) -> Any:
-    return expr.Const(pyvex.const.vex_int_class(bits)(value))
-
-
-def _without_reservation(access: Any, irsb: Any) -> list[Any]:
-    """angr lacks Arm's exclusive accesses. They become plain ones, and the store always succeeds."""
-    if access.storedata is None:
-        loaded = expr.Load(access.endness, irsb.tyenv.lookup(access.result), access.addr)
-        return [stmt.WrTmp(access.result, loaded)]
-    return [
-        stmt.Store(access.addr, access.storedata, access.endness),
-        stmt.WrTmp(access.result, constant(1, 1)),
-    ]
 
 
 def _marks(statements: list[Any]) -> list[tuple[int, Any]]:

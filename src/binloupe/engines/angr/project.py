@@ -17,8 +17,9 @@ from angr.knowledge_plugins.functions.function import PrototypeSource
 from binloupe.engines.angr import compat, corrections, library
 from binloupe.engines.angr.calls import Signature, is_float
 from binloupe.engines.angr.given import for_angr
-from binloupe.engines.angr.lifting import Piece, constant
+from binloupe.engines.angr.lifting import Piece
 from binloupe.engines.angr.machine import Machine
+from binloupe.engines.angr.plain import constant
 from binloupe.engines.angr.signatures import Facts
 
 corrections.apply()

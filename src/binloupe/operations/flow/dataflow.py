@@ -140,13 +140,16 @@ def _subject(reader: Reader, request: Dataflow) -> inside.Subject:
     addr, function = find_address(call, request.target), reader.read(find_function(call, request.target))
     numbers = {step: reader.number(function, step) for step, each in enumerate(function.steps) if each.term}
     # An instruction that was optimised away stands for the next that was not.
-    ranked = (
-        (own < addr, abs(own - addr), position, number)
+    ranked = sorted(
+        ((own < addr, abs(own - addr), position), number)
         for number in set(numbers.values()) - {0}
         for position, own in enumerate(reader.line(function, number).addrs)
     )
-    line = 0 if addr == function.addr else min(ranked, default=(0,))[-1]
-    steps = [step for step, number in numbers.items() if line and number == line]
+    # A call that never returns may be written in several places.
+    lines = {number for rank, number in ranked if rank == ranked[0][0]}
+    if all(function.steps[step].successors for step, number in numbers.items() if number in lines):
+        lines = set(sorted(lines)[:1])
+    steps = [step for step, number in numbers.items() if addr != function.addr and number in lines]
     variables = {variable.name: variable.key for variable in reader.code(function).variables}
     if not request.variable or request.variable in variables:
         return inside.Subject(function, steps, variables.get(request.variable))

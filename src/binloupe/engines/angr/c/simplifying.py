@@ -79,6 +79,8 @@ def _simpler(node: Expression) -> Expression | None:
         return opposite
     if node.op == "Choose" and operands[0].integer is not None:
         return operands[1 if operands[0].integer else 2]
+    if node.op == "Choose" and operands[0].bits == 1 and {o.integer for o in operands[1:]} == {0, 1}:
+        return resize(operands[0] if operands[1].integer else negate(operands[0]), node.bits)
     if node.op == "Intrinsic":
         if test := conditions_arm.comparison(node) or conditions_x86.comparison(node):
             _rewrite_below(test)
