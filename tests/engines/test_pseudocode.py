@@ -190,3 +190,19 @@ def test_a_chosen_value_that_may_equal_the_other_is_still_compared():
     code = raw("1f000071 e803811a 68000034 a0008052 c0035fd6 e0008052 c0035fd6", Arch.ARM64)
     test = library(text_of(code)).sub_400000
     assert [test(0, 1), test(1, 0), test(1, 1)] == [7, 7, 5]
+
+
+def test_the_carry_of_an_addition_is_a_comparison():
+    # mov eax, [esp+4]; add eax, -1; jb +3; xor eax, eax; ret; mov eax, 1; ret
+    test = library(text_of(raw("8b442404 83c0ff 7203 31c0 c3 b801000000 c3", Arch.X86))).sub_400000
+    assert [test(0), test(1), test(-1)] == [0, 1, 1]
+
+
+def test_a_value_that_only_a_call_in_a_loop_reads_is_kept():
+    source = """int putchar(int);
+    __attribute__((noinline)) void spin(int seed, int count) {
+        _Pragma("clang loop unroll(disable)") do seed = putchar(seed + 7); while (--count);
+    }
+    int main(int argc, char **argv) { spin(argc, argc); }"""
+    text = named_text(build_source(source, "elf-arm64"), "spin")
+    assert "a1 = putchar(a1 + 7)" in text

@@ -5,6 +5,7 @@ from typing import Any
 from angr import ailment
 from angr.analyses import s_propagator
 from angr.analyses.decompiler.ail_simplifier import AILSimplifier
+from angr.analyses.decompiler.ccall_rewriters import CCALL_REWRITERS
 from angr.analyses.decompiler.expression_narrower import EffectiveSizeExtractor
 from angr.analyses.decompiler.peephole_optimizations import (
     RemoveRedundantConversions,
@@ -21,6 +22,7 @@ _remove_shifts = RemoveRedundantShifts.optimize
 _compare_choices = RemoveRedundantITEComparisons.optimize
 _size_of_use = AILSimplifier._extract_expression_effective_size
 _copies = AILSimplifier._compute_equivalence
+_users = AILSimplifier._get_vvar_used_by
 
 
 def _propagate_without_repeating(self: Any) -> None:
@@ -118,6 +120,27 @@ def _copies_of_arguments(self: Any) -> set[Any]:
     return {copy for copy in _copies(self) if getattr(copy.atom1, "was_parameter", False)}
 
 
+def _users_with_calls(variable: int, definitions: Any, blocks: Any) -> set[int | None]:
+    """None is a use that matters. angr takes `x = f(x)` in a loop for dead if nothing else reads `x`."""
+    places = [place for _, place in definitions.all_vvar_uses[variable] if place.block_addr is not None]
+    is_passed = any(_may_write(blocks[p.block_addr, p.block_idx].statements[p.stmt_idx]) for p in places)
+    return {*_users(variable, definitions, blocks), *[None] * is_passed}
+
+
+def _leaving_additions(rewrite: Any, sizes: int) -> Any:
+    """angr reads x86's flags after an addition as if they came from its result alone."""
+
+    def rewrite_others(self: Any, call: Any) -> Any:
+        setter = call.operands[1] if len(call.operands) == 5 else None
+        return (
+            None
+            if isinstance(setter, ailment.Expr.Const) and 0 < setter.value <= sizes
+            else rewrite(self, call)
+        )
+
+    return rewrite_others
+
+
 def _never(*arguments: Any) -> bool:
     return False
 
@@ -131,6 +154,9 @@ def apply() -> None:
     compat.PROPAGATOR.is_vvar_used_for_addr_loading_switch_case = staticmethod(_never)
     AILSimplifier._fold_call_exprs = _never
     AILSimplifier._compute_equivalence = _copies_of_arguments
+    AILSimplifier._get_vvar_used_by = staticmethod(_users_with_calls)
+    for processor, sizes in (("X86", 3), ("AMD64", 4)):
+        CCALL_REWRITERS[processor]._rewrite = _leaving_additions(CCALL_REWRITERS[processor]._rewrite, sizes)
     AILSimplifier._extract_expression_effective_size = _size_of_any_use
     RemoveRedundantConversions.optimize = _hoist_conversions_soundly
     RemoveRedundantShifts.optimize = _remove_shifts_soundly
