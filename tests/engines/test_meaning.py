@@ -7,7 +7,7 @@ import pytest
 
 from tests.engines.meaning import PREAMBLE, library, tangled_verdicts
 from tests.engines.support import named_text
-from tests.fixtures import SOURCES, build
+from tests.fixtures import SOURCES, build, build_source
 
 ON_NUMBERS = (
     "signed_order", "unsigned_order", "shifts", "narrow", "in_range", "clamp", "wide_product", "gcd",
@@ -84,3 +84,30 @@ def test_tangled_control_flow_keeps_its_meaning(seed, target, opt):
     verdicts = tangled_verdicts(seed, 4, target, opt)
     assert [verdict.text for verdict in verdicts if verdict.is_right is False] == []
     assert sum(bool(verdict.is_right) for verdict in verdicts) >= 3
+
+
+EXPOSED = """
+__attribute__((noinline)) void poke(int *p) { *p = *p * 3 + 1; }
+__attribute__((noinline)) int exposed(int a, int b) {
+    int x = a, y = b;
+    poke(&x);
+    int first = x, is_more = x > b;
+    poke(&x);
+    int second = x;
+    x = b;
+    poke(&y);
+    if (is_more)
+        poke(&x);
+    return first * 7 + second * 3 + x + y;
+}
+int main(int argc, char **argv) { return exposed(argc, argc); }
+"""
+
+
+@pytest.mark.parametrize("target", ["elf-x86-64", "elf-arm64", "pe-x86"])
+def test_a_local_is_read_before_a_callee_changes_it(target):
+    fixture = build_source(EXPOSED, target)
+    text = named_text(fixture, "poke") + named_text(fixture, "exposed")
+    pairs = [(a, b) for a in range(-3, 4) for b in range(-9, 9, 3)]
+    rebuilt, original = library(text).exposed, library(EXPOSED).exposed
+    assert [rebuilt(*pair) for pair in pairs] == [original(*pair) for pair in pairs], text

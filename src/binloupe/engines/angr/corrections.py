@@ -3,7 +3,6 @@
 from typing import Any
 
 from angr import ailment
-from angr.analyses import s_propagator
 from angr.analyses.decompiler.ail_simplifier import AILSimplifier
 from angr.analyses.decompiler.ccall_rewriters import CCALL_REWRITERS
 from angr.analyses.decompiler.expression_narrower import EffectiveSizeExtractor
@@ -12,41 +11,15 @@ from angr.analyses.decompiler.peephole_optimizations import (
     RemoveRedundantITEComparisons,
     RemoveRedundantShifts,
 )
-from angr.utils.ail import is_phi_assignment
 
-from binloupe.engines.angr import compat
+from binloupe.engines.angr import compat, propagation
 
-_propagate = compat.PROPAGATOR._analyze
 _hoist_conversions = RemoveRedundantConversions.optimize
 _remove_shifts = RemoveRedundantShifts.optimize
 _compare_choices = RemoveRedundantITEComparisons.optimize
 _size_of_use = AILSimplifier._extract_expression_effective_size
 _copies = AILSimplifier._compute_equivalence
 _users = AILSimplifier._get_vvar_used_by
-
-
-def _propagate_without_repeating(self: Any) -> None:
-    """A value that feeds a phi keeps its variable, so a copy of its expression would compute it twice."""
-    _propagate(self)
-    if self.mode != "function":
-        return
-    kept = {
-        source.varid
-        for block in self.func_graph
-        for statement in block.statements
-        if is_phi_assignment(statement)
-        for _, source in statement.src.src_and_vvars
-        if source is not None
-    } - self.model.dead_vvar_ids
-    simple = (ailment.Expr.Const, ailment.Expr.VirtualVariable, ailment.Expr.StackBaseOffset)
-    for replacements in self.model.replacements.values():
-        for old, new in list(replacements.items()):
-            if (
-                isinstance(old, ailment.Expr.VirtualVariable)
-                and old.varid in kept
-                and not isinstance(new, simple)
-            ):
-                del replacements[old]
 
 
 def _hoist_conversions_soundly(self: Any, node: Any, **options: Any) -> Any:
@@ -74,41 +47,6 @@ def _compare_choices_soundly(self: Any, node: Any, **options: Any) -> Any:
     return _compare_choices(self, node, **options) if len(values) == 2 else None
 
 
-def _may_write_between(graph: Any, blocks: Any, definition: Any, use: Any) -> bool:
-    """angr would move a read of memory past a call, or into a loop that writes later on."""
-    first, last = (blocks[place.block_addr, place.block_idx] for place in (definition, use))
-    pending, seen = [(last, use.stmt_idx)], set()
-    while pending:
-        block, stop = pending.pop()
-        if any(map(_may_write, block.statements[definition.stmt_idx + 1 if block is first else 0 : stop])):
-            return True
-        if block is not first:
-            earlier = [source for source in graph.pred[block] if source not in seen]
-            seen.update(earlier)
-            pending += [(source, None) for source in earlier]
-    return False
-
-
-def _may_write(statement: Any) -> bool:
-    if isinstance(statement, ailment.Stmt.Assignment):
-        value = statement.src
-        while isinstance(value, ailment.Expr.Convert):
-            value = value.operand
-        return isinstance(value, ailment.Expr.Call)
-    kinds = (
-        ailment.Stmt.Store,
-        ailment.Stmt.SideEffectStatement,
-        ailment.Stmt.CAS,
-        ailment.Stmt.DirtyStatement,
-    )
-    return isinstance(statement, kinds)
-
-
-def _may_write_global(graph: Any, blocks: Any, *arguments: Any) -> bool:
-    """A store through a pointer can reach a global too."""
-    return _may_write_between(graph, blocks, *arguments[-2:])
-
-
 def _size_of_any_use(self: Any, *arguments: Any) -> Any:
     """angr narrows a variable to what a call takes of it, even if other code needs all of it."""
     size, kind = _size_of_use(self, *arguments)
@@ -123,7 +61,9 @@ def _copies_of_arguments(self: Any) -> set[Any]:
 def _users_with_calls(variable: int, definitions: Any, blocks: Any) -> set[int | None]:
     """None is a use that matters. angr takes `x = f(x)` in a loop for dead if nothing else reads `x`."""
     places = [place for _, place in definitions.all_vvar_uses[variable] if place.block_addr is not None]
-    is_passed = any(_may_write(blocks[p.block_addr, p.block_idx].statements[p.stmt_idx]) for p in places)
+    is_passed = any(
+        propagation.may_write(blocks[p.block_addr, p.block_idx].statements[p.stmt_idx]) for p in places
+    )
     return {*_users(variable, definitions, blocks), *[None] * is_passed}
 
 
@@ -147,9 +87,9 @@ def _never(*arguments: Any) -> bool:
 
 def apply() -> None:
     """angr looks these classes up by name from deep inside, so a subclass would not be used."""
-    compat.PROPAGATOR._analyze = _propagate_without_repeating
-    s_propagator.has_store_stmt_in_between_stmts = _may_write_between
-    compat.PROPAGATOR.is_global_variable_updated = staticmethod(_may_write_global)
+    compat.PROPAGATOR._analyze = propagation.propagate
+    # `propagate` asks this of every value that it moves, so angr's own, weaker checks would only cost time.
+    compat.PROPAGATOR.is_global_variable_updated = staticmethod(_never)
     # These two can repeat a call, or move it past another. `c.folding` does their work.
     compat.PROPAGATOR.is_vvar_used_for_addr_loading_switch_case = staticmethod(_never)
     AILSimplifier._fold_call_exprs = _never

@@ -14,6 +14,8 @@ def simpler_shift(node: Expression) -> Expression | None:
     left, right = node.operands
     if node.op == "And" and right.integer is not None and (rotation := _rotation(left)):
         return _masked_rotation(node, *rotation, right.integer)
+    if node.op == "Shr" and right.integer == 5 and left.op == "Choose" and _counts_zeros(left):
+        return resize(left.operands[0], node.bits)
     if node.op == "Or":
         return _sign_fill(left, right) or _sign_fill(right, left)
     if node.op == "Sar" and right.integer:
@@ -23,6 +25,16 @@ def simpler_shift(node: Expression) -> Expression | None:
             factor = constant(1 << count - right.integer, node.bits)
             return extended if count == right.integer else Expression("Mul", node.bits, [extended, factor])
     return None
+
+
+def _counts_zeros(choice: Expression) -> bool:
+    """32-bit Arm tests for zero by asking whether there are 32 leading zeros."""
+    test, when_zero, otherwise = choice.operands
+    return (
+        (test.op, when_zero.integer, otherwise.op, otherwise.bits) == ("CmpEQ", 32, "Clz", 32)
+        and test.operands[1].integer == 0
+        and test.operands[0].shape() == otherwise.operands[0].shape()
+    )
 
 
 def _shift(op: str, value: Expression, count: int) -> Expression:
