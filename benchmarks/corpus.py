@@ -96,10 +96,10 @@ def optimisation_levels() -> Iterator[Row]:
 
 
 def large_corpus() -> Iterator[Row]:
-    """Real libraries of this machine, the largest first, until there are enough functions."""
+    """Real libraries and programs of this machine, the largest first, until there are enough functions."""
     found = {
         path.resolve()
-        for pattern in ("lib/*/*.so*", "lib/gcc*/*/*/*1*")
+        for pattern in ("lib/*/*.so*", "lib/gcc*/*/*/*1*", "bin/*", "*-linux-*/lib/*.so*")
         for path in Path("/usr").glob(pattern)
     }
     waiting = sorted(
