@@ -33,14 +33,16 @@ def library(source: str) -> ctypes.CDLL:
         return ctypes.CDLL(str(build_for_host(source, Path(folder))))
 
 
-def tangled_verdicts(seed: int, count: int, target: str, opt: str) -> list[Verdict]:
-    source = tangled.source(seed, count)
+def tangled_verdicts(
+    seed: int, count: int, target: str, opt: str, *, formulas: bool = False
+) -> list[Verdict]:
+    source = tangled.source(seed, count, formulas=formulas)
     fixture = build_source(source, target, name="tangled", opt=opt)
     texts = {name: named_text(fixture, name) for name in (f"tangle{n}" for n in range(count))}
-    plain = {name: text for name, text in texts.items() if not re.search(r"\b(__|g_|sub_)\w", text)}
+    plain = {name: text for name, text in texts.items() if not re.search(r"\b(__(?!int128)|g_|sub_)\w", text)}
     original, rebuilt = library(source), library("\n".join([PREAMBLE, tangled.SHARED, *plain.values()]))
     generator = random.Random(seed)
-    inputs = [[generator.getrandbits(bits) - (1 << bits - 2) for _ in "ab"] for bits in (4, 8, 31) * 100]
+    inputs = [[generator.getrandbits(bits) - (1 << bits - 1) for _ in "ab"] for bits in (4, 9, 17, 32) * 100]
 
     def outcome(code: ctypes.CDLL, name: str, arguments: list[int]) -> tuple[int, int]:
         ctypes.c_int.in_dll(rebuilt, "fuel").value = 10_000

@@ -111,3 +111,12 @@ def test_a_local_is_read_before_a_callee_changes_it(target):
     pairs = [(a, b) for a in range(-3, 4) for b in range(-9, 9, 3)]
     rebuilt, original = library(text).exposed, library(EXPOSED).exposed
     assert [rebuilt(*pair) for pair in pairs] == [original(*pair) for pair in pairs], text
+
+
+@pytest.mark.parametrize(
+    ("seed", "target", "opt"),
+    [(1, "elf-x86-64", "-O2"), (5, "elf-x86-64", "-O0"), (3, "pe-x86", "-O2"), (4, "elf-thumb", "-O2")],
+)
+def test_arithmetic_keeps_its_sizes_and_signs(seed, target, opt):
+    verdicts = tangled_verdicts(seed, 50, target, opt, formulas=True)
+    assert [verdict.text for verdict in verdicts if not verdict.is_right] == []

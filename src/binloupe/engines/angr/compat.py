@@ -37,26 +37,3 @@ def built_string(clinic: Any, constant: Any) -> str | None:
     """The text that a constant stands for, where angr has joined stores of characters into a copy."""
     is_string = constant.tags.get("custom_string") if _IS_9 else clinic.variable_map.custom_string(constant)
     return str(clinic.kb.custom_strings[constant.value].decode("latin-1")) if is_string else None
-
-
-def measure_every_use(extractor: Any) -> None:
-    """Of several uses in one statement, angr would narrow a variable to the narrowest."""
-    original = extractor._handle_expr if _IS_9 else extractor._record_vvar_occurrence
-
-    def count_uses(self: Any, index: int, node: Any, *place: Any) -> None:
-        original(self, index, node, *place)
-        if node.likes(self._target_expr):
-            self.uses = getattr(self, "uses", 0) + 1
-            if self.uses > 1:
-                self.expr_to_effective_bits[node] = self.expr_to_effective_bits[self._target_expr] = (
-                    0,
-                    node.bits,
-                )
-
-    def record_whole_use(self: Any, node: Any, bits: tuple[int, int] | None) -> None:
-        original(self, node, bits or (0, node.bits))
-
-    if _IS_9:
-        extractor._handle_expr = count_uses
-    else:
-        extractor._record_vvar_occurrence = record_whole_use

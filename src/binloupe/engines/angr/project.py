@@ -124,8 +124,9 @@ class _InformedClinic(Clinic):  # type: ignore[misc]
         raise Simplified(self, graph)
 
     def _simplify_function(self, *arguments: Any, **options: Any) -> Any:
-        """VEX's helpers keep their names, by which the conditions that angr leaves are recognised."""
-        return super()._simplify_function(*arguments, **{**options, "rename_ccalls": False})
+        # VEX's helpers keep the names that `c` knows them by. angr narrows variables that are needed whole.
+        changes = {"rename_ccalls": False, "narrow_expressions": False}
+        return super()._simplify_function(*arguments, **options | changes)
 
     def _track_stack_pointers(self) -> _Frames:
         return _Frames(self._facts)

@@ -20,6 +20,10 @@ _AFTER_SUBTRACTION = {
 
 def comparison(node: Expression) -> Expression | None:
     """The meaning of a call to VEX's helper, or None if C has no short form of it."""
+    if node.value == "__flag_c" and (setter := node.operands[0].integer) is not None:
+        node = replace(
+            node, value="__condition", operands=[constant(16 * _CS + setter, node.bits), *node.operands[1:]]
+        )
     if node.value != "__condition" or len(node.operands) != 4:
         return None
     if node.operands[0].integer is None:
@@ -44,6 +48,8 @@ def comparison(node: Expression) -> Expression | None:
     elif base == _MI or (operation == "Add" and base == _EQ):
         left, right = Expression(operation, bits, [left, right]), constant(0, bits)
         base = _GE if base == _MI else base
+    elif operation == "Add" and base == _CS:
+        left, right, base = left.copy(), Expression("Add", bits, [left, right]), _HI
     elif operation != "Sub" or base not in _AFTER_SUBTRACTION:
         return None
     op, signed = _AFTER_SUBTRACTION[base]

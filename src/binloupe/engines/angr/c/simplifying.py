@@ -159,6 +159,8 @@ def _simpler_conversion(node: Expression, inner: Expression) -> Expression | Non
         return None
     if inner.op in _LOW_BITS_ONLY:
         return replace(inner, bits=node.bits, operands=[_narrowed(o, node.bits) for o in inner.operands])
+    if inner.op in ("Div", "Mod") and all(_fits(o, node.bits, signed=inner.signed) for o in inner.operands):
+        return replace(inner, bits=node.bits, operands=[_narrowed(o, node.bits) for o in inner.operands])
     if inner.op == "Shl" and (inner.operands[1].integer or node.bits) < node.bits:
         return replace(
             inner, bits=node.bits, operands=[_narrowed(inner.operands[0], node.bits), inner.operands[1]]
@@ -169,6 +171,12 @@ def _simpler_conversion(node: Expression, inner: Expression) -> Expression | Non
             inner, bits=node.bits, operands=[condition, *(_narrowed(arm, node.bits) for arm in arms)]
         )
     return None
+
+
+def _fits(node: Expression, bits: int, *, signed: bool) -> bool:
+    if node.integer is not None:
+        return node.integer >> bits - signed == 0
+    return _is_extension(node) and node.signed == signed and node.operands[0].bits <= bits
 
 
 def _simpler_insertion(node: Expression) -> Expression | None:

@@ -81,7 +81,7 @@ class Values:
         ):
             return Printed([character(value)], wanted)
         text = numbers.number(value, node.bits)
-        width = 32 if text[0] == "-" or value < 1 << 31 else node.bits
+        width = 32 if text[0] == "-" or value < 1 << 32 else node.bits
         return Printed([text], self.types.integer(width, text[0] == "-" or value < 1 << width - 1), PREFIX)
 
     def _address(self, addr: int, wanted: Any) -> Printed:
