@@ -108,8 +108,6 @@ def _simpler(node: Expression) -> Expression | None:
         and 0 <= right.integer < 1 << 24
     ):
         return replace(left, value=left.value + right.integer)
-    if node.op == "And" and right.integer == 1 and _is_extension(left) and left.operands[0].bits == 1:
-        return resize(left.operands[0], node.bits)
     if node.op in _FOLDS and left.integer is not None and right.integer is not None:
         return constant(_FOLDS[node.op](left.integer, right.integer), node.bits)
     if node.op in ("Or", "Xor", "Add") and right.integer == 0:
@@ -120,6 +118,8 @@ def _simpler(node: Expression) -> Expression | None:
             return replace(node, operands=[base, constant(right.integer - offset, left.bits)])
         if node.op == "Add" and constant(offset + right.integer, node.bits).integer == 0:
             return base
+    if node.op == "And" and _is_extension(left) and right.integer == (1 << left.operands[0].bits) - 1:
+        return resize(left.operands[0], node.bits)
     if node.op == "And" and node.bits > 32 and right.integer == 0xFFFFFFFF:
         return resize(_narrowed(left, 32), node.bits)
     if (
@@ -212,9 +212,9 @@ def _narrow_variables(body: list[Statement]) -> bool:
     for local, uses in reads.items():
         if not _may_narrow(local):
             continue
-        bits = min(max(use.bits for use in uses), max(needed[local], 32))
+        bits = min(max(use.bits for use in uses), _size_for(needed[local]))
         if writes[local] and local.position is None:
-            bits = min(bits, max(32, *(_significant_bits(write.operands[1]) for write in writes[local])))
+            bits = min(bits, _size_for(max(_significant_bits(write.operands[1]) for write in writes[local])))
         if local.position is not None:
             bits = max(bits, 32)
         if bits >= local.bits:
@@ -228,6 +228,11 @@ def _narrow_variables(body: list[Statement]) -> bool:
                 write.bits = write.operands[0].bits = bits
                 write.operands[1] = resize(write.operands[1], bits)
     return changed
+
+
+def _size_for(bits: int) -> int:
+    """A flag or a small field reads better as an `int` than as a `char`."""
+    return bits if bits in (8, 16) else max(bits, 32)
 
 
 def _may_narrow(local: Local) -> bool:
@@ -244,6 +249,8 @@ def _needed_bits(body: list[Statement]) -> Counter[Local]:
             needed[node.variable] = max(needed[node.variable], bits)
         elif node.op == "Assign" and (local := node.operands[0].variable):
             visit(node.operands[1], needed[local] if _may_narrow(local) else node.bits)
+        elif node.op == "And" and (mask := node.operands[1].integer) in (0xFF, 0xFFFF):
+            visit(node.operands[0], min(bits, mask.bit_length()))
         else:
             is_modular = node.op in (*_LOW_BITS_ONLY, "Convert") and not node.floating
             for position, operand in enumerate(node.operands):

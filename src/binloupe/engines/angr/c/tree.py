@@ -79,7 +79,7 @@ Kind = Literal[
 """A `stop` follows a call that never returns, and is not printed."""
 Label = tuple[int, int]
 """A block's address, and a number that tells its copies apart."""
-_PURE = ("__flag", "__condition", "__rflags", "__eflags")
+_PURE = ("__flag", "__condition", "__rflags", "__eflags", "__readeflags")
 
 
 @dataclass(eq=False)
