@@ -26,6 +26,17 @@ def split_partial_writes(body: list[Statement], word: int) -> None:
                 node.bits, node.operands = part.bits, [place, part]
 
 
+def argument_homes(facts: Facts) -> set[int]:
+    """Slots where an argument's register is kept, and that no pointer into the frame can reach."""
+    return {
+        offset
+        for offset, (_, stored) in facts.trace.spills.items()
+        # An object runs upwards from its address, and never across the return address.
+        if not stored.pushed
+        and not any(start <= offset and (start < 0) == (offset < 0) for start in facts.trace.stack_addresses)
+    }
+
+
 def lay_out(body: list[Statement], facts: Facts) -> None:
     """Size the slots whose address is taken, and make those that lie inside another a part of it."""
     arch = facts.body.machine.arch

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 
 from binloupe.engines.angr.c import phis
 from binloupe.engines.angr.c.blocks import Block, code_of
@@ -55,7 +56,7 @@ def join_phis(blocks: list[Block], arguments: list[Local]) -> None:
     )
 
 
-def merge_variables(blocks: list[Block], arguments: list[Local]) -> None:
+def merge_variables(blocks: list[Block], arguments: list[Local], homes: set[int]) -> None:
     """Join the versions of each stack slot, and the two sides of each copy."""
     groups = _Groups()
     nodes = list(expressions(code_of(blocks)))
@@ -74,7 +75,7 @@ def merge_variables(blocks: list[Block], arguments: list[Local]) -> None:
         else:
             pairs += [(versions[0], local) for local in versions[1:]]
     groups.apply(code_of(blocks))
-    _coalesce(blocks, arguments, [*pairs, *filter(None, map(_copy, nodes))], _compatible)
+    _coalesce(blocks, arguments, [*pairs, *filter(None, map(_copy, nodes))], partial(_compatible, homes))
 
 
 def _coalesce(
@@ -95,11 +96,12 @@ def _coalesce(
     groups.apply(code_of(blocks))
 
 
-def _compatible(one: Local, other: Local) -> bool:
+def _compatible(homes: set[int], one: Local, other: Local) -> bool:
     if one.pinned or other.pinned or None not in (one.position, other.position):
         return False
     if None not in (one.offset, other.offset):
         return one.offset == other.offset
     # A slot that is only written may be a member of a structure whose address is taken.
-    spilled = [local for local in (one, other) if local.offset is not None and local.position is None]
-    return one.bits == other.bits and not spilled
+    slots = {local.offset for local in (one, other) if local.offset is not None and local.position is None}
+    is_argument = one.position is not None or other.position is not None
+    return one.bits == other.bits and (not slots or (is_argument and slots <= homes))

@@ -57,7 +57,7 @@ def write(facts: Facts, reader: Reader, graph: Any) -> Written:
     body = code_of(blocks)
     frame.split_partial_writes(body, machine.arch.bits)
     simplify(body)
-    merging.merge_variables(blocks, reader.arguments)
+    merging.merge_variables(blocks, reader.arguments, frame.argument_homes(facts))
     simplify(body)
     result = facts.signature.result and maker.complete(facts.signature.result)
     if not facts.signature.declared and not is_float(result) and narrow_result(body):
