@@ -206,3 +206,16 @@ def test_a_value_that_only_a_call_in_a_loop_reads_is_kept():
     int main(int argc, char **argv) { spin(argc, argc); }"""
     text = named_text(build_source(source, "elf-arm64"), "spin")
     assert "a1 = putchar(a1 + 7)" in text
+
+
+@pytest.mark.parametrize("target", ["elf-x86-64", "pe-x86-64", "elf-arm64", "elf-thumb"])
+def test_an_arguments_slot_is_the_argument_unless_a_pointer_reaches_it(target):
+    source = """int putchar(int);
+    struct pair { int first, second; };
+    __attribute__((noinline)) int sum(struct pair *both) { return both->first + both->second; }
+    __attribute__((noinline)) void count(int from, int to) { while (from < to) putchar(++from); }
+    __attribute__((noinline)) int add(int a, int b) { struct pair both = {a, b}; return sum(&both); }
+    int main(int argc, char **argv) { count(argc, 9); return add(argc, 2); }"""
+    assert "var_" not in named_text(build_source(source, target, opt="-O0"), "count")
+    for level in ("-O0", "-O1"):
+        assert re.search(r"var_\w+ = a2;", named_text(build_source(source, target, opt=level), "add"))

@@ -54,9 +54,12 @@ def summarise(body: Body, trace: Trace, *, passes_on: bool) -> Callee:
     """`passes_on` says that arguments may go unread to a function about which too little is known."""
     abi = body.machine.abi
     saved = _saved_for_varargs(body, trace)
+    # A push may only make room. On Arm, such a push always saves a preserved register as well.
+    groups = [] if abi.return_address else trace.saved_together.values()
+    kept = {register for group in groups if group <= {*abi.integers, *abi.floats} for register in group}
     needs: dict[Place, int] = {}
     for register, stored in trace.spills.values():
-        if not stored.pushed and register not in saved:
+        if (not stored.pushed or register in kept) and register not in saved:
             needs[register] = stored.size
     needs |= {name: width for (where, name), width in trace.reads.items() if where == ENTRY and width}
     registers = abi.integers if saved else (*abi.integers, *abi.floats)

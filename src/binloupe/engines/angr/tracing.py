@@ -104,6 +104,8 @@ class Trace:
     """Stack slots that hold a register's value at entry. Saving one does not count as reading it."""
     saves: dict[int, str | None] = field(default_factory=dict)
     """The register that each such store saves, by the identity of its statement."""
+    saved_together: dict[int, set[str]] = field(default_factory=dict)
+    """The same registers, by instruction."""
     stack_reads: dict[int, int] = field(default_factory=dict)
     stack_addresses: set[int] = field(default_factory=set)
     """Stack slots whose address is taken."""
@@ -185,8 +187,10 @@ class Tracer:
                 stored = Stored(_atom(statement.data, temporaries), size, instruction in demand.move_stack)
                 addr = _atom(statement.addr, temporaries)
                 self._store(addr, stored, state)
-                is_save = isinstance(addr, OnStack) and isinstance(stored.value, AtEntry)
-                trace.saves[id(statement)] = stored.value.register if is_save else None  # type: ignore[union-attr]
+                trace.saves[id(statement)] = None
+                if isinstance(addr, OnStack) and isinstance(stored.value, AtEntry):
+                    trace.saves[id(statement)] = stored.value.register
+                    trace.saved_together.setdefault(instruction, set()).add(stored.value.register)
             elif kind is stmt.LoadG:
                 temporaries[statement.dst] = None
         if piece.returns:
