@@ -33,6 +33,7 @@ def everything() -> Iterator[Row]:
             subprocess.check_output([*COMMAND, "corpus", "totals", "--json"], env=environment)
         )["totals"]
         stored = (home / "data" / "corpus.sqlite").stat().st_size
+        written = (home / "rows").stat().st_size
     statuses = Counter(row["status"] for row in rows)
     analysed = [row["size"] for row in rows if row["status"] == "ok" and "same_as" not in row]
     failed = "".join(f"; {row['path']}: {row['reason']}" for row in rows if row["status"] == "failed")
@@ -43,6 +44,8 @@ def everything() -> Iterator[Row]:
         f"{totals['functions']:,} functions in a corpus of {stored / 1e6:.0f} MB"
     )
     yield Row("Its cost, on all cores", "", measured, None)
+    yield Row("CPU time of the one process that writes", "", f"{cost.own_seconds:.0f} s", None)
+    yield Row("Its rows", "", f"{written / 1e6:.1f} MB", None)
 
 
 def growth() -> Iterator[Row]:
@@ -70,5 +73,5 @@ def growth() -> Iterator[Row]:
 
 
 def run() -> Iterator[Row]:
-    yield from growth()
     yield from everything()
+    yield from growth()

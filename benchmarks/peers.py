@@ -19,6 +19,8 @@ class Cost(NamedTuple):
     seconds: float
     megabytes: float
     """The peak resident memory of the process and its workers together."""
+    own_seconds: float = 0
+    """The CPU time of the process without its workers, at the last sample."""
 
 
 def python_with(requirement: str, *bounds: str) -> Path:
@@ -40,7 +42,7 @@ def _resident(process: psutil.Process) -> int:
 
 def measure(command: Sequence[str | Path], environment: Mapping[str, str] | None = None) -> Cost:
     """Run a command to its end, sampling its memory."""
-    start, peak, sampled = time.perf_counter(), 0, 0.0
+    start, peak, sampled, own = time.perf_counter(), 0, 0.0, 0.0
     process = psutil.Popen(command, env={**os.environ, **(environment or {})}, stdout=subprocess.DEVNULL)
     while True:
         try:
@@ -52,8 +54,9 @@ def measure(command: Sequence[str | Path], environment: Mapping[str, str] | None
                 continue
             sampled = time.perf_counter()
             with suppress(psutil.Error):
+                own = sum(process.cpu_times()[:2])
                 family = [process, *process.children(recursive=True)]
                 peak = max(peak, sum(map(_resident, family)))
     if status:
         raise subprocess.CalledProcessError(status, command)
-    return Cost(time.perf_counter() - start, peak / 1e6)
+    return Cost(time.perf_counter() - start, peak / 1e6, own)
