@@ -6,6 +6,8 @@ import shutil
 import pytest
 
 from binloupe.model.errors import BinloupeError
+from binloupe.workspace.workspace import Workspace
+from tests import support
 from tests.fixtures import build, build_source
 from tests.support import LAUNCHERS, slow_program
 
@@ -114,8 +116,12 @@ def test_a_real_programs_arguments(ask):
     assert [row.get("values") for row in rows[1::2]] == [["9"], ["144"]] * 2
 
 
-def test_the_time_limit_ends_it_with_what_there_is(ask):
-    found = ask("dataflow", slow_program().unstripped, kind="backward", target="tangle", time_limit=1)
+def test_the_time_limit_ends_it_with_what_there_is(fresh_home):
+    # The work goes on after the answer. In the shared cache it would make `tangle` quick for other tests.
+    with Workspace() as own:
+        found = support.ask(
+            own, "dataflow", slow_program().unstripped, kind="backward", target="tangle", time_limit=1
+        )
     assert (found["status"], found["lines"]) == ("partial", []) and "Time ran out" in found["warnings"][0]
 
 
