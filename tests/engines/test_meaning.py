@@ -120,3 +120,20 @@ def test_a_local_is_read_before_a_callee_changes_it(target):
 def test_arithmetic_keeps_its_sizes_and_signs(seed, target, opt):
     verdicts = tangled_verdicts(seed, 50, target, opt, formulas=True)
     assert [verdict.text for verdict in verdicts if not verdict.is_right] == []
+
+
+RARE_DIVISOR = """
+#define DIVISOR ((int)((unsigned)((short)a < 6) >> (a * b >> 11 & 31)) + 1)
+__attribute__((noinline)) int rest(int a, int b) { return (a ^ b) % DIVISOR; }
+__attribute__((noinline)) int quotient(int a, int b) { return (a ^ b) / DIVISOR; }
+int main(int argc, char **argv) { return rest(argc, argc) + quotient(argc, argc); }
+"""
+
+
+@pytest.mark.parametrize("target", ["elf-x86-64", "pe-x86"])
+@pytest.mark.parametrize("name", ["rest", "quotient"])
+def test_a_division_keeps_its_sign_when_the_divisor_is_nearly_always_one(name, target):
+    text = named_text(build_source(RARE_DIVISOR, target, opt="-Os"), name)
+    pairs = [(a, b) for a in range(-4, 5) for b in range(-4, 5)]
+    rebuilt, original = library(text)[name], library(RARE_DIVISOR)[name]
+    assert [rebuilt(*pair) for pair in pairs] == [original(*pair) for pair in pairs], text

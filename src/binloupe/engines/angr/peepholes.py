@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from angr.ailment.expression import ITE, Const
+from angr.ailment.expression import ITE, BinaryOp, Const, Convert
 from angr.analyses.decompiler import peephole_optimizations as rules
 from angr.analyses.decompiler.ccall_rewriters import CCALL_REWRITERS
 
@@ -20,6 +20,7 @@ def restrict() -> None:
     _only(rules.RemoveRedundantITEComparisons, "optimize", _chooses_between_constants)
     _only(rules.RemoveRedundantShiftsAroundComparators, "optimize", lambda node: False)
     _only(rules.RemoveRedundantShifts, "optimize", lambda node: node.op != "Sar")
+    _only(rules.RemoveRedundantConversions, "optimize", lambda node: not _resizes_division(node))
     rules.OptimizedDivisionSimplifier._check_divisor = staticmethod(_exact_divisor)
     _only(CCALL_REWRITERS["X86"], "_rewrite", lambda call: _reads_flags_rightly(call, 3))
     _only(CCALL_REWRITERS["AMD64"], "_rewrite", lambda call: _reads_flags_rightly(call, 4))
@@ -47,6 +48,12 @@ def _chooses_between_constants(node: Any) -> bool:
     choice = node.operands[0]
     arms = (choice.iftrue, choice.iffalse) if isinstance(choice, ITE) else ()
     return len({arm.value for arm in arms if isinstance(arm, Const)}) == 2
+
+
+def _resizes_division(node: Any) -> bool:
+    """angr gives a narrowed division the sign of the cast around it. `c.simplifying` narrows these instead."""
+    inner = node.operand if isinstance(node, Convert) else None
+    return isinstance(inner, BinaryOp) and inner.op in ("Div", "Mod")
 
 
 def _reads_flags_rightly(call: Any, sizes: int) -> bool:
