@@ -45,7 +45,8 @@ def serve(
 ) -> None:
     """Run the MCP server, with each FILE already open.
 
-    If BINLOUPE_TOKEN is set, HTTP clients must send it as a bearer token.
+    If BINLOUPE_TOKEN is set, HTTP clients must send it as a bearer token. If not, only your own account is
+    served; where the system cannot tell whose a connection is, a token is made and printed.
     """
     options = HttpOptions(host, port, os.environ.get(TOKEN_VARIABLE, "").strip())
     if not http and (host, port) != (HttpOptions.host, HttpOptions.port):

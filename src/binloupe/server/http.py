@@ -1,6 +1,7 @@
 """Streamable HTTP at `/mcp` and legacy SSE at `/sse`, guarded against web pages and strangers."""
 
 import hmac
+import secrets
 import socket
 import sys
 from typing import Any
@@ -16,6 +17,7 @@ from starlette.routing import Mount, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from binloupe.model.errors import BinloupeError, Code
+from binloupe.server import peers
 from binloupe.server.options import HttpOptions
 
 MOST_CLIENTS = 256
@@ -60,6 +62,20 @@ def _requiring(token: str, app: ASGIApp) -> ASGIApp:
     return checked
 
 
+def _own_user_only(app: ASGIApp) -> ASGIApp:
+    words = (
+        "This server serves only the user who started it. To let others in, start it with BINLOUPE_TOKEN set."
+    )
+
+    async def checked(scope: Scope, receive: Receive, send: Send) -> None:
+        is_stranger = scope["type"] == "http" and not (
+            scope["client"] and peers.is_own(scope["client"], scope["server"])
+        )
+        await (PlainTextResponse(words, 403) if is_stranger else app)(scope, receive, send)
+
+    return checked
+
+
 def _security(options: HttpOptions) -> TransportSecuritySettings:
     names = [*_LOOPBACK_NAMES, options.url_host] if options.loopback else []
     hosts = [form for name in names for form in (name, f"{name}:*")]
@@ -72,14 +88,14 @@ def _security(options: HttpOptions) -> TransportSecuritySettings:
 
 
 def guarded(app: ASGIApp, options: HttpOptions) -> ASGIApp:
-    """The checks of token, Host and Origin, for an application that the SDK does not serve."""
+    """The checks of Host and Origin, for an application that the SDK does not serve."""
     security = TransportSecurityMiddleware(_security(options))
 
     async def checked(scope: Scope, receive: Receive, send: Send) -> None:
         refusal = await security.validate_request(Request(scope)) if scope["type"] == "http" else None
         await (PlainTextResponse(refusal.body, 403) if refusal else app)(scope, receive, send)
 
-    return _requiring(options.token, checked) if options.token else checked
+    return checked
 
 
 def application(server: Server[Any], options: HttpOptions) -> ASGIApp:
@@ -92,13 +108,14 @@ def application(server: Server[Any], options: HttpOptions) -> ASGIApp:
         Route("/sse", legacy, methods=["GET"]),
         Mount("/messages/", legacy.transport.handle_post_message),
     ]
-    return _requiring(options.token, app) if options.token else app
+    return app
 
 
 def listen(options: HttpOptions) -> socket.socket:
-    family = socket.AF_INET6 if ":" in options.host else socket.AF_INET
     try:
-        listener = socket.create_server((options.host, options.port), family=family)
+        listener = socket.create_server(
+            (options.host, options.port), family=socket.AF_INET6 if ":" in options.host else socket.AF_INET
+        )
     except OSError as error:
         message = f"Cannot listen on {options.url_host}:{options.port}: {error.strerror or error}."
         raise BinloupeError(Code.BUSY, message, "Choose another with --host or --port.") from None
@@ -119,11 +136,16 @@ def _with_health(app: ASGIApp) -> ASGIApp:
 
 def serve(app: ASGIApp, options: HttpOptions) -> None:
     with listen(options) as listener:
-        print(
-            f"binloupe is serving http://{options.url_host}:{listener.getsockname()[1]}/mcp", file=sys.stderr
-        )
+        host, port = listener.getsockname()[:2]
+        token, greeting = options.token, f"binloupe is serving http://{options.url_host}:{port}/mcp"
+        if not token and not peers.can_tell(host, listener.family):
+            token = secrets.token_urlsafe(24)
+            greeting += f"\nClients must send this bearer token (BINLOUPE_TOKEN sets a lasting one): {token}"
+        print(greeting, file=sys.stderr)
         config = uvicorn.Config(
-            _with_health(app),
+            _with_health(_requiring(token, app) if token else _own_user_only(app)),
+            # Otherwise a header could say which connection a request came from.
+            proxy_headers=False,
             log_level="warning",
             limit_concurrency=_MOST_CONNECTIONS,
             timeout_keep_alive=600,
