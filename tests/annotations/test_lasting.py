@@ -102,6 +102,38 @@ def test_a_full_disk_refuses_the_edit_and_loses_nothing(fresh_home):
     assert comments() == {"number 1", "number 3"}
 
 
+def test_a_first_edit_that_finds_no_room_harms_no_later_read(fresh_home):
+    def without_room(*arguments):
+        return run(*arguments, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0)))
+
+    run("functions", T64)
+    assert "Nothing was changed" in without_room("comment", T64, "entry", "lost").stderr
+    assert without_room("functions", T64).returncode == 0
+    assert run("comment", T64, "entry", "kept").returncode == 0
+    assert comments() == {"kept"}
+
+
+@pytest.mark.parametrize("put_back", [shutil.copyfile, shutil.move], ids=["copied", "renamed"])
+@pytest.mark.parametrize("discarded", [1, 2, 3], ids=["longer", "as long", "shorter"])
+def test_a_backup_put_back_under_a_running_server_is_read(fresh_home, tmp_path, put_back, discarded):
+    def shown():
+        return {row["value"] for row in server.call("inspect", part="annotations")["annotations"]}
+
+    with stdio_server(T64) as server:
+        for number in (100, 101):
+            server.call("annotate", edits=comment(number))
+        (database,) = fresh_home.glob("data/annotations/*")
+        shutil.move(database, tmp_path / "backup")
+        assert shown() == set()
+        for number in range(discarded):
+            server.call("annotate", edits=comment(number))
+        assert len(shown()) == discarded
+        put_back(tmp_path / "backup", database)
+        assert shown() == {"number 100", "number 101"}
+        assert server.call("annotate", edits=comment(0))["applied"] == 1
+        assert shown() == comments() == {"number 100", "number 101", "number 0"}
+
+
 def restore(dump, path):
     path.parent.mkdir(parents=True, exist_ok=True)
     with closing(sqlite3.connect(path)) as db:

@@ -1,5 +1,6 @@
 """Which file a call is about, and what happens to one that cannot be opened."""
 
+import hashlib
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -8,12 +9,14 @@ from functools import partial
 import pytest
 
 from binloupe.model.errors import BinloupeError, Code
+from binloupe.model.image import LoadOptions
 from binloupe.store.settings import Settings
+from binloupe.workspace.control import Control
 from binloupe.workspace.paths import PathPolicy
 from binloupe.workspace.workspace import Workspace
 from tests import support
 from tests.fixtures import build
-from tests.support import LAUNCHERS, until
+from tests.support import LAUNCHERS, stdio_server, until
 
 
 @pytest.fixture
@@ -149,3 +152,25 @@ def test_allow_confines_everything(own, tree):
         "work-other/missing",
     ):
         refused(Code.PATH_DENIED, "--allow", ask, "triage", tree / path)
+
+
+def test_with_no_binary_named_a_server_answers_from_the_latest_build(sample, tmp_path):
+    def sha256():
+        return server.call("triage", depth="quick")["sha256"]
+
+    program = shutil.copy(sample.path, tmp_path / "program")
+    with stdio_server(program) as server:
+        first = server.call("list_functions")["binary"]
+        for built in (sample.path, sample.unstripped, LAUNCHERS / "t32.exe", sample.unstripped):
+            shutil.copyfile(built, program)
+            assert sha256() == sha256() == hashlib.sha256(built.read_bytes()).hexdigest()
+        assert server.call("list_functions", binary=first)["binary"] == first
+        server.call("close_binary")
+        assert server.call("list_binaries")["binaries"] == []
+
+
+def test_a_file_is_not_reopened_where_fstat_gives_another_ctime(workspace, sample, monkeypatch):
+    real = os.fstat
+    monkeypatch.setattr(os, "fstat", lambda fd: os.stat_result(real(fd), {"st_ctime_ns": 1}))
+    binary = workspace.open(sample.path, LoadOptions(), Control())
+    assert workspace.binaries.find(str(sample.path)) is binary

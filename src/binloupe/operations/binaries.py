@@ -159,6 +159,8 @@ def list_binaries(call: Call, request: ListBinaries) -> Binaries:
     opened = call.workspace.binaries.all()
     known = {path for binary in opened for path in binary.paths}
     rows = [*map(_open_row, opened), *_programs_on_disk(call, folders, known, result.warnings)]
+    if not request.folder:
+        rows += _kept_children(call.workspace, {binary.source.sha256 for binary in opened})
     page = call.fill(result, [row for row in rows if request.binary in row.path], lambda row: row)
     result.binaries = [row for row in page if row.binary]
     result.available = [row for row in page if not row.binary]
@@ -169,6 +171,14 @@ def _open_row(binary: Binary) -> FileRow:
     header, source = binary.program.header, binary.source
     path = one_line(str(source.path))
     return FileRow(binary=binary.id, path=path, format=header.format, arch=header.arch, size=source.size)
+
+
+def _kept_children(workspace: Workspace, opened: set[str]) -> Iterator[FileRow]:
+    for path in workspace.children.kept():
+        if path.stem not in opened and workspace.may_read_child(path):
+            with suppress(BinloupeError), open_regular(path) as file:
+                found = executable_format(file) or "raw"
+                yield FileRow(path=one_line(str(path)), format=found, size=path.stat().st_size)
 
 
 def _programs_on_disk(
@@ -211,7 +221,10 @@ def close_binary(call: Call, request: BinaryRequest) -> Closed:
     """Close a binary. Its index stays cached, so opening it again is quick."""
     registry = call.workspace.binaries
     found = registry.find(request.binary)
-    closing = [found] if found else [binary for binary, _ in registry.places(request.binary)]
+    if not request.binary:
+        closing = sorted(registry.all(), key=lambda binary: -binary.opened)
+    else:
+        closing = [found] if found else [binary for binary, _ in registry.places(request.binary)]
     if not closing:
         raise BinloupeError(
             Code.UNKNOWN_BINARY, f"{request.binary!r} is not open.", "list_binaries shows what is."

@@ -15,12 +15,11 @@ from binloupe.operations.binaries import load_options
 from binloupe.operations.call import Call
 from binloupe.operations.memory import fill_hex, hex_dump
 from binloupe.operations.views import View, facts
-from binloupe.store.children import Lineage
+from binloupe.store.children import DEEPEST, Lineage
 from binloupe.store.files import write_atomically
 from binloupe.workspace.paths import PathPolicy, resolve
 from binloupe.workspace.source import naming
 
-DEEPEST = 8
 _PREVIEW = 256
 
 
@@ -58,6 +57,8 @@ def deliver(call: Call, request: Delivery, result: Produced, data: bytes, how: s
     result.size, result.sha256 = len(data), hashlib.sha256(data).hexdigest()
     result.kind = kind_of(data[:4096]) or "data"
     wants_child = request.open or request.child_arch
+    if request.out:
+        check_new(call.workspace.policy, request.out)
     if wants_child:
         _open_child(call, request, result, data, how)
     if request.out:
@@ -84,14 +85,14 @@ def _open_child(call: Call, request: Delivery, result: Produced, data: bytes, ho
     lineage = Lineage(
         one_line(str(source.path)) if source else "", source.sha256 if source else "", one_line(how), depth
     )
-    path = workspace.children.add(data, lineage)
     try:
-        result.child, result.path = workspace.open(path, options, call.control).id, one_line(str(path))
+        child = workspace.open_child(data, lineage, options, call.control)
     except BinloupeError as error:
         if error.code != Code.UNKNOWN_FORMAT:
             raise
         message = f"The result is {result.kind}, not a program."
         raise BinloupeError(error.code, message, "To open it as raw code, give child_arch.") from None
+    result.child, result.path = child.id, one_line(str(child.source.path))
 
 
 def check_new(policy: PathPolicy, name: str) -> Path:

@@ -20,6 +20,7 @@ from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.image import LoadOptions
 from binloupe.model.index import Overrides
 from binloupe.store.files import write_atomically
+from binloupe.store.privacy import private_folder
 from binloupe.store.program import Program
 from binloupe.store.signatures import signatures_stamp
 
@@ -100,7 +101,7 @@ class Cache:
         """An empty folder that becomes the entry only if the block finishes."""
         scratch = None
         try:
-            self.root.mkdir(parents=True, exist_ok=True)
+            private_folder(self.root)
             scratch = Path(tempfile.mkdtemp(dir=self.root, prefix=_SCRATCH))
             yield scratch
             (scratch / _SOURCE_NOTE).write_bytes(os.fsencode(source))

@@ -6,6 +6,7 @@ from pathlib import Path
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.store.files import write_atomically
 from binloupe.store.folders import folders
+from binloupe.store.privacy import private_folder
 
 VARIABLES = ("VT_API_KEY", "VIRUSTOTAL_API_KEY")
 
@@ -38,7 +39,7 @@ def load_key() -> str:
 def store_key(key: str) -> None:
     """An empty key turns reputation off."""
     try:
-        key_path().parent.mkdir(parents=True, exist_ok=True)
+        private_folder(key_path().parent)
         if key:
             write_atomically(key_path(), key.encode())
         else:

@@ -8,6 +8,7 @@ from binloupe.model.capabilities import RuleFiles
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.store.files import write_atomically
 from binloupe.store.folders import folders
+from binloupe.store.privacy import private_folder
 
 STARTER = Path(__file__).parent.parent / "engines" / "capa" / "starter"
 
@@ -49,7 +50,7 @@ def install_rules(rules: RuleFiles | None) -> None:
         if rules is None:
             path.unlink(missing_ok=True)
         else:
-            path.parent.mkdir(parents=True, exist_ok=True)
+            private_folder(path.parent)
             write_atomically(path, msgspec.msgpack.encode(rules))
     except OSError as error:
         raise BinloupeError(Code.STORAGE, f"Cannot write {path}: {error.strerror}.") from None

@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.store.files import write_atomically
 from binloupe.store.folders import folders
+from binloupe.store.privacy import private_folder
 
 
 def _limit(description: str) -> Meta:
@@ -72,7 +73,7 @@ def store_setting(key: str, value: str | None) -> None:
         check_key(key, "The command line")
     path = settings_path().resolve()
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        private_folder(path.parent)
         write_atomically(path, tomlkit.dumps(document).encode())
     except OSError as error:
         raise BinloupeError(Code.STORAGE, f"Cannot write {path}: {error.strerror}.") from None

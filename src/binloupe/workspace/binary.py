@@ -30,6 +30,8 @@ class Binary:
     """Every place that this content was opened from."""
     names: set[str] = field(default_factory=set)
     last_used: float = field(default_factory=time.monotonic)
+    opened: int = 0
+    """Higher for one that was opened later."""
     users: set[str] = field(default_factory=set)
     """The HTTP clients that have used it and not closed it."""
     latest: AnnotatedProgram | None = None

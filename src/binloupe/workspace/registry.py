@@ -1,5 +1,6 @@
 """The open binaries, and the rules for naming one."""
 
+import itertools
 import threading
 import time
 from pathlib import Path
@@ -17,6 +18,7 @@ class Registry:
         self._capacity = capacity
         self._lock = threading.RLock()
         self._open: dict[str, Binary] = {}
+        self._openings = itertools.count()
         self._closed: Recent[str] = Recent(256)
 
     def all(self) -> list[Binary]:
@@ -36,6 +38,7 @@ class Registry:
             kept.paths = {**kept.paths, binary.source.path: binary.source.stamp}
             kept.names = {*kept.names, binary.name}
             kept.source, kept.name, kept.last_used = binary.source, binary.name, time.monotonic()
+            kept.opened = next(self._openings)
             if len(self._open) > self._capacity:
                 self.remove(min(self.all(), key=lambda other: other.last_used), "to make room for another")
             return kept
@@ -52,9 +55,10 @@ class Registry:
 
     def find(self, reference: str | None) -> Binary | None:
         """By id, file name or path. None if it can only be a file that is not open, or has changed."""
-        found = self._open.get(reference) if reference else self._only()
-        if found is None:
-            assert reference
+        if not reference:
+            only = self.only()
+            found = None if only.is_stale_at(only.source.path) else only
+        elif (found := self._open.get(reference)) is None:
             if story := self._closed.get(reference):
                 raise BinloupeError(Code.UNKNOWN_BINARY, story, "Open it again.")
             found = self._by_place(reference)
@@ -84,10 +88,11 @@ class Registry:
             )
         return current[0] if current else None
 
-    def _only(self) -> Binary:
+    def only(self) -> Binary:
+        """What a call that names none means. The builds of one file count as one, and the last opened stands for it."""
         binaries = self.all()
-        if len(binaries) == 1:
-            return binaries[0]
+        if len({(binary.source.path, binary.options) for binary in binaries}) == 1:
+            return max(binaries, key=lambda binary: binary.opened)
         if not binaries:
             raise BinloupeError(Code.UNKNOWN_BINARY, "No binary is open.", "Give a file's path as binary.")
         raise BinloupeError(

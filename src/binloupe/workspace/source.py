@@ -59,7 +59,8 @@ def examine(path: Path, options: LoadOptions, policy: PathPolicy, max_file_mb: i
     # First, so that a refusal does not reveal what is there.
     policy.check(path, program=options.base is None)
     with open_regular(path) as file:
-        status = os.fstat(file.fileno())
+        # By its path, as later checks take it: on Windows, `fstat` gives another `st_ctime`.
+        status = path.stat()
         if not status.st_size:
             raise BinloupeError(Code.EMPTY_FILE, "The file is empty.")
         if status.st_size > max_file_mb << 20:

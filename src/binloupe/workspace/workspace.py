@@ -18,8 +18,9 @@ from binloupe.model.pseudocode import Pseudocode
 from binloupe.store.annotated import AnnotatedProgram, overrides
 from binloupe.store.annotations.state import Annotations
 from binloupe.store.cache import Cache, content_key, derived_path, digest, load_derived, save_derived
-from binloupe.store.children import Children
+from binloupe.store.children import DEEPEST, Children, Lineage
 from binloupe.store.folders import folders
+from binloupe.store.privacy import make_folders_private
 from binloupe.store.program import Program
 from binloupe.store.settings import Settings, load_settings
 from binloupe.store.signatures import own_signatures
@@ -75,8 +76,9 @@ class Workspace:
         self.author = author
         """Who the history says made this workspace's edits."""
         self._scratch = scratch
+        make_folders_private()
         self.cache = Cache(scratch or folders().cache, self.settings.cache_mb << 20)
-        self.children = Children(folders().cache, self.cache.limit // 4)
+        self.children = Children(folders(), self.cache.limit // 4)
         self.binaries = Registry(self.settings.max_binaries)
         self.jobs = Jobs()
         self.results: Recent[Any] = Recent(_REMEMBERED_ROWS)
@@ -125,7 +127,7 @@ class Workspace:
         to_decompile: bool = False,
     ) -> Binary:
         """With `to_decompile`, the decompiler starts on another core while the file is being indexed."""
-        resolved = resolve(path)
+        resolved = self.children.locate(resolve(path))
         with naming(os.fspath(path)):
             source = examine(resolved, options, self._policy_for(resolved), self.settings.max_file_mb)
             program = self.cache.load(content_key(source.sha256, options))
@@ -150,8 +152,42 @@ class Workspace:
         return Binary(source, options, program, source.path.name, 0, is_outline=True)
 
     def _policy_for(self, path: Path) -> PathPolicy:
-        """A child that this workspace made may be read, wherever the cache is."""
-        return PathPolicy() if path in self.children.made else self.policy
+        return PathPolicy() if self.may_read_child(path) else self.policy
+
+    def may_read_child(self, path: Path) -> bool:
+        """Wherever it is stored, if this workspace took it out or may read the file that it came from."""
+        for _ in range(DEEPEST):
+            if (sha256 := self.children.hash_at(path)) is None:
+                return False
+            if sha256 in self.children.made:
+                return True
+            if (lineage := self.children.lineage(sha256)) is None or not lineage.parent:
+                return False
+            if self.policy.allows(path := Path(lineage.parent)):
+                return True
+        return False
+
+    def open_child(self, data: bytes, lineage: Lineage, options: LoadOptions, control: Control) -> Binary:
+        """One that cannot be opened leaves nothing behind."""
+        path, is_new = self.children.add(data, lineage)
+        try:
+            child = self.open(path, options, control)
+        except BaseException:
+            if is_new:
+                self.children.remove(path)
+            raise
+        self.children.trim({binary.source.sha256 for binary in self.binaries.all()})
+        return child
+
+    def keep_child(self, binary: Binary) -> None:
+        """Called before an edit is stored: annotations can be reached only through their file."""
+        path = self.children.locate(binary.source.path)
+        if self.children.hash_at(path) and not path.exists():
+            message = f"This child binary has been removed from the cache ({path})."
+            raise BinloupeError(
+                Code.FILE_NOT_FOUND, message, "Take it out of its parent again, then edit it."
+            )
+        self.children.keep(binary.source.sha256)
 
     def cached_program(self, path: Path, options: LoadOptions) -> Program | None:
         """A file's index, only if it is already there."""
@@ -162,12 +198,13 @@ class Workspace:
         """An open binary by id, file name or path. A file that is not open, or has changed, is opened."""
         if found := self.binaries.find(reference):
             return found.used_by(control.client)
-        assert reference
+        if not reference:
+            earlier = self.binaries.only()
+            return self._reopen(earlier, earlier.source.path, control, to_decompile)
         if unfinished := self._unfinished.find(reference):
             return self.open(unfinished[0].path, unfinished[1], control)
         if changed := self.binaries.places(reference):
-            earlier, path = changed[-1]
-            return self.open(path, earlier.options, control, to_decompile=to_decompile)
+            return self._reopen(*changed[-1], control, to_decompile)
         if Path(reference).name == reference and not os.path.lexists(reference):
             raise BinloupeError(
                 Code.UNKNOWN_BINARY,
@@ -175,6 +212,14 @@ class Workspace:
                 "list_binaries shows what is open and what can be opened.",
             )
         return self.open(reference, LoadOptions(), control, to_decompile=to_decompile)
+
+    def _reopen(self, earlier: Binary, path: Path, control: Control, to_decompile: bool) -> Binary:
+        binary = self.open(path, earlier.options, control, to_decompile=to_decompile)
+        binary.idle_seconds = max(binary.idle_seconds, earlier.idle_seconds)
+        if binary is not earlier and len(earlier.paths) == 1:
+            # The old build still answers to its id, but need no longer stay open for good.
+            earlier.idle_seconds = min(earlier.idle_seconds, self.settings.idle_seconds)
+        return binary
 
     def close_binary(self, binary: Binary) -> None:
         self.binaries.remove(binary, "on request")
@@ -212,12 +257,8 @@ class Workspace:
 
     def _index_again(self, binary: Binary, wanted: Overrides, control: Control) -> Program:
         with naming(binary.source.path):
-            source = examine(
-                binary.source.path,
-                binary.options,
-                self._policy_for(binary.source.path),
-                self.settings.max_file_mb,
-            )
+            path = self.children.locate(binary.source.path)
+            source = examine(path, binary.options, self._policy_for(path), self.settings.max_file_mb)
             return self._index(source._replace(sha256=binary.source.sha256), binary.options, wanted, control)
 
     def _index(
@@ -262,9 +303,9 @@ class Workspace:
     def original(self, binary: Binary) -> Original:
         """The user's file, for a worker that needs more of it than is loaded into memory."""
         with naming(binary.source.path):
-            path = resolve(binary.source.path)
+            path = self.children.locate(resolve(binary.source.path))
             self._policy_for(path).check(path, program=not binary.source.raw)
-        return Original(os.fsencode(binary.source.path), binary.source.sha256, binary.source.size)
+        return Original(os.fsencode(path), binary.source.sha256, binary.source.size)
 
     def derive(
         self,

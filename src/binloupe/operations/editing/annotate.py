@@ -76,6 +76,8 @@ def annotate(call: Call, request: Annotate) -> Outcomes:
             return []
         # If the program cannot be indexed with these edits, they must not be kept.
         draft.reanalyse()
+        if draft.entries:
+            call.workspace.keep_child(call.binary)
         return draft.entries
 
     call.binary.database.edit(call.workspace.author, check)

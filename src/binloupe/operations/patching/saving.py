@@ -1,6 +1,7 @@
 """Writes the patched program as a new file."""
 
 import os
+from pathlib import Path
 
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.operations.call import Call
@@ -21,7 +22,7 @@ def save_patched(call: Call, name: str, warnings: list[str]) -> str:
     original = call.workspace.original(call.binary)
     with naming(call.binary.name):
         data = bytearray(original.read())
-        mode = call.binary.source.path.stat().st_mode
+        mode = Path(os.fsdecode(original.path)).stat().st_mode
     pointers, word = call.binary.program.pointers, program.memory.pointer_size
     for start, patch in patches:
         for addr, byte in enumerate(patch, start):

@@ -1,13 +1,13 @@
 """One program's annotation database, shared by every process that has the program open."""
 
+import itertools
 import sqlite3
 import threading
 import time
-import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import json
@@ -16,69 +16,106 @@ from binloupe.model.annotations import Change, Entry
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.store.annotations.schema import migrate
 from binloupe.store.annotations.state import Annotations
+from binloupe.store.privacy import make_private, private_file
 
 _LOCK_SECONDS = 60
 _CHANGES = json.Decoder(list[Change])
-_REVISION = "SELECT coalesce(max(id), 0) FROM journal"
+_REVISIONS = itertools.count(1)
+
+
+class _Head(NamedTuple):
+    """A journal's last entry. The time tells it from one of the same number in another history, such as a backup's."""
+
+    id: int = 0
+    time: float = 0
+
+
+def _head(db: sqlite3.Connection, at_most: int = 1 << 62) -> _Head:
+    last = db.execute("SELECT id, time FROM journal WHERE id <= ? ORDER BY id DESC LIMIT 1", [at_most])
+    return _Head(*last.fetchone() or ())
 
 
 class AnnotationDatabase:
-    """The file is made by the first edit, so that merely reading a program leaves nothing behind."""
+    """The file is made by the first edit, so that merely reading a program leaves nothing behind.
+
+    Each use opens it anew: a connection that stayed open would not see a backup that was put in its place.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._state = Annotations()
-        # Readers have their own connection and lock, so that a slow edit holds up no read.
-        self._connections: dict[str, sqlite3.Connection] = {}
-        self._locks = {"read": threading.RLock(), "write": threading.RLock()}
+        self._head, self._state = _Head(), Annotations()
+        # Two locks, so that a slow edit holds up no read.
+        self._read_lock, self._write_lock = threading.RLock(), threading.RLock()
 
     @contextmanager
-    def _using(self, purpose: str) -> Iterator[sqlite3.Connection]:
-        with self._locks[purpose]:
-            try:
-                if purpose not in self._connections:
-                    self._connections[purpose] = self._connect()
-                yield self._connections[purpose]
-            except (sqlite3.Error, OSError, msgspec.DecodeError) as error:
-                message = f"Cannot {purpose} the annotations in {self.path}: {error}."
-                raise BinloupeError(Code.STORAGE, message, "Nothing was changed.") from None
+    def _reporting(self, purpose: str) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError, msgspec.DecodeError) as error:
+            message = f"Cannot {purpose} the annotations in {self.path}: {error}."
+            raise BinloupeError(Code.STORAGE, message, "Nothing was changed.") from None
 
-    def _connect(self) -> sqlite3.Connection:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        db = sqlite3.connect(self.path, timeout=_LOCK_SECONDS, isolation_level=None, check_same_thread=False)
-        weakref.finalize(self, db.close)
-        # The default journal, not WAL: reading then needs no free space, the one file is the whole
-        # database, and it is safe in a home folder on a network. EXTRA makes the commit itself durable.
-        db.execute("PRAGMA synchronous = EXTRA")
-        # Spilling a large batch early would lock readers out until the commit.
-        db.execute("PRAGMA cache_spill = OFF")
-        migrate(db)
-        return db
+    def _connect(self) -> closing[sqlite3.Connection]:
+        make_private(self.path)
+        return closing(sqlite3.connect(self.path, timeout=_LOCK_SECONDS, isolation_level=None))
 
-    def _exists(self) -> bool:
-        return bool(self._connections) or self.path.exists()
+    @contextmanager
+    def _reading(self) -> Iterator[sqlite3.Connection | None]:
+        """None if there are no tables yet. A first edit that failed leaves such a file, and so does a copy
+        that has just begun, so a reader must not write them."""
+        with self._reporting("read"):
+            if not self.path.exists():
+                yield None
+                return
+            with self._connect() as db:
+                if has_tables := db.execute("PRAGMA user_version").fetchone()[0]:
+                    migrate(db)
+                yield db if has_tables else None
+
+    @contextmanager
+    def _writing(self) -> Iterator[sqlite3.Connection]:
+        with self._write_lock, self._reporting("write"):
+            private_file(self.path)
+            with self._connect() as db:
+                # The default journal, not WAL: reading then needs no free space, the one file is the whole
+                # database, and it is safe in a home folder on a network. EXTRA makes the commit itself durable.
+                db.execute("PRAGMA synchronous = EXTRA")
+                # Spilling a large batch early would lock readers out until the commit.
+                db.execute("PRAGMA cache_spill = OFF")
+                migrate(db)
+                db.execute("BEGIN IMMEDIATE")
+                with db:
+                    yield db
 
     def current(self) -> Annotations:
         """With every edit that any process has finished."""
-        if not self._exists():
-            return self._state
-        with self._using("read") as db:
-            if db.execute(_REVISION).fetchone()[0] != self._state.revision:
+        return self._refresh()[1]
+
+    def _refresh(self) -> tuple[_Head, Annotations]:
+        with self._read_lock, self._reading() as db:
+            if db:
                 db.execute("BEGIN")
-                with db:
-                    self._state = self._catch_up(db) if self._state.revision else self._load(db)
-            return self._state
+            head = _head(db) if db else _Head()
+            if head != self._head:
+                if not db or not head.id:
+                    self._state = Annotations()
+                elif self._head.id and _head(db, self._head.id) == self._head:
+                    self._state = self._catch_up(db)
+                else:
+                    self._state = self._load(db)
+                self._head = head
+            return head, self._state
 
     def _load(self, db: sqlite3.Connection) -> Annotations:
-        state = Annotations(db.execute(_REVISION).fetchone()[0])
+        state = Annotations(next(_REVISIONS))
         for kind, addr, key, value in db.execute("SELECT * FROM items"):
             state.set(kind, int(addr, 16), key, json.decode(value))
         return state
 
     def _catch_up(self, db: sqlite3.Connection) -> Annotations:
         state = self._state.copy()
-        newer = db.execute("SELECT id, changes FROM journal WHERE id > ? ORDER BY id", [state.revision])
-        for state.revision, changes in newer:
+        state.revision = next(_REVISIONS)
+        for (changes,) in db.execute("SELECT changes FROM journal WHERE id > ? ORDER BY id", [self._head.id]):
             for change in _CHANGES.decode(changes):
                 state.set(change.kind, change.addr, change.key, change.new)
         return state
@@ -88,24 +125,16 @@ class AnnotationDatabase:
 
         It can be slow, so it first runs with no lock. If someone else edits meanwhile, it runs again with one.
         """
-        state = self.current()
+        seen, state = self._refresh()
         entries = draft(state.copy())
         if not entries:
             return
-        with self._using("write") as db:
-            db.execute("BEGIN IMMEDIATE")
-            with db:
-                revision = db.execute(_REVISION).fetchone()[0]
-                if revision != state.revision:
-                    entries = draft(self.current().copy())
-                for number, entry in enumerate(entries, revision + 1):
-                    entry.id, entry.batch, entry.time, entry.author = (
-                        number,
-                        revision + 1,
-                        time.time(),
-                        author,
-                    )
-                    _write(db, entry)
+        with self._writing() as db:
+            if (head := _head(db)) != seen:
+                entries = draft(self.current().copy())
+            for number, entry in enumerate(entries, head.id + 1):
+                entry.id, entry.batch, entry.time, entry.author = number, head.id + 1, time.time(), author
+                _write(db, entry)
 
     def history(self, *, after: int = 0, limit: int = -1) -> list[Entry]:
         """The newest first."""
@@ -121,9 +150,9 @@ class AnnotationDatabase:
         return self._entries(f"WHERE {standing} AND batch = ({batch}) ORDER BY id DESC", skip)
 
     def _entries(self, clause: str, *parameters: Any) -> list[Entry]:
-        if not self._exists():
-            return []
-        with self._using("read") as db:
+        with self._reading() as db:
+            if db is None:
+                return []
             return [
                 Entry(
                     id=number, batch=batch, time=moment, author=author, summary=summary,

@@ -22,6 +22,7 @@ class Annotations:
 
     def __init__(self, revision: int = 0) -> None:
         self.revision = revision
+        """0 before the first edit. No other state that this process has read has the same, so it can key a cache."""
         self._items: dict[ItemKind, dict[int, dict[str, Any]]] = {kind: {} for kind in get_args(ItemKind)}
         self._owned = set(self._items)
         self._addresses: dict[str, int] = {}

@@ -11,6 +11,7 @@ from pathlib import Path
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.store.folders import folders
 from binloupe.store.migration import migrate
+from binloupe.store.privacy import OTHERS, make_folders_private, make_private, private_file
 
 APPLICATION_ID = int.from_bytes(b"loup")
 MIGRATIONS: list[Sequence[str]] = [
@@ -53,13 +54,19 @@ def opened(path: Path, *, create: bool = False) -> Iterator[sqlite3.Connection]:
     if not create and not path.is_file():
         hint = "Make one with `binloupe batch FOLDER --out rows.jsonl`."
         raise BinloupeError(Code.FILE_NOT_FOUND, f"There is no corpus at {path}.", hint)
+    make_folders_private()
     try:
         if create:
-            path.parent.mkdir(parents=True, exist_ok=True)
+            private_file(path)
+    except OSError as error:
+        raise BinloupeError(Code.STORAGE, f"Cannot make the corpus {path}: {error.strerror}.") from None
+    try:
         with closing(sqlite3.connect(path, timeout=_LOCK_SECONDS, isolation_level=None)) as db:
             is_ours = db.execute("PRAGMA application_id").fetchone()[0] == APPLICATION_ID
             if not is_ours and (not create or db.execute("SELECT 1 FROM sqlite_schema").fetchone()):
                 raise BinloupeError(Code.STORAGE, f"{path} is not a binloupe corpus.", "Nothing was changed.")
+            # A corpus that is open to its group alone was shared on purpose.
+            make_private(path, OTHERS)
             if create:
                 # Searches go on during a batch.
                 db.executescript("PRAGMA journal_mode = WAL; PRAGMA cache_size = -32768")
