@@ -31,9 +31,9 @@ def test_the_main_job_runs(source, sample, tmp_path, fresh_home):
     assert installed.returncode == 0, installed.stderr
     assert '"open sesame"' in run("binloupe", "decompile", sample.unstripped, "check_password").stdout
     report = run("binloupe", "triage", LAUNCHERS / "t64.exe", "--out", "report.html")
-    assert report.returncode == 0 and "binloupe[capa]" in (tmp_path / "report.html").read_text(
-        encoding="utf-8"
-    )
-    assert "binloupe[emulate]" in run("binloupe", "emulate", sample.path).stderr
+    assert report.returncode == 0 and "flare-capa" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    remedy = run("binloupe", "emulate", sample.path).stderr.partition("Install it with: ")[2]
+    subprocess.run(remedy.strip(), shell=True, cwd=tmp_path, capture_output=True, check=True)
+    assert run("binloupe", "emulate", sample.unstripped, "add", "40", "2").returncode == 0
     assert run("binloupe", "batch", sample.path, "--out", "rows").stdout.split()[:2] == ["ok", "1"]
     assert run("binloupe", "doctor").returncode == 0

@@ -6,6 +6,7 @@ import tarfile
 import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from importlib.metadata import version
 
 import pytest
 
@@ -197,3 +198,21 @@ def test_a_bad_set_replaces_nothing(fresh_home, workspace, tmp_path, site):
             rule_sets.update(workspace, site.url + path, Control())
         assert (path, caught.value.code) == (path, code)
     assert installed_path().read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("tags", "taken"),
+    [
+        ("v9.10.0 v9.4.0 v{next}.0.0", "v9.10.0"),
+        ("v9.4.0 v{ours}.10.1 v{ours}.2.0 v{ours}.11.0rc1 v{next}.0.0", "v{ours}.10.1"),
+    ],
+)
+def test_an_update_takes_the_newest_release_that_fits(tags, taken, site, workspace, fresh_home, monkeypatch):
+    major = int(version("flare-capa").partition(".")[0])
+    tags, taken = (text.format(ours=major, next=major + 1) for text in (tags, taken))
+    lines = [f"{'0' * 40} refs/tags/{tag}\n" for tag in tags.split()]
+    site.pages["/rules.git/info/refs"] = "".join(f"{len(line) + 4:04x}{line}" for line in lines).encode()
+    for tag in tags.split():
+        site.pages[f"/rules/archive/refs/tags/{tag}.zip"] = zipped({f"rules-{tag}/a.yml": RULE})
+    monkeypatch.setattr(rule_sets, "UPSTREAM", f"http://127.0.0.1:{site.server_port}/rules")
+    assert rule_sets.update(workspace, "", Control()).label.startswith(f"rules-{taken} ")

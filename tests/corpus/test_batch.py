@@ -8,12 +8,14 @@ import shutil
 import signal
 import subprocess
 import sys
+import tarfile
 import zipfile
 from contextlib import ExitStack, contextmanager, suppress
 
 import psutil
 import pytest
 
+from binloupe.corpus.rows import open_rows
 from tests.support import COMMAND, LAUNCHERS, alive, run, until
 
 QUICK = ("--depth", "index", "--json")
@@ -109,7 +111,8 @@ def test_every_odd_thing_gets_one_row_and_a_second_run_redoes_nothing(tmp_path, 
 def test_text_from_a_file_is_no_formula(text, tmp_path):
     from binloupe.corpus.rows import write_csv
 
-    write_csv(tmp_path / "rows.csv", [{"path": text, "indicators": [{"value": text}], "yara": [text]}])
+    with (tmp_path / "rows.csv").open("wb") as file:
+        write_csv(file, [{"path": text, "indicators": [{"value": text}], "yara": [text]}])
     with (tmp_path / "rows.csv").open(encoding="utf-8-sig", newline="") as file:
         cells = [cell for cell in list(csv.reader(file))[1] if cell]
     assert len(cells) == 3 and all(cell[0] in "'\\" for cell in cells)
@@ -214,3 +217,39 @@ def test_on_a_cluster_no_row_is_lost_or_doubled_when_a_worker_and_the_command_di
             summary = json.loads(process.communicate(timeout=120)[0])
     assert summary["ok"] == 12 == summary["earlier"] + summary["analysed"] and is_whole(rows_of(out), folder)
     assert json.loads(run("corpus", "string", "open sesame", "--json").stdout)["total"] == 12
+
+
+@pytest.mark.parametrize("kind", ["tar", "zip"])
+def test_links_in_an_archive_are_not_followed(kind, folder, out, tmp_path):
+    pytest.importorskip("fsspec")
+    packed = tmp_path / f"day.{kind}"
+    if kind == "tar":
+        with tarfile.open(packed, "w") as archive:
+            archive.add(folder / "program-00", "one")
+            for name, link in [("soft", tarfile.SYMTYPE), ("hard", tarfile.LNKTYPE)]:
+                member = tarfile.TarInfo(name)
+                member.type, member.linkname = link, "one"
+                archive.addfile(member)
+    else:
+        with zipfile.ZipFile(packed, "w") as archive:
+            archive.write(folder / "program-00", "one")
+            member = zipfile.ZipInfo("soft")
+            member.external_attr = 0o120777 << 16
+            archive.writestr(member, "one")
+    assert batch(f"{kind}://::file://{packed}", "--out", out, *QUICK)["ok"] == 1
+    assert {row["reason"] for row in rows_of(out) if row["status"] != "ok"} == {"It is a link."}
+
+
+def test_the_rows_are_closed_before_they_are_replaced(tmp_path, monkeypatch):
+    """Windows refuses otherwise."""
+    path, replace, held = tmp_path / "rows", os.replace, []
+
+    def watched(source, target):
+        held.append(str(target) in {file.path for file in psutil.Process().open_files()})
+        replace(source, target)
+
+    monkeypatch.setattr(os, "replace", watched)
+    with open_rows(path, "plan", bool) as rows:
+        for stamp in "12":
+            rows.add({"path": "a", "stamp": stamp, "plan": "plan"})
+    assert (held, [row["stamp"] for row in rows_of(path)]) == ([False], ["2"])

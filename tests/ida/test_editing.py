@@ -162,5 +162,5 @@ def test_assembling_for_arm(wire, copy):
 
 def test_a_missing_assembler_names_its_extra(monkeypatch):
     monkeypatch.setattr("binloupe.model.extras.find_spec", lambda _: None)
-    with pytest.raises(BinloupeError, match=r"pip install 'binloupe\[assembler\]'"):
+    with pytest.raises(BinloupeError, match=r"`assembler`.*install.*keystone-engine"):
         assembling.assemble(None, 0, "nop")

@@ -17,7 +17,6 @@ from binloupe.operations.base import Failure, Operation, PagedResult, Problem, R
 from binloupe.operations.binaries import load_options
 from binloupe.operations.call import execute
 from binloupe.operations.marking import mark
-from binloupe.operations.views import to_json
 from binloupe.workspace.binary import Binary
 from binloupe.workspace.control import Control
 from binloupe.workspace.jobs import Job
@@ -156,13 +155,13 @@ def json_errors(as_json: bool) -> Iterator[None]:
     except BinloupeError as error:
         if as_json:
             mark(failure := Failure(error=Problem.of(error)))
-            click.echo(to_json(failure))
+            output.show_json(failure)
         raise
 
 
 def show(result: Result, as_json: bool) -> None:
     if as_json:
-        click.echo(to_json(result))
+        output.show_json(result)
         return
     # In the same stream as the text, so that whatever reads one reads the other.
     output.show([*[f"Notice: {result.caution()}"] * bool(result.notice), *result.present()])

@@ -1,9 +1,12 @@
 """The `binloupe` command: its subcommands and its exit status."""
 
+import errno
 import io
 import os
 import signal
 import sys
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import click
@@ -17,6 +20,7 @@ from binloupe.operations.catalogue import CATALOGUE
 from binloupe.operations.marking import notice_for
 from binloupe.store.settings import variable
 
+_CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EBADF, errno.EPIPE)
 _EXAMPLES = """\b
 Examples:
   binloupe triage FILE
@@ -86,6 +90,9 @@ for _command in (
 
 
 def run() -> None:
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:  # It was closed before the start.
+            setattr(sys, name, Path(os.devnull).open("r+", encoding="utf-8"))  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     # Unwinding stops the workers and removes a half-written index.
@@ -97,3 +104,13 @@ def run() -> None:
             raise
         # A server's reader thread may be blocked on its input, and would hold up a normal exit.
         os._exit(128 + signal.SIGTERM)
+    except (OSError, ExceptionGroup) as failure:
+        error: Exception = failure
+        while isinstance(error, ExceptionGroup):
+            error = error.exceptions[0]
+        if not isinstance(error, OSError) or error.filename or error.errno not in _CANNOT_WRITE:
+            raise
+        with suppress(OSError):
+            complain("error", f"Cannot write the output: {error.strerror}.")
+        # A normal exit would try to write what is left again.
+        os._exit(1)

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
 import click
@@ -21,11 +22,12 @@ from binloupe.cli.analysis import (
     waiting,
     with_binary,
 )
+from binloupe.cli.destination import Destination, force_option
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.operations.call import execute
 from binloupe.operations.catalogue import CATALOGUE
 from binloupe.operations.corpus.search import OF_A_BINARY, SearchCorpus
-from binloupe.operations.views import facts, to_json
+from binloupe.operations.views import facts
 from binloupe.store.corpus.schema import default_corpus, opened
 from binloupe.workspace.paths import resolve
 from binloupe.workspace.workspace import Workspace
@@ -38,7 +40,7 @@ _FILE = click.Path(dir_okay=False)
 _corpus_option = click.option("--corpus", type=_FILE, help="The corpus index, if not the default one.")
 
 
-@click.command(params=[json_option()])
+@click.command(params=[json_option(), force_option()])
 @click.argument("source", metavar="DIR")
 @click.option("--out", required=True, type=_FILE, help="The rows, as JSON lines. A run resumes from them.")
 @click.option("--csv", "csv_path", type=_FILE, help="Write the rows as CSV too.")
@@ -71,7 +73,7 @@ def batch(source: str, out: str, as_json: bool, **options: Any) -> None:
     from binloupe.corpus import executors, sources
     from binloupe.corpus.batch import Batch, name_of
     from binloupe.corpus.planning import make_plan
-    from binloupe.corpus.rows import open_rows, write_csv
+    from binloupe.corpus.rows import is_csv_of, open_rows, write_csv
 
     if options["workers"] and options["scheduler"]:
         raise click.UsageError("--workers is for this machine, and --scheduler for a cluster.")
@@ -101,19 +103,27 @@ def batch(source: str, out: str, as_json: bool, **options: Any) -> None:
         rows = stack.enter_context(
             open_rows(rows_path, name_of(plan), lambda row: not retry or row["status"] != "failed")
         )
+        table = None
+        if csv_path:
+            is_earlier = partial(is_csv_of, sources.membership(source), rows)
+            table = Destination(
+                Path(options["csv_path"]), "the CSV of a batch of these files", is_earlier, options["force"]
+            )
+            table.check()
         corpus = stack.enter_context(opened(corpus_path, create=True)) if plan.for_corpus else None
         try:
             with _progress(
                 lambda: sum(1 for _ in sources.items(source)) if "://" not in source else None
             ) as advance:
                 (run := Batch(plan, rows, executor, corpus, advance)).run(items)
-            if csv_path:
-                write_csv(csv_path, rows)
+            if table:
+                with table.open() as file:
+                    write_csv(file, rows)
         except OSError as error:
             message = f"Cannot write {error.filename or out}: {error.strerror}."
             raise BinloupeError(Code.STORAGE, message, "The same command resumes.") from None
         summary = _summary(rows, run.counts) | {"seconds": round(time.monotonic() - started, 1)}
-    click.echo(to_json(summary)) if as_json else output.show([facts(summary.items())])
+    output.show_json(summary) if as_json else output.show([facts(summary.items())])
 
 
 def _summary(rows: "Rows", counts: Counter[str]) -> dict[str, float]:

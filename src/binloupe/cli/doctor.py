@@ -2,7 +2,6 @@
 
 import json
 import platform
-import shlex
 import subprocess
 import sys
 import tempfile
@@ -14,9 +13,11 @@ import click
 from binloupe import __version__
 from binloupe.cli import output
 from binloupe.model.errors import BinloupeError
-from binloupe.model.extras import EXTRAS, is_installed
-from binloupe.operations.views import Source, Table, View, to_json
+from binloupe.model.extras import EXTRAS, install_command, is_installed
+from binloupe.model.shell import command_line
+from binloupe.operations.views import Source, Table, View
 from binloupe.store.folders import folders
+from binloupe.store.privacy import private_folder
 from binloupe.store.settings import load_settings, settings_path
 
 # The distribution, the module that shows whether it works, and what needs it.
@@ -72,13 +73,16 @@ def _check_import(distribution: str, module: str, purpose: str) -> Check:
 
 def _check_home() -> list[Check]:
     try:
+        cache = folders().cache
+    except BinloupeError as error:
+        return [Check("folders", False, str(error))]
+    try:
         load_settings()
         checks = [Check("settings", True, str(settings_path()))]
     except BinloupeError as error:
         checks = [Check("settings", False, str(error))]
-    cache = folders().cache
     try:
-        cache.mkdir(parents=True, exist_ok=True)
+        private_folder(cache)
         tempfile.TemporaryFile(dir=cache).close()
     except OSError as error:
         return [*checks, Check("cache", False, f"Cannot write {cache}: {error.strerror}")]
@@ -90,7 +94,7 @@ def _host_settings() -> dict[str, str]:
     command, arguments = sys.executable, ["-P", "-m", "binloupe", "serve"]
     server = {"command": command, "args": arguments}
     return {
-        "Claude Code": shlex.join(["claude", "mcp", "add", "binloupe", "--", command, *arguments]),
+        "Claude Code": command_line(["claude", "mcp", "add", "binloupe", "--", command, *arguments]),
         "Claude Desktop, Cursor, Windsurf, Gemini CLI": json.dumps({"mcpServers": {"binloupe": server}}),
         "VS Code (.vscode/mcp.json)": json.dumps({"servers": {"binloupe": {"type": "stdio", **server}}}),
         "Codex (~/.codex/config.toml)": (
@@ -115,7 +119,7 @@ def doctor(as_json: bool) -> None:
     hosts = _host_settings()
     if as_json:
         report = {"version": __version__, "checks": [check._asdict() for check in checks], "hosts": hosts}
-        click.echo(to_json(report | {"missing_extras": list(absent), "sandbox": sandbox}))
+        output.show_json(report | {"missing_extras": list(absent), "sandbox": sandbox})
     else:
         views: list[View] = [
             f"binloupe {__version__} on Python {platform.python_version()}, {platform.platform()}",
@@ -125,7 +129,11 @@ def doctor(as_json: bool) -> None:
             Table(
                 (), [(rule, "active" if on else "NOT ENFORCED") for rule, on in sandbox.items()], "A worker"
             ),
-            Table((), list(absent.items()), "Extras that are not installed"),
+            Table(
+                (),
+                [(*pair, install_command(pair[0])) for pair in absent.items()],
+                "Extras that are not installed",
+            ),
         ]
         output.show(views + [Source(f"{host}:\n{text}", "text") for host, text in hosts.items()])
     sys.exit(0 if all(check.ok for check in checks) else 1)

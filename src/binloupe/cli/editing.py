@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 from typing import Any, BinaryIO, get_args
 
@@ -18,11 +18,12 @@ from binloupe.cli.analysis import (
     show,
     with_binary,
 )
+from binloupe.cli.destination import Destination, force_option, refuse_the_input
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.operations.catalogue import CATALOGUE
 from binloupe.operations.editing.annotate import Outcomes
 from binloupe.operations.editing.draft import Action
-from binloupe.operations.editing.exporting import ExportFormat, export, read_edits
+from binloupe.operations.editing.exporting import ExportFormat, export, is_export, read_edits
 from binloupe.store.annotated import AnnotatedProgram
 from binloupe.workspace.binary import Binary
 from binloupe.workspace.control import Control
@@ -146,7 +147,7 @@ def undo(entry: str | None) -> dict[str, Any]:
     return {"action": "undo", "value": entry}
 
 
-@click.command("export", params=load_parameters())
+@click.command("export", params=[*load_parameters(), force_option()])
 @_file
 @click.option(
     "--format", "form", type=click.Choice(get_args(ExportFormat)), default="json", show_default=True
@@ -154,12 +155,14 @@ def undo(entry: str | None) -> dict[str, Any]:
 @click.option(
     "--out", type=click.Path(dir_okay=False, path_type=Path), help="Write here, not to standard output."
 )
-def export_command(file: str, arch: str, base: str, form: ExportFormat, out: Path | None) -> None:
+def export_command(
+    file: str, arch: str, base: str, form: ExportFormat, out: Path | None, force: bool
+) -> None:
     """Export the annotations as JSON, a script for IDA or Ghidra, or a C header."""
-    text = with_binary(
-        file, arch, base, lambda space, binary, control: export(space.current(binary, control), form)
-    )
-    output.write_result(text, out, file)
+    refuse_the_input(out, file)
+    program = with_binary(file, arch, base, Workspace.current)
+    is_earlier = partial(is_export, program, form)
+    Destination(out, f"an export of {file} as {form}", is_earlier, force).write(export(program, form))
 
 
 COMMANDS.append(export_command)

@@ -4,6 +4,7 @@ import hashlib
 from contextlib import suppress
 from pathlib import Path
 
+from binloupe.model.errors import BinloupeError
 from binloupe.store.folders import folders
 from binloupe.workspace.workers.launch import PARSING, Launcher
 
@@ -13,7 +14,7 @@ _LARGEST = 32 << 20
 
 def give_head_start(arguments: list[str]) -> None:
     """Only a guess: commands take the file first. Anything wrong with it is for the command to report."""
-    with suppress(IndexError, OSError, ValueError):
+    with suppress(BinloupeError, IndexError, OSError, ValueError):
         path = Path(arguments[1])
         if path.is_file() and path.stat().st_size < _LARGEST:
             sha256 = hashlib.sha256(path.read_bytes()).hexdigest()

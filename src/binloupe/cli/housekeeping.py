@@ -49,15 +49,13 @@ def list_cache(as_json: bool) -> None:
     size = sum(entry.size for entry in entries)
     if as_json:
         listed = [{"sha256": e.folder.name[:64], "size": e.size, "path": one_line(e.source)} for e in entries]
-        click.echo(
-            to_json(
-                {
-                    "folder": one_line(str(folders().cache)),
-                    "size": size,
-                    "limit": store.limit,
-                    "entries": listed,
-                }
-            )
+        output.show_json(
+            {
+                "folder": one_line(str(folders().cache)),
+                "size": size,
+                "limit": store.limit,
+                "entries": listed,
+            }
         )
         return
     rows = [
@@ -86,7 +84,7 @@ def clear(files: tuple[str, ...]) -> None:
     for entry in entries:
         store.remove(entry.folder)
     if not files:
-        store.remove(workspace.children.root)
+        workspace.children.clear()
     click.echo(f"Entries removed: {len(entries)} ({_megabytes(sum(entry.size for entry in entries))}).")
 
 
@@ -105,7 +103,7 @@ def list_settings(as_json: bool) -> None:
     """Show every setting."""
     values = structs.asdict(settings.load_settings())
     if as_json:
-        click.echo(to_json(values))
+        output.show_json(values)
         return
     described = types.type_info(settings.Settings)
     assert isinstance(described, types.StructType)
@@ -123,7 +121,7 @@ def list_settings(as_json: bool) -> None:
 def get(key: str) -> None:
     """Print one setting."""
     settings.check_key(key, "The command line")
-    click.echo(to_json(getattr(settings.load_settings(), key)))
+    output.show_json(getattr(settings.load_settings(), key))
 
 
 @config.command("set")

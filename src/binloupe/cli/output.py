@@ -4,15 +4,12 @@ import os
 import re
 import sys
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any, TextIO
 
 import click
 
-from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.text import one_line
-from binloupe.operations.views import Source, Table, View, plain
-from binloupe.store.files import write_atomically
+from binloupe.operations.views import Source, Table, View, plain, to_json
 from binloupe.workspace.control import Control
 from binloupe.workspace.jobs import Job
 
@@ -39,17 +36,9 @@ def show(views: Iterable[View]) -> None:
     click.echo("\n\n".join(map(_coloured, views)) if _colourful(sys.stdout) else plain(views))
 
 
-def write_result(text: str, out: Path | None, program: str) -> None:
-    """To standard output, or to the file that the user named."""
-    if out is None:
-        click.echo(text, nl=False)
-    elif out.exists() and out.samefile(program):
-        raise click.UsageError("--out must not be the program itself.")
-    else:
-        try:
-            write_atomically(out, text.encode())
-        except OSError as error:
-            raise BinloupeError(Code.STORAGE, f"Cannot write {out}: {error.strerror}.") from None
+def show_json(value: object) -> None:
+    """As bytes, since JSON is UTF-8 whatever the code page or the locale."""
+    click.echo(to_json(value).encode())
 
 
 def complain(level: str, message: str) -> None:

@@ -6,7 +6,7 @@ from binloupe.cli import output
 from binloupe.cli.analysis import json_errors, json_option, waiting
 from binloupe.model.capabilities import RuleFiles
 from binloupe.operations import rule_sets
-from binloupe.operations.views import facts, to_json
+from binloupe.operations.views import facts
 from binloupe.store.rules import install_rules, rules_in_use
 from binloupe.workspace.workspace import Workspace
 
@@ -15,7 +15,7 @@ def _show(files: RuleFiles, as_json: bool) -> None:
     rows = {"rule_set": files.label, "rules": len(files.files), "source": files.source}
     rows |= {"installed": files.installed} if files.installed else {}
     if as_json:
-        click.echo(to_json(rows))
+        output.show_json(rows)
     else:
         output.show([facts(rows.items())])
 
@@ -34,9 +34,8 @@ def rules(context: click.Context, as_json: bool) -> None:
     "--from",
     "source",
     metavar="FILE|URL",
-    default=rule_sets.UPSTREAM,
-    show_default=True,
-    help="A zip or tar archive of rules, or a folder.",
+    default="",
+    help="A zip or tar archive of rules, or a folder. By default, the newest release that fits the installed capa.",
 )
 def update(source: str, as_json: bool) -> None:
     """Download and install capa's own rules, or install others. A set with a bad rule changes nothing."""

@@ -1,12 +1,13 @@
 """The commands whose input or output is more than their operation's: `triage`, `transform` and `reputation`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
 from binloupe.cli.analysis import answer, command_for, json_errors, json_option, show, waiting, with_binary
-from binloupe.cli.output import write_result
+from binloupe.cli.destination import Destination, force_option, refuse_the_input
 from binloupe.operations import reports
 from binloupe.operations.call import Call, execute
 from binloupe.operations.catalogue import CATALOGUE
@@ -26,7 +27,7 @@ def _triage() -> click.Command:
     plain = command.callback
     assert plain is not None
 
-    def run(form: str, out: Path | None, **given: Any) -> None:
+    def run(form: str, out: Path | None, force: bool, **given: Any) -> None:
         form = form or {".html": "html", ".htm": "html", ".md": "markdown"}.get(
             out.suffix.lower() if out else "", "text"
         )
@@ -38,14 +39,20 @@ def _triage() -> click.Command:
             plain(**given | {"as_json": given["as_json"] or form == "json"})
             return
 
-        def work(workspace: Workspace, binary: Binary, control: Control) -> str:
+        refuse_the_input(out, given["file"])
+
+        def work(workspace: Workspace, binary: Binary, control: Control) -> tuple[Destination, str]:
+            is_earlier = partial(reports.is_report, form, binary.source.sha256)
+            destination = Destination(out, f"a report on {given['file']} as {form}", is_earlier, force)
+            destination.check()
             report = answer(operation, {"depth": given["depth"]}, workspace, binary, control)
             if form == "markdown":
-                return reports.markdown(report)
+                return destination, reports.markdown(report)
             call = Call(operation, operation.parse({"binary": binary.id}), workspace, control, paged=False)
-            return reports.html(report, details(call, "entropy"))
+            return destination, reports.html(report, details(call, "entropy"))
 
-        write_result(with_binary(given["file"], given["arch"], given["base"], work), out, given["file"])
+        destination, text = with_binary(given["file"], given["arch"], given["base"], work)
+        destination.write(text)
 
     command.callback = run
     command.params += [
@@ -53,6 +60,7 @@ def _triage() -> click.Command:
         click.Option(
             ["--out"], type=click.Path(dir_okay=False, path_type=Path), help="Write Markdown or HTML here."
         ),
+        force_option(),
     ]
     return command
 

@@ -1,7 +1,9 @@
 """The file of rows, which is also the record of what is done."""
 
+import codecs
 import csv
 import hashlib
+import io
 import json
 import os
 import sqlite3
@@ -12,7 +14,9 @@ from typing import Any, BinaryIO
 
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.text import one_line
+from binloupe.store.files import replacing
 from binloupe.store.folders import folders
+from binloupe.store.privacy import private_folder
 
 Row = dict[str, Any]
 COLUMNS = (
@@ -74,6 +78,9 @@ class Rows:
         )
         return next((self._at(start) for (start,) in found), None)
 
+    def has(self, path: str) -> bool:
+        return bool(self._db.execute("SELECT 1 FROM rows WHERE path = ?", [os.fsencode(path)]).fetchone())
+
     def of_content(self, sha256: str) -> Row | None:
         found = self._db.execute("SELECT start FROM rows WHERE sha256 = ? LIMIT 1", [sha256])
         return next((self._at(start) for (start,) in found), None)
@@ -95,13 +102,16 @@ def open_rows(path: Path, plan: str, keep: Callable[[Row], bool]) -> Iterator[Ro
     scratch = folders().cache / "batches" / hashlib.sha256(os.fsencode(path)).hexdigest()[:20]
     with ExitStack() as stack:
         try:
-            scratch.parent.mkdir(parents=True, exist_ok=True)
+            private_folder(scratch.parent)
             db = stack.enter_context(closing(sqlite3.connect(scratch, timeout=0, isolation_level=None)))
             # The lock lasts as long as the process, and keeps a second run away from the same rows.
             db.executescript(
                 "PRAGMA locking_mode = EXCLUSIVE; PRAGMA synchronous = OFF; BEGIN EXCLUSIVE; COMMIT"
             )
-            rows = Rows(stack.enter_context(path.open("a+b")), db)
+            if path.exists() and not path.is_file():
+                hint = "A run resumes from its rows, so they need a file. --csv can go to a pipe."
+                raise BinloupeError(Code.NOT_A_FILE, f"{path} is a device, pipe or socket.", hint)
+            rows = Rows(file := stack.enter_context(path.open("a+b")), db)
         except sqlite3.OperationalError as error:
             raise BinloupeError(Code.BUSY, f"Another batch may be writing {path}: {error}.") from None
         except OSError as error:
@@ -110,19 +120,37 @@ def open_rows(path: Path, plan: str, keep: Callable[[Row], bool]) -> Iterator[Ro
         try:
             yield rows
         finally:
-            if rows.has_stale:
-                with (fresh := path.with_name(f".{path.name}.partial")).open("w", encoding="ascii") as file:
-                    file.writelines(json.dumps(row) + "\n" for row in rows)
-                fresh.replace(path)
+            try:
+                if rows.has_stale:
+                    with replacing(path, mode=path.stat().st_mode & 0o777) as fresh:
+                        fresh.writelines(json.dumps(row).encode() + b"\n" for row in rows)
+                        # Windows cannot replace a file that is open.
+                        file.close()
+                file.close()
+            except OSError as error:
+                message = f"Cannot write {path}: {error.strerror}."
+                raise BinloupeError(Code.STORAGE, message, "The same command resumes.") from None
             db.executescript("DROP TABLE rows; VACUUM")
 
 
-def write_csv(path: Path, rows: Rows) -> None:
+def write_csv(file: BinaryIO, rows: Rows) -> None:
     # The mark makes Excel read it as UTF-8.
-    with path.open("w", encoding="utf-8-sig", newline="") as file:
-        writer = csv.writer(file, quoting=csv.QUOTE_ALL)
-        writer.writerow(COLUMNS)
-        writer.writerows([_cell(row.get(column, "")) for column in COLUMNS] for row in rows)
+    writer = csv.writer(codecs.getwriter("utf-8-sig")(file), quoting=csv.QUOTE_ALL)
+    writer.writerow(COLUMNS)
+    writer.writerows([_cell(row.get(column, "")) for column in COLUMNS] for row in rows)
+
+
+def is_csv_of(is_in_source: Callable[[str], bool], rows: Rows, file: BinaryIO) -> bool:
+    """Whether a file is a batch's CSV that has only files of this source, or files that have one of these rows."""
+    table = csv.reader(io.TextIOWrapper(file, "utf-8-sig", newline=""))
+    # Its cells for a file with many indicators are longer than the reader takes by default.
+    csv.field_size_limit(1 << 26)
+    try:
+        return next(table, None) == list(COLUMNS) and all(
+            is_in_source(line[0]) or rows.has(line[0]) for line in table if line
+        )
+    except (csv.Error, UnicodeError):
+        return False
 
 
 def _cell(value: object) -> str:

@@ -1,13 +1,16 @@
 """The files under a folder or a URL, one at a time."""
 
+import os
 import stat
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from binloupe.model import extras
 from binloupe.model.errors import BinloupeError, Code
+from binloupe.model.text import one_line
 from binloupe.workspace.paths import resolve
 from binloupe.workspace.source import open_regular
 
@@ -28,6 +31,20 @@ def items(source: str) -> Iterator[Item]:
     if not (root := resolve(source)).exists():
         raise BinloupeError(Code.FILE_NOT_FOUND, f"{source}: No such file or folder.")
     return _local(root)
+
+
+def membership(source: str) -> Callable[[str], bool]:
+    """Whether a path, as it is shown, could be that of one of a source's items."""
+    if "://" in source:
+        with _listing():
+            system, root, outer = _file_system(source)
+            root = system.unstrip_protocol(root)
+    else:
+        root, outer = str(resolve(source)), ""
+    root, outer = one_line(root).rstrip("/" + os.sep), one_line(outer)
+    return lambda path: (
+        path == root + outer or (path.startswith((root + "/", root + os.sep)) and path.endswith(outer))
+    )
 
 
 def _read(path: Path, size: int) -> bytes:
@@ -56,21 +73,42 @@ def _local(root: Path) -> Iterator[Item]:
             )
 
 
-def _remote(url: str) -> Iterator[Item]:
+@contextmanager
+def _listing() -> Iterator[None]:
     extras.require("cluster")
+    try:
+        yield
+    except Exception as error:  # Each file system has errors of its own.
+        raise BinloupeError(
+            Code.UNREADABLE, f"Cannot list the source: {type(error).__name__}: {error}"
+        ) from None
+
+
+def _file_system(url: str) -> tuple[Any, str, str]:
+    """With the root in it, and what follows each name."""
     import fsspec
 
+    system, root = fsspec.url_to_fs(url)
+    # The URL as it was typed may hold a password. What it wraps, as in `zip://::s3://...`, is part of the name.
+    return system, root, "".join(f"::{part.rpartition('@')[2]}" for part in url.split("::")[1:])
+
+
+def _is_link(entry: dict[str, Any]) -> bool:
+    """A disk, SFTP, a tar and a zip each say so in their own way."""
+    is_zipped_link = stat.S_ISLNK(entry.get("external_attr", 0) >> 16)
+    return bool(entry.get("islink") or entry.get("type") == "link" or entry.get("linkname") or is_zipped_link)
+
+
+def _remote(url: str) -> Iterator[Item]:
     def read(name: str, size: int) -> bytes:
         try:
             with system.open(name) as file:
                 return bytes(file.read(size))
-        except Exception as error:  # Each file system has errors of its own.
+        except Exception as error:
             raise BinloupeError(Code.UNREADABLE, f"Cannot read it: {type(error).__name__}: {error}") from None
 
-    try:
-        system, root = fsspec.url_to_fs(url)
-        # The URL as it was typed may hold a password. What it wraps, as in `zip://::s3://...`, is part of the name.
-        outer = "".join(f"::{part.rpartition('@')[2]}" for part in url.split("::")[1:])
+    with _listing():
+        system, root, outer = _file_system(url)
         if not system.exists(root):
             raise FileNotFoundError("no such file or folder")
         for _, _, files in system.walk(root, detail=True, on_error="raise"):
@@ -79,11 +117,7 @@ def _remote(url: str) -> Iterator[Item]:
                     (str(entry[k]) for k in ("ETag", "mtime", "LastModified", "CRC") if k in entry), ""
                 )
                 path = system.unstrip_protocol(entry["name"]) + outer
-                if entry.get("islink"):
+                if _is_link(entry):
                     yield Item(path, problem=BinloupeError(Code.NOT_A_FILE, "It is a link."))
                 else:
                     yield Item(path, entry.get("size") or 0, stamp, partial(read, entry["name"]))
-    except Exception as error:
-        raise BinloupeError(
-            Code.UNREADABLE, f"Cannot list the source: {type(error).__name__}: {error}"
-        ) from None

@@ -1,8 +1,12 @@
 """Optional parts of the installation."""
 
+import re
+import sys
 from importlib.util import find_spec
+from pathlib import Path
 
 from binloupe.model.errors import BinloupeError, Code
+from binloupe.model.shell import command_line
 
 EXTRAS = {
     "assembler": ("keystone", "Assembling"),
@@ -24,6 +28,23 @@ def is_installed(extra: str) -> bool:
 
 def require(extra: str) -> None:
     if not is_installed(extra):
-        purpose = EXTRAS[extra][1]
-        hint = f"Install it with: pip install 'binloupe[{extra}]', or in a checkout: pip install '.[{extra}]'"
-        raise BinloupeError(Code.MISSING_EXTRA, f"{purpose} needs the extra `{extra}`.", hint)
+        message = f"{EXTRAS[extra][1]} needs the extra `{extra}`."
+        raise BinloupeError(Code.MISSING_EXTRA, message, f"Install it with: {install_command(extra)}")
+
+
+def install_command(extra: str) -> str:
+    """It names the extra's own requirements, and this Python. binloupe is in no package index, so a command with
+    its name would fetch a stranger's package, and the checkout or wheel that it came from may be gone."""
+    from importlib import metadata
+
+    try:
+        ours = metadata.distribution("binloupe")
+    except metadata.PackageNotFoundError:
+        return command_line([sys.executable, "-m", "pip", "install", f"{Path(__file__).parents[3]}[{extra}]"])
+    lines = (line.partition(";") for line in ours.requires or ())
+    wanted = [name.strip() for name, _, marker in lines if re.search(rf"extra == .{extra}\b", marker)]
+    if Path(sys.prefix, "pipx_metadata.json").exists():
+        return command_line(["pipx", "inject", Path(sys.prefix).name, *wanted])
+    if (ours.read_text("INSTALLER") or "").strip() == "uv":
+        return command_line(["uv", "pip", "install", "--python", sys.executable, *wanted])
+    return command_line([sys.executable, "-m", "pip", "install", *wanted])

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from html import escape
 from importlib import resources
+from typing import BinaryIO
 
 from binloupe.model.survey import Detail
 from binloupe.model.text import one_line
@@ -14,6 +15,7 @@ _MARKUP = re.compile(r"[\\`*_\[\]<>|&~!#$@]|:(?=//)|(?<=www)\.")
 _WIDTH, _PLOT, _MAP = 1000, 120, 26
 _FIXED_WIDTH = ("addr", "file_offset", "perms", "value", "name", "names", "library", "ATT&CK")
 _LETTER = 6.6
+_LARGEST_REPORT = 16 << 20
 
 
 def _tables(report: Triage) -> Iterator[Table]:
@@ -33,6 +35,16 @@ def _name(report: Triage) -> str:
 def _plain(text: str) -> str:
     """Nothing from a file becomes markup, or a link to follow by accident."""
     return _MARKUP.sub(lambda match: f"\\{match[0]}", one_line(text))
+
+
+def is_report(form: str, sha256: str, file: BinaryIO) -> bool:
+    """Whether a file is a report in this form on the same content."""
+    text = file.read(_LARGEST_REPORT).replace(b"\r\n", b"\n")
+    if form == "html":
+        return text.startswith(b"<!doctype html>") and f'</h1><p class="hash">{sha256}</p>'.encode() in text
+    return (
+        text.startswith(b"# ") and b"\n## Identity\n" in text and f"\n- sha256: {sha256}\n".encode() in text
+    )
 
 
 def markdown(report: Triage) -> str:

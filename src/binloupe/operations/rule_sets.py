@@ -16,6 +16,7 @@ from binloupe.model.capabilities import RuleFiles
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.text import one_line, shorten
 from binloupe.store.folders import folders
+from binloupe.store.privacy import private_folder
 from binloupe.store.rules import install_rules
 from binloupe.workspace.control import Control
 from binloupe.workspace.paths import PathPolicy, resolve
@@ -23,8 +24,7 @@ from binloupe.workspace.source import naming, open_regular
 from binloupe.workspace.workers.capability_tasks import MATCHING, RulesTask
 from binloupe.workspace.workspace import Workspace
 
-UPSTREAM_VERSION = "v9.4.0"
-UPSTREAM = f"https://github.com/mandiant/capa-rules/archive/refs/tags/{UPSTREAM_VERSION}.zip"
+UPSTREAM = "https://github.com/mandiant/capa-rules"
 LARGEST_RULE, LARGEST_SET, MOST_FILES = 1 << 20, 32 << 20, 20_000
 _LARGEST_UNPACKED = 128 << 20
 _SILENCE_SECONDS, _DOWNLOAD_SECONDS = 30, 600
@@ -41,7 +41,7 @@ def task_for(rules: RuleFiles) -> RulesTask:
     makers += [_ENGINE / f"{name}.py" for name in ("parsing", "rules", "severity")]
     version = zlib.crc32(b"".join(path.read_bytes() for path in makers))
     with suppress(OSError):
-        (folders().cache / "rules").mkdir(parents=True, exist_ok=True)
+        private_folder(folders().cache / "rules")
     return RulesTask(rules, os.fsencode(folders().cache / "rules"), f"{rules.digest}-{version:08x}")
 
 
@@ -103,8 +103,9 @@ def _collected(name: str, files: Iterable[tuple[str, bytes]]) -> list[tuple[str,
 
 
 def update(workspace: Workspace, source: str, control: Control) -> RuleFiles:
-    """Install a set, but only once all of it has been parsed."""
+    """Install a set, but only once all of it has been parsed. With no source, capa's own."""
     extras.require("capa")
+    source = source or _upstream_release(control)
     if re.match(r"https?://", source, re.IGNORECASE):
         # A URL can hold a password or a token, which must not be recorded.
         origin = re.sub(r"(?<=//)[^/]*@|[?#].*", "", source)
@@ -129,6 +130,23 @@ def update(workspace: Workspace, source: str, control: Control) -> RuleFiles:
         raise BinloupeError(Code.TIMEOUT, "Reading the rules took too long.") from None
     install_rules(rules)
     return rules
+
+
+def _upstream_release(control: Control) -> str:
+    """Its tags follow capa's versions. Rules of a later major version may use syntax that this capa lacks."""
+    from importlib.metadata import version
+
+    major = int(version("flare-capa").partition(".")[0])
+    # What `git ls-remote` reads. Unlike GitHub's API, it has no hourly limit and no pages.
+    refs = _download(f"{UPSTREAM}.git/info/refs?service=git-upload-pack", UPSTREAM, control)
+    tags = [
+        tuple(map(int, tag))
+        for tag in re.findall(rb" refs/tags/v(\d{1,4})\.(\d{1,4})\.(\d{1,4})[\n\0]", refs)
+    ]
+    if not (newest := max((tag for tag in tags if tag[0] <= major), default=None)):
+        message = f"{UPSTREAM} has no release for capa {major}."
+        raise BinloupeError(Code.NETWORK, message, "Give an archive of rules to --from.")
+    return f"{UPSTREAM}/archive/refs/tags/v{'.'.join(map(str, newest))}.zip"
 
 
 def _download(url: str, shown: str, control: Control) -> bytes:

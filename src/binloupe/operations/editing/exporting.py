@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from importlib import resources
-from typing import Any, Literal
+from typing import Any, BinaryIO, Literal
 
 import msgspec
 
@@ -70,15 +70,36 @@ def _spelled(kind: CType) -> str:
     return declaration(kind, "f" if isinstance(kind, Signature) else "")
 
 
+def _identity(program: AnnotatedProgram) -> dict[str, str]:
+    return {
+        "sha256": program.summary.file.sha256,
+        "arch": program.header.arch,
+        "base": hex(program.header.base),
+    }
+
+
+def _header_mark(program: AnnotatedProgram) -> str:
+    return f"/* Types exported by binloupe, for {' '.join(_identity(program).values())} */\n"
+
+
+def is_export(program: AnnotatedProgram, form: ExportFormat, file: BinaryIO) -> bool:
+    """Whether a file is an export of this program in this form. Each form says so near its start."""
+    start = file.read(4096).decode("utf-8-sig", "replace").replace("\r\n", "\n")
+    if form == "header":
+        return start.startswith(_header_mark(program))
+    first_line = start.partition("\n")[0]
+    is_in_form = (
+        start.startswith("{") if form == "json" else form in first_line.lower().replace("'", " ").split()
+    )
+    fields = json.dumps({"binloupe_annotations": FORMAT_VERSION, **_identity(program)})[1:-1]
+    return is_in_form and "".join(fields.split()) in "".join(start.split())
+
+
 def export(program: AnnotatedProgram, form: ExportFormat) -> str:
     if form == "header":
-        return header(program.annotations.at("declaration"))
+        return _header_mark(program) + header(program.annotations.at("declaration"))
     document = Export(
-        binloupe_annotations=FORMAT_VERSION,
-        sha256=program.summary.file.sha256,
-        arch=program.header.arch,
-        base=hex(program.header.base),
-        edits=list(as_edits(program)),
+        binloupe_annotations=FORMAT_VERSION, **_identity(program), edits=list(as_edits(program))
     )
     plain = msgspec.to_builtins(document)
     if form == "json":
@@ -114,12 +135,7 @@ def read_edits(text: str, program: AnnotatedProgram, *, force: bool = False) -> 
         raise BinloupeError(
             Code.UNSUPPORTED, "A newer binloupe exported these annotations.", "Upgrade binloupe."
         )
-    ours = {
-        "sha256": program.summary.file.sha256,
-        "arch": program.header.arch,
-        "base": hex(program.header.base),
-    }
-    for key, value in ours.items():
+    for key, value in _identity(program).items():
         if not force and (document.get(key) or value) != value:
             message = f"The annotations are for another program: its {key} is {document[key]}, not {value}."
             raise BinloupeError(

@@ -7,7 +7,7 @@ from pathlib import Path
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.text import one_line
 from binloupe.operations.binaries import load_options, main_function
-from binloupe.operations.editing.exporting import export
+from binloupe.operations.editing.exporting import export, is_export
 from binloupe.server.ida.context import IdaCall, refusal
 from binloupe.server.ida.sessions import Session
 from binloupe.server.ida.tool import Json, tool
@@ -16,7 +16,6 @@ from binloupe.workspace.paths import resolve
 from binloupe.workspace.source import open_regular
 
 _MODES = ("prefer_headless", "force_headless", "prefer_gui")
-_EXPORT_MARK = b'"binloupe_annotations"'
 
 
 def _session(session: Session) -> Json:
@@ -113,8 +112,8 @@ def _write_export(call: IdaCall, path: Path) -> None:
     try:
         if path.exists():
             with open_regular(path) as file:
-                if _EXPORT_MARK not in file.read(100):
-                    raise refusal("The path exists, and is not an export that may be replaced.")
+                if file.peek(1) and not is_export(call.program, "json", file):
+                    raise refusal("The path exists, and is not an export of this program.")
         write_atomically(path, export(call.program, "json").encode())
     except OSError as error:
         raise refusal(f"Cannot write the export: {error.strerror}.") from None
