@@ -43,6 +43,7 @@ def test_what_only_moved_has_not_changed(ask, target):
     found = ask("diff", old.path, new=str(new.path))
     assert (names(found["changed"], "old_addr", old), found["removed"]) == ([], [])
     assert sorted(names(found["added"], "addr", new)) == ["keep_it", "newcomer"]
+    assert {row["change"] for row in found["data"]} <= {"added"}
     same = ask("diff", old.path, new=str(new.path), part="unchanged")["unchanged"]
     assert names(same, "old_addr", old) == names(same, "new_addr", new) and len(same) > 15
 

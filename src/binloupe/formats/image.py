@@ -27,6 +27,8 @@ class Image:
     tables: dict[str, tuple[int, int]] = field(default_factory=dict)
     """Address and size of tables that the headers point to: `eh_frame_hdr`, `arm_exidx`, `got` (ELF);
     `exception`, `load_config` (PE)."""
+    bookkeeping: list[int] = field(default_factory=list)
+    """Where the linker's own tables start, in a format that mixes them with the program's data."""
     declared_starts: list[int] = field(default_factory=list)
     """Function starts that the headers list, Thumb bit and all: Mach-O's table, PE's guard and SEH tables."""
     mapping: list[tuple[int, str]] = field(default_factory=list)

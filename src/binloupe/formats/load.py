@@ -7,7 +7,7 @@ from binloupe.formats.mapping import map_segments
 from binloupe.formats.parts import BAD_FIELD, damaged
 from binloupe.formats.sniff import choose_format, executable_format
 from binloupe.model.errors import BinloupeError, Code
-from binloupe.model.image import Arch, Format, Header, LoadOptions, Region
+from binloupe.model.image import NO_BASE, Arch, Format, Header, LoadOptions, Region
 
 
 def load(data: bytes, options: LoadOptions) -> Image:
@@ -61,7 +61,7 @@ def _drop_unmapped(image: Image) -> None:
 def _load_raw(data: bytes, arch: Arch, base: int | None) -> Image:
     warnings = []
     if base is None:
-        warnings.append("No base address was given, so the code is placed at 0.")
+        warnings.append(NO_BASE)
     if found := executable_format(io.BytesIO(data)):
         warnings.append(f"The file's {found.upper()} headers are ignored, because a base address was given.")
     base = base or 0

@@ -56,6 +56,7 @@ def load(data: bytes) -> Image:
         "entry points": _read_entry_points,
         "load configuration": _read_mitigations,
         "headers": _read_details,
+        "data directories": _read_bookkeeping,
     }
     parts.read_parts(image, {name: partial(read, binary, image) for name, read in readers.items()})
     return image
@@ -198,6 +199,21 @@ def _read_entry_points(binary: PE.Binary, image: Image) -> None:
     if config := binary.load_configuration:
         starts = [*config.seh_functions, *(function.rva for function in config.guard_cf_functions)]
         image.declared_starts = [base + start for start in starts]
+
+
+def _read_bookkeeping(binary: PE.Binary, image: Image) -> None:
+    starts = [entry.addressof_rawdata for entry in binary.debug]
+    for directory in binary.data_directories:
+        if directory.type not in (_Directory.RESOURCE_TABLE, _Directory.CERTIFICATE_TABLE):
+            starts.append(directory.rva)
+    # Unwind codes lie together, and each entry of the exception directory ends with the place of its own.
+    table = image.memory.view(*image.tables.get("exception", (0, 0)))
+    step = 3 if binary.header.machine == _Machine.AMD64 else 2
+    places = table[: len(table) & ~3].cast("I")[step - 1 :: step]
+    starts.append(min((place for place in places if place and not place & 3), default=0))
+    image.bookkeeping = [image.header.base + start for start in starts if start]
+    if config := binary.load_configuration:
+        image.bookkeeping += filter(None, (config.se_handler_table, config.guard_cf_function_table))
 
 
 def _read_mitigations(binary: PE.Binary, image: Image) -> None:

@@ -36,7 +36,19 @@ class Pair(Struct, array_like=True, gc=False):
     """Any of `code`, `data`, `strings` and `calls`."""
 
 
+class DataChange(Struct, array_like=True, gc=False):
+    """Bytes that differ. Data that only one build has lacks the other address."""
+
+    old: int | None
+    new: int | None
+    old_size: int
+    new_size: int
+    users: list[int]
+    """The functions that refer to it, in the old build if that has it."""
+
+
 class Comparison(Struct):
     pairs: list[Pair]
     removed: list[int]
     added: list[int]
+    data: list[DataChange] = []

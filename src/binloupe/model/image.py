@@ -9,6 +9,8 @@ from typing import ClassVar, Literal
 from msgspec import Struct
 
 Format = Literal["pe", "elf", "macho", "raw"]
+NO_BASE = "No base address was given, so the code is placed at 0."
+"""The one warning about a file that leaves nothing out of an answer."""
 
 
 class Arch(StrEnum):

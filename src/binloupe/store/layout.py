@@ -68,6 +68,7 @@ class Summary(Struct):
     warnings: list[str]
     functions: int
     strings: int
+    bookkeeping: list[int]
 
 
 def origin(segments: Sequence[Region]) -> int:

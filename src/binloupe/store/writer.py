@@ -78,6 +78,7 @@ def _write_facts(db: sqlite3.Connection, file: layout.FileFacts, image: Image, i
         warnings=image.warnings + index.warnings,
         functions=len(index.functions),
         strings=len(index.strings),
+        bookkeeping=image.bookkeeping,
     )
     facts = {
         "summary": summary,

@@ -14,6 +14,7 @@ from binloupe.operations.base import ListRequest, PagedResult, Row, about
 from binloupe.operations.call import Call, pieces
 from binloupe.operations.diffing.carrying import carry
 from binloupe.operations.diffing.code import unified
+from binloupe.operations.diffing.data import ChangedData, data_row
 from binloupe.operations.inspect import table_of
 from binloupe.operations.pseudocode import pseudocode_of
 from binloupe.operations.survey import details
@@ -35,6 +36,7 @@ _LISTS = (
     "exports",
     "sections",
     "strings",
+    "data",
     "not_carried",
 )
 _LONGEST_TEXT = 200
@@ -45,7 +47,8 @@ class Diff(ListRequest, kw_only=True, frozen=True):
     new: Annotated[str, about("The new build: an id or a path")]
     target: Annotated[str, about("A function of the old build, to diff its pseudocode")] = ""
     part: Annotated[
-        Literal["changes", "unchanged", "strings", "hashes"], about("hashes gives TLSH and ssdeep distances")
+        Literal["changes", "unchanged", "strings", "data", "hashes"],
+        about("hashes gives TLSH and ssdeep distances"),
     ] = "changes"
     carry: Annotated[bool, about("Copy annotations from the old build to the new")] = False
 
@@ -82,6 +85,7 @@ class Differences(PagedResult, kw_only=True):
     exports: list[Other] = []
     sections: list[Other] = []
     strings: list[Other] = []
+    data: list[ChangedData] = []
     not_carried: list[Other] = []
     code: str | UnsetType = UNSET
 
@@ -99,7 +103,7 @@ class Differences(PagedResult, kw_only=True):
 
 def diff(call: Call, request: Diff) -> Differences:
     """Match the functions of two builds, stripped or not, and list the changed, added and removed ones, with
-    changed imports, exports, sections and strings. What only moved is not a change."""
+    changed imports, exports, sections, strings and data. What only moved is not a change."""
     if request.target and request.part != "changes":
         raise BinloupeError(Code.BAD_ARGUMENT, "Give a target or a part, not both.")
     if request.carry and (request.target or request.part == "hashes"):
@@ -170,14 +174,15 @@ def _listed(
         "exports": either(lambda program: (entry.name for entry in program.exports)),
         "sections": list(_sections(old.program, new.program)),
         "strings": either(_used_strings),
+        "data": [data_row(old, new, change) for change in comparison.data],
     }
     summary: dict[str, Any] = {"matched": len(comparison.pairs)} | {
         part: len(rows) for part, rows in parts.items()
     }
     if request.part == "unchanged":
         parts = {"unchanged": [_matched(old, new, pair) for pair in comparison.pairs if not pair.differs]}
-    elif request.part == "strings":
-        parts = {"strings": parts["strings"]}
+    elif request.part != "changes":
+        parts = {request.part: parts[request.part]}
     if request.carry:
         summary["carried"], left = carry(old, new, comparison)
         texts = ((f"{edit.action} {edit.target} {edit.value or ''}", reason) for edit, reason in left)

@@ -6,7 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from binloupe.code.beside import CAN_FORK, beside
+from binloupe.compare.data import add_data_changes
 from binloupe.compare.matching import compare
+from binloupe.compare.pieces import Pieces
 from binloupe.compare.prints import prints_of
 from binloupe.model.comparison import Comparison, Print
 from binloupe.store.program import Program
@@ -20,7 +22,11 @@ def preload() -> None:
 
 
 def _prints(folder: bytes, progress: Callable[[float], object]) -> list[Print]:
-    return prints_of(Program(Path(os.fsdecode(folder))), progress)
+    return prints_of(_program(folder), progress)
+
+
+def _program(folder: bytes) -> Program:
+    return Program(Path(os.fsdecode(folder)))
 
 
 def run(task: CompareTask, report: Callable[[str, float | None], None]) -> Comparison:
@@ -37,4 +43,7 @@ def run(task: CompareTask, report: Callable[[str, float | None], None]) -> Compa
         new = _prints(task.folder, progress)
     old = _prints(task.old_folder, progress) if old is None else old
     report("Matching functions", None)
-    return compare(old, new)
+    comparison = compare(old, new)
+    report("Comparing data", None)
+    add_data_changes(comparison, Pieces(_program(task.old_folder)), Pieces(_program(task.folder)))
+    return comparison
