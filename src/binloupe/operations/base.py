@@ -150,6 +150,8 @@ class Operation(Generic[Q, R]):
     repeatable: bool = True
     """Whether a complete result depends on nothing but the binary and the request."""
     decompiles: bool = False
+    edits: bool = False
+    """Its result says what it did, so what is missing from the program's analysis is no part of it."""
     online: bool = False
     """It asks a service on the internet, and is offered only when that service's key is set."""
 

@@ -9,8 +9,10 @@ from typing import Any, TypeVar
 from msgspec import structs
 
 from binloupe.model.errors import BinloupeError, Code
+from binloupe.model.image import NO_BASE
 from binloupe.operations import marking
 from binloupe.operations.base import DEFAULT_PAGE, Operation, PagedRequest, PagedResult, Q, R, Request
+from binloupe.operations.gaps import Gaps
 from binloupe.operations.names import Names
 from binloupe.operations.views import to_json
 from binloupe.store.annotated import AnnotatedProgram
@@ -40,7 +42,10 @@ def execute(
         if not call.uses_binary:
             raise
         workspace.discard(call.binary, control)
-        result = operation.run(Call(operation, request, workspace, control, paged), request)
+        call = Call(operation, request, workspace, control, paged)
+        result = operation.run(call, request)
+    if not operation.edits:
+        result.warnings = [*result.warnings, *call.gaps.beyond(result.warnings)]
     if call.uses_binary:
         result.binary = call.binary.id
     if result.warnings and result.status == "complete":
@@ -63,6 +68,8 @@ class Call:
         self.workspace = workspace
         self.control = control
         self.paged = paged
+        self.gaps = Gaps()
+        self._subject = ""
 
     @cached_property
     def binary(self) -> Binary:
@@ -79,7 +86,9 @@ class Call:
     @cached_property
     def program(self) -> AnnotatedProgram:
         """Fixed for the whole call, whatever others edit meanwhile."""
-        return self.workspace.current(self.binary, self.control)
+        program = self.workspace.current(self.binary, self.control)
+        self.gaps.note(self._subject, (text for text in program.summary.warnings if text != NO_BASE))
+        return program
 
     @cached_property
     def names(self) -> Names:
@@ -93,6 +102,7 @@ class Call:
             other.binary = self.workspace.open(reference, options, self.control)
         else:
             other.binary = self.workspace.binary(reference, self.control)
+        other.gaps, other._subject = self.gaps, other.binary.name
         return other
 
     @cached_property
@@ -113,12 +123,16 @@ class Call:
     ) -> T:
         """The whole answer, worked out once for all of its pages. Its `weight` is in rows."""
         key = (of_binary and self.program.annotations.revision, self._question)
-        whole: T | None = self.workspace.results.get(key) if reuse else None
-        if whole is None:
-            whole = compute()
-            if self.paged:
-                rows = weight(whole) if weight else len(whole) if isinstance(whole, Sized) else 0
-                self.workspace.results.put(key, whole, 10_000 + rows)
+        kept: tuple[T, Gaps] | None = self.workspace.results.get(key) if reuse else None
+        if kept:
+            # Shared, since a search goes on from page to page and finds more.
+            kept[1].take_in(self.gaps)
+            whole, self.gaps = kept
+            return whole
+        whole = compute()
+        if self.paged:
+            rows = weight(whole) if weight else len(whole) if isinstance(whole, Sized) else 0
+            self.workspace.results.put(key, (whole, self.gaps), 10_000 + rows)
         return whole
 
     def cursor(self, offset: int) -> str:
@@ -136,7 +150,8 @@ class Call:
     def room(self, result: PagedResult) -> int:
         """Bytes left on the page after what the result already holds."""
         assert isinstance(self.request, PagedRequest)
-        return self.request.max_chars - _ENVELOPE - marking.ROOM - json_size(result)
+        warnings = sum(json_size(text) + 1 for text in self.gaps.beyond(result.warnings))
+        return self.request.max_chars - _ENVELOPE - marking.ROOM - json_size(result) - warnings
 
     def fill(self, result: PagedResult, items: Sequence[Item], row: Callable[[Item], T]) -> list[T]:
         """The rows of this page. Sets the result's `total` and `next_cursor`."""

@@ -54,7 +54,9 @@ _OPERATIONS: list[Operation[Any, Any]] = [
     Operation(graph.graph, graph.GraphRequest, graph.Graph, "graph", ("target",)),
     Operation(search.search, search.Search, search.Matches, "search", ("query",)),
     Operation(memory.read_memory, memory.ReadMemory, memory.Bytes, "read", ("target", "size")),
-    Operation(annotate.annotate, annotate.Annotate, annotate.Outcomes, read_only=False, repeatable=False),
+    Operation(
+        annotate.annotate, annotate.Annotate, annotate.Outcomes, read_only=False, repeatable=False, edits=True
+    ),
     Operation(
         capabilities.capabilities,
         capabilities.Capabilities,
@@ -101,6 +103,7 @@ _OPERATIONS: list[Operation[Any, Any]] = [
         ("action", "target", "value"),
         read_only=False,
         repeatable=False,
+        edits=True,
     ),
     Operation(
         emulate.emulate,

@@ -36,6 +36,7 @@ def pseudocode_of(
         message = f"Cannot decompile {call.names.of_function(function)}. {error.message}"
         hint = f"{error.hint} To read it as assembly, disassemble {function.addr:#x}.".strip()
         raise fail(call, error.code, message, hint) from None
+    call.gaps.note(call.names.of_function(function), found.warnings)
     return with_annotations(program, found)
 
 

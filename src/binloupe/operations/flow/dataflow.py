@@ -120,7 +120,6 @@ def _answer(reader: Reader, request: Dataflow, warnings: list[str]) -> Iterator[
         yield from (("values", row) for row in across.at_call_sites(reader, values, addr, request.argument))
     else:
         subject = _subject(reader, request)
-        warnings += reader.code(subject.function).warnings[:3]
         if kind == "facts":
             yield from _facts(reader, subject.function)
         elif kind == "values":
