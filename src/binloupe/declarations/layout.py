@@ -1,7 +1,9 @@
 """Sizes and offsets, by the rules of a program's platform."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from binloupe.declarations.spellings import BUILT_IN, POINTER_SIZED, SCALAR_SIZES
 from binloupe.model.c_types import Array, CType, Enumeration, Field, Named, Pointer, Record, Signature
@@ -44,6 +46,26 @@ def mentions(kind: CType) -> Iterator[Named]:
             yield from (name for field in fields for name in mentions(field.type))
 
 
+def renamed(kind: CType, rename: Callable[[Named], CType]) -> CType:
+    """The type with something else for each name in its own text."""
+
+    def fields(each: tuple[Field, ...]) -> tuple[Field, ...]:
+        return tuple(replace(field, type=renamed(field.type, rename)) for field in each)
+
+    match kind:
+        case Named():
+            return rename(kind)
+        case Pointer(inner):
+            return replace(kind, to=renamed(inner, rename))
+        case Array(inner):
+            return replace(kind, of=renamed(inner, rename))
+        case Signature(returns, parameters):
+            return replace(kind, returns=renamed(returns, rename), parameters=fields(parameters))
+        case Record(members):
+            return replace(kind, members=fields(members))
+    return kind
+
+
 class Types:
     """A set of definitions on one platform. Tags and typedefs share one space of names, as in IDA."""
 
@@ -55,6 +77,9 @@ class Types:
         self._layouts: dict[int, tuple[Record, Layout]] = {}
         plain_double = self._windows or header.arch in (Arch.ARM, Arch.THUMB)
         plain_double |= (header.os, header.arch) == ("macos", Arch.ARM64)
+        is_arm = header.arch in (Arch.ARM, Arch.THUMB, Arch.ARM64)
+        self._padding_aligns = self._windows or (is_arm and header.os != "macos")
+        self._widest_vector = 2 * self.pointer_size if is_arm else 16 if header.os == "macos" else 64
         self._sizes = {
             **SCALAR_SIZES,
             **dict.fromkeys(POINTER_SIZED, self.pointer_size),
@@ -72,13 +97,14 @@ class Types:
     def resolve(self, kind: CType) -> CType:
         """What a name stands for in the end. A scalar, or a tag with no definition, stays a name."""
         for _ in range(_DEEPEST):
-            if not isinstance(kind, Named):
-                return kind
-            meaning = self.definitions.get(kind.name) or BUILT_IN.get(kind.name)
-            if meaning is None or (isinstance(meaning, Named) and meaning.name == kind.name):
+            if not isinstance(kind, Named) or (meaning := self._meaning(kind)) is None:
                 return kind
             kind = meaning
         raise BinloupeError(Code.BAD_DECLARATION, "A typedef is defined in terms of itself.")
+
+    def _meaning(self, kind: Named) -> CType | None:
+        meaning = self.definitions.get(kind.name) or BUILT_IN.get(kind.name)
+        return None if isinstance(meaning, Named) and meaning.name == kind.name else meaning
 
     def size(self, kind: CType) -> int:
         return self.layout(kind).size
@@ -86,13 +112,23 @@ class Types:
     def layout(self, kind: CType, depth: int = 0) -> Layout:
         if depth > _DEEPEST:
             raise BinloupeError(Code.BAD_DECLARATION, "A type contains itself.", "Use a pointer.")
-        match resolved := self.resolve(kind):
+        resolved = self.resolve(kind)
+        plain = self._plain(resolved, depth)
+        while kind is not resolved and isinstance(kind, Named) and not kind.align:
+            kind = self._meaning(kind) or resolved
+        return plain._replace(alignment=kind.align) if kind.align and not isinstance(kind, Record) else plain
+
+    def _plain(self, resolved: CType, depth: int) -> Layout:
+        match resolved:
             case Pointer():
                 return Layout(self.pointer_size, self.pointer_size)
-            case Array(element, count):
+            case Array(element, count, vector):
                 inner = self.layout(element, depth + 1)
-                return Layout(inner.size * count, inner.alignment)
-            case Enumeration(members):
+                size = inner.size * count
+                return Layout(size, min(size, self._widest_vector) if vector else inner.alignment)
+            case Enumeration(members, size):
+                if size:
+                    return self._scalar(size)
                 size = 4 if all(-(1 << 31) <= value < 1 << 32 for _, value in members) else 8
                 return Layout(size, size)
             case Record():
@@ -100,13 +136,14 @@ class Types:
                     self._layouts[id(resolved)] = resolved, self._record(resolved, depth)
                 return self._layouts[id(resolved)][1]
             case Named(name):
-                if not (scalar := self.scalar_size(name)):
+                if not (size := self.scalar_size(name) or 0):
                     hint = "Declare it first, or use a pointer to it."
                     raise BinloupeError(Code.BAD_DECLARATION, f"The size of {name} is not known.", hint)
-                return Layout(
-                    scalar, min(scalar, 4) if self._arch == Arch.X86 and not self._windows else scalar
-                )
+                return self._scalar(size)
         raise BinloupeError(Code.BAD_DECLARATION, "A function has no size.", "Use a pointer to it.")
+
+    def _scalar(self, size: int) -> Layout:
+        return Layout(size, 4 if size in (8, 12) and self._arch == Arch.X86 and not self._windows else size)
 
     def _record(self, record: Record, depth: int) -> Layout:
         if record.size is not None:
@@ -115,16 +152,22 @@ class Types:
         members = []
         end = widest = 0  # Both in bits.
         unit = (0, 0)  # The start and the size of the storage that bit fields are filling.
-        alignment = 1
+        alignment = record.align or 1
         for field in record.members:
             size, natural, _ = self.layout(field.type, depth + 1)
-            step = min(natural, record.pack or natural)
+            step = max(1 if field.packed else natural, field.align)
+            step = min(step, record.pack or step)
             if record.union:
                 end, unit = 0, (0, 0)
-            start, unit = self._place(field, size * 8, step * 8, end, unit, packed=bool(record.pack))
+            if field.by_abi and field.bits == 0:
+                # Packing has no say in System V. Microsoft's compilers heed it only after a bit field.
+                step = natural if not self._windows else step if unit[1] else 1
+            packed = bool(record.pack) or field.packed
+            start, unit = self._place(field, size * 8, step * 8, end, unit, packed=packed)
             end = start + (size * 8 if field.bits is None else field.bits)
             widest = max(widest, end, sum(unit))
-            if field.bits is None or field.name or (self._windows and field.bits):
+            padding_aligns = (self._windows and field.bits) or (field.by_abi and self._padding_aligns)
+            if field.bits is None or field.name or padding_aligns:
                 alignment = max(alignment, step)
             offset = (unit[0] if unit[1] else start - start % (step * 8)) // 8
             if field.bits is None or field.name:

@@ -3,8 +3,9 @@
 from msgspec import Struct
 
 
-class _Type(Struct, frozen=True, tag=True, omit_defaults=True):
-    pass
+class _Type(Struct, frozen=True, tag=True, omit_defaults=True, kw_only=True):
+    align: int = 0
+    """From an attribute. A record's raises its alignment and pads its size; a typedef's replaces the alignment."""
 
 
 class Named(_Type, frozen=True):
@@ -23,6 +24,8 @@ class Pointer(_Type, frozen=True):
 class Array(_Type, frozen=True):
     of: "CType"
     count: int
+    vector: bool = False
+    """A SIMD value, which is aligned as a whole."""
 
 
 class Field(Struct, frozen=True, omit_defaults=True):
@@ -33,6 +36,11 @@ class Field(Struct, frozen=True, omit_defaults=True):
     bits: int | None = None
     offset: int | None = None
     """Only debug information gives it."""
+    align: int = 0
+    """The least that an attribute asks for."""
+    packed: bool = False
+    by_abi: bool = False
+    """An unnamed bit field that aligns the next member and its record as the ABI says, and is not mere padding."""
 
 
 class Signature(_Type, frozen=True):
@@ -40,7 +48,11 @@ class Signature(_Type, frozen=True):
     parameters: tuple[Field, ...]
     variadic: bool = False
     convention: str = ""
-    """`cdecl`, `stdcall`, `fastcall`, `thiscall`, or empty for the platform's own."""
+    """`cdecl`, `stdcall`, `fastcall`, `thiscall`, or empty for the platform's own.
+
+    Arm's run-time helpers have two more. With `aapcs`, floats travel in integer registers whatever the program's
+    other functions do. With `value_in_regs`, a struct is returned in r0 to r3.
+    """
     noreturn: bool = False
 
 
@@ -54,6 +66,8 @@ class Record(_Type, frozen=True):
 
 class Enumeration(_Type, frozen=True):
     members: tuple[tuple[str, int], ...]
+    size: int = 0
+    """Only if it is not that of an `int`."""
 
 
 CType = Named | Pointer | Array | Signature | Record | Enumeration
