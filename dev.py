@@ -5,6 +5,7 @@
     python3 dev.py lint               ruff, mypy and import-linter
     python3 dev.py bench [NAME...]    the benchmarks
     python3 dev.py package            install from a wheel and from git into empty environments, and use them
+    python3 dev.py types [SYSTEM...]  generate the type libraries again
 
 The first use installs what it needs into .venv (or $DEV_VENV), at the versions in constraints.txt.
 """
@@ -22,7 +23,14 @@ ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / os.environ.get("DEV_VENV", ".venv")
 SCRIPTS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
 PYTHON = str(SCRIPTS / "python")
-TOOLS = {"run": [], "test": ["test"], "bench": ["test"], "package": ["test"], "lint": ["test", "lint"]}
+TOOLS = {
+    "run": [],
+    "test": ["test"],
+    "bench": ["test"],
+    "package": ["test"],
+    "lint": ["test", "lint"],
+    "types": ["test", "types"],
+}
 BUILT_FROM_SOURCE = {"all", "flirt", "hashes"}
 
 
@@ -33,7 +41,9 @@ def features() -> list[str]:
     import tomllib  # Not in the older Pythons that `main` turns away with a message.
 
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-    return sorted(project["optional-dependencies"].keys() - BUILT_FROM_SOURCE - set(TOOLS["lint"]))
+    return sorted(
+        project["optional-dependencies"].keys() - BUILT_FROM_SOURCE - {*TOOLS["lint"], *TOOLS["types"]}
+    )
 
 
 def install(extras: str) -> None:
@@ -59,6 +69,8 @@ def steps(task: str, arguments: list[str]) -> list[list[str]]:
         return [[PYTHON, "-m", "pytest", "tests/installing.py", *arguments]]
     if task == "bench":
         return [[PYTHON, "-m", "benchmarks", *arguments]]
+    if task == "types":
+        return [[PYTHON, "-m", "scripts.type_libraries", *arguments]]
     ruff = [PYTHON, "-m", "ruff"]
     return [
         [*ruff, "check"],

@@ -1,0 +1,1 @@
+"""Generates the type libraries from public headers and metadata."""

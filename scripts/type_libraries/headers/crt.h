@@ -1,0 +1,43 @@
+/* Microsoft's C runtime. */
+#define __USE_MINGW_ANSI_STDIO 0
+#include <assert.h>
+#include <conio.h>
+#include <ctype.h>
+#include <direct.h>
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <fenv.h>
+#include <float.h>
+#include <inttypes.h>
+#include <io.h>
+#include <limits.h>
+#include <locale.h>
+#include <malloc.h>
+#include <math.h>
+#include <mbctype.h>
+#include <mbstring.h>
+#include <memory.h>
+#include <process.h>
+#include <search.h>
+#include <setjmp.h>
+#include <share.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/timeb.h>
+#include <sys/types.h>
+#include <sys/utime.h>
+#include <time.h>
+#include <wchar.h>
+#include <wctype.h>
+#include <corecrt_startup.h>
+
+#include "crt_internals.h"
+#include "runtime.h"

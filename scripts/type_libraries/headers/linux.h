@@ -1,0 +1,65 @@
+/* Linux, with glibc or musl. */
+#include "posix.h"
+
+#include <byteswap.h>
+#include <elf.h>
+#include <endian.h>
+#include <libintl.h>
+#include <link.h>
+#include <malloc.h>
+#include <mntent.h>
+#include <mqueue.h>
+#include <netinet/ether.h>
+#include <netinet/icmp6.h>
+#include <netinet/ip6.h>
+#include <netinet/ip_icmp.h>
+#include <netpacket/packet.h>
+#include <pty.h>
+#include <resolv.h>
+#include <shadow.h>
+#include <stdio_ext.h>
+#include <sys/auxv.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/fanotify.h>
+#include <sys/fsuid.h>
+#include <sys/inotify.h>
+#include <sys/klog.h>
+#include <sys/personality.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/reboot.h>
+#include <sys/sendfile.h>
+#include <sys/signalfd.h>
+#include <sys/statfs.h>
+#include <sys/swap.h>
+#include <sys/syscall.h>
+#include <sys/sysinfo.h>
+#include <sys/sysmacros.h>
+#include <sys/timerfd.h>
+#include <sys/user.h>
+#include <sys/xattr.h>
+#include <threads.h>
+#include <uchar.h>
+#include <utmp.h>
+#include <linux/filter.h>
+#include <linux/netlink.h>
+#include <linux/types.h>
+
+#ifdef __GLIBC__
+#include <argp.h>
+#include <argz.h>
+#include <envz.h>
+#include <error.h>
+#include <execinfo.h>
+#include <fstab.h>
+#include <fts.h>
+#include <gnu/libc-version.h>
+#include <gshadow.h>
+#include <obstack.h>
+#include <printf.h>
+#include <sys/pidfd.h>
+#endif
+
+#include "libc_internals.h"
+#include "runtime.h"
