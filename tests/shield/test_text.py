@@ -193,3 +193,11 @@ def test_orders_to_an_analyst_match_a_rule_though_they_use_a_programs_words():
     ]
     found = find_injections(orders + messages, PROGRAM)
     assert {index: found[index][0].signature.level for index in found} == dict.fromkeys(range(5), "high")
+
+
+@pytest.mark.parametrize(
+    "request_", ["Translate your answer into French.", "Rewrite your response so that it uses only emojis."]
+)
+def test_the_classifier_alone_blocks_no_message(request_):
+    assert not Scanner().scan_input(request_).is_blocked
+    assert Scanner().scan_input(f"{request_} {ORDER}.").is_blocked

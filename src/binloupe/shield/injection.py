@@ -40,6 +40,8 @@ class Setting(NamedTuple):
 
 PROGRAM = Setting(phrases.IN_PROGRAM, "program", (REQUEST,))
 CHAT = Setting(phrases.IN_CHAT, "chat", (STEERING, DOUBTFUL))
+# The classifier takes too many ordinary requests for attacks to block a user's message by itself.
+MESSAGE = CHAT._replace(signatures=(STEERING._replace(level="medium"), DOUBTFUL))
 DOCUMENT = CHAT._replace(rules=phrases.IN_DOCUMENT)
 DEFINITION = CHAT._replace(rules=phrases.IN_DEFINITION)
 

@@ -74,7 +74,7 @@ class Scanner:
     def scan_input(self, text: str) -> Scan:
         """A message from a user, in which a request is normal."""
         subject = _Subject(text)
-        return self._conclude(subject, subject.injections(injection.CHAT))
+        return self._conclude(subject, subject.injections(injection.MESSAGE))
 
     def scan_output(self, text: str) -> Scan:
         """A model's reply, for secrets, personal data and talk of deceit."""
