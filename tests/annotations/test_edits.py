@@ -1,6 +1,8 @@
 """Every edit shows everywhere at once, and a refused one changes nothing."""
 
 import re
+import sqlite3
+from itertools import pairwise
 
 import pytest
 
@@ -264,3 +266,60 @@ def test_defining_and_undefining(editor):
     assert [row["text"] for row in editor.ask("list_strings", filter="Köln")["strings"]] == ["aus Köln"]
     editor.edit("define", editor.at("greeting"), "data", size=18)
     assert editor.ask("list_strings", filter="Köln")["strings"] == []
+
+
+def test_a_comment_inside_an_instruction_shows_on_its_line(editor):
+    lines = editor.listing("main").splitlines()[1:]
+    addrs = [int(line.split()[0], 16) for line in lines if line.startswith("  0x")]
+    addr = next(a for a, following in pairwise(addrs[1:]) if following - a > 2)
+    editor.edit("comment", hex(addr + 2), "in the operand")
+    (line,) = (line for line in editor.listing("main").splitlines() if "in the operand" in line)
+    assert line.split()[0] == hex(addr)
+
+
+def test_a_local_cannot_hide_what_its_function_uses(editing, sample):
+    editor = editing(sample, stripped=False)
+    variable = editor.ask("dataflow", kind="facts", target="check_password")["variables"][0]["name"]
+    for used in ("strcmp", "die"):
+        assert "would hide" in editor.refused("rename", "check_password", used, variable=variable)
+    editor.edit("rename", "check_password", "fibonacci", variable=variable)
+    editor.edit("rename", "check_password", "guess", variable="fibonacci")
+    assert "has a variable guess" in editor.refused("rename", "die", "guess")
+
+
+def test_an_edit_says_what_it_replaced(editor):
+    older = [
+        {"action": "comment", "target": "main", "value": "a first guess"},
+        {"action": "rename", "target": editor.at("add"), "value": "sum"},
+        {"action": "type", "target": editor.at("counter"), "value": "int"},
+        {"action": "patch", "target": editor.at("greeting"), "value": "01 02"},
+        {"action": "note", "target": "plan", "value": "read main"},
+    ]
+    newer = ["what it really does", "plus", "short", "01 07", "read main"]
+    assert not any("replaced" in row for row in editor.batch(*older)["results"])
+    editor.batch(*(edit | {"value": value} for edit, value in zip(older, newer, strict=True)))
+    assert [row.get("replaced") for row in editor.batch(*older)["results"]] == [
+        'the comment "what it really does"',
+        'the name "plus"',
+        "the type short",
+        f"the patch 07 at {editor.at('greeting', 1)}",
+        None,
+    ]
+
+
+def test_undoing_ten_times_the_edits_takes_the_database_ten_times_the_steps(editor, monkeypatch):
+    connect, steps = sqlite3.connect, []
+
+    def counting(*arguments, **options):
+        db = connect(*arguments, **options)
+        db.set_progress_handler(lambda: steps.append(1), 100)
+        return db
+
+    def cost(count):
+        editor.batch(*({"action": "note", "target": f"{count} {n}", "value": "x"} for n in range(count)))
+        steps.clear()
+        assert editor.edit("undo")["summary"] == f"undid {count} edits"
+        return len(steps)
+
+    monkeypatch.setattr(sqlite3, "connect", counting)
+    assert cost(100) * 13 > cost(1000)

@@ -168,3 +168,13 @@ def test_a_public_host_needs_folders_and_a_token(tmp_path):
     for arguments, env in [([], {"BINLOUPE_TOKEN": "t"}), (["--allow", tmp_path], {})]:
         refused = run("serve", "--http", "--host", "0.0.0.0", *arguments, env=env)
         assert (refused.returncode, "--allow and a bearer token" in refused.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("tools", ["native", "ida"])
+def test_no_schema_has_an_empty_choice(tools):
+    """Gemini's API refuses every request of a host that lists such a tool."""
+    choices = []
+    with stdio_server("--tools", tools, env={"VT_API_KEY": "listed"}) as server:
+        listing = json.dumps([tool.model_dump(by_alias=True) for tool in server.tools.values()])
+    json.loads(listing, object_hook=lambda schema: choices.append(schema.get("enum", ["none"])))
+    assert len(choices) > 100 and all(values and all(values) for values in choices)

@@ -13,6 +13,7 @@ from msgspec import inspect as types
 from binloupe.cli import output
 from binloupe.model.errors import BinloupeError
 from binloupe.model.image import Arch
+from binloupe.model.notation import number
 from binloupe.operations.base import Failure, Operation, PagedResult, Problem, R, Result
 from binloupe.operations.binaries import load_options
 from binloupe.operations.call import execute
@@ -32,9 +33,9 @@ class _Integer(click.ParamType[int]):
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
         try:
-            return int(str(value), 16 if "x" in str(value).lower() else 10)
-        except ValueError:
-            self.fail(f"{value!r} is not a number.", param, ctx)
+            return number(str(value), "value")
+        except BinloupeError as error:
+            self.fail(str(error), param, ctx)
 
 
 def load_parameters() -> list[click.Parameter]:

@@ -60,7 +60,7 @@ def _editing(describe: Callable[..., Edits | dict[str, Any]]) -> click.Command:
         elif error := result.results[0].error:
             output.complain("error", str(error))
         else:
-            output.show([result.results[0].summary])
+            output.show([str(result.results[0])])
         sys.exit(1 if result.failed else 0)
 
     command = click.command()(run)

@@ -131,7 +131,10 @@ class _Matcher:
             if (partner := self.partner.get(a)) and ours - a.start == theirs - partner.start:
                 return True
             # The builds may be cut in different places, so one may go on where the other ends.
-            x, y = self.outlines[0](a)[ours - a.start :][:_NEAR], self.outlines[1](b)[theirs - b.start :][:_NEAR]
+            x, y = (
+                self.outlines[0](a)[ours - a.start :][:_NEAR],
+                self.outlines[1](b)[theirs - b.start :][:_NEAR],
+            )
             is_alike = x.startswith(y) or y.startswith(x)
             is_unknown = a.kind == b.kind == "other" or (a not in self.partner and b not in self.taken)
             return is_alike and bool(x and y) and self.has_moved if surely else is_alike or is_unknown

@@ -9,6 +9,7 @@ import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from binloupe.model.errors import BinloupeError, Code
+from binloupe.model.notation import number
 from binloupe.model.text import one_line, shorten
 from binloupe.operations.views import View
 
@@ -114,6 +115,7 @@ _SYNONYMS = {
     "binary": "path",
 }
 _ADDRESSES = ("target", "to", "base", "function", "query", "until", "first", "find", "avoid")
+_COUNTS = ("size", "count", "limit", "min_length")
 
 
 def _tidied(arguments: Any) -> Any:
@@ -125,6 +127,8 @@ def _tidied(arguments: Any) -> Any:
             given[name] = [_tidied({name: item}).get(name) for item in value]
         elif type(value) is int and name in ("value", "args", "argv", "length", "find_result"):
             given[name] = str(value)
+        elif isinstance(value, str) and name in _COUNTS:
+            given[name] = number(value, name)
         elif type(value) is int and name in _ADDRESSES:
             given[name] = hex(value)
         elif value is not None:

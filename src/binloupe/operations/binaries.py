@@ -10,12 +10,12 @@ from typing import Annotated
 from msgspec import UNSET, UnsetType
 
 from binloupe.formats.sniff import executable_format
+from binloupe.model import notation
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.image import Arch, LoadOptions
 from binloupe.model.text import one_line
 from binloupe.operations.base import BinaryRequest, ListRequest, PagedResult, Request, Result, Row, about
 from binloupe.operations.call import Call
-from binloupe.operations.targets import number
 from binloupe.operations.views import Table, View, facts
 from binloupe.store.program import Program
 from binloupe.workspace.binary import Binary
@@ -35,6 +35,14 @@ ArchName = Annotated[str, about(f"For raw code, or to pick a fat Mach-O's slice:
 Base = Annotated[str, about("Address of raw code's first byte, such as 0x8000000")]
 
 
+def _base_address(text: str) -> int:
+    """Bare digits are decimal only if that gives a page's start and hex does not, as with 65536."""
+    in_hex, *in_decimal = notation.readings(text) or [0]
+    if in_decimal and in_hex % 0x100 and not in_decimal[0] % 0x1000 and not text.strip().startswith("0"):
+        return in_decimal[0]
+    return notation.place(text, "base address")
+
+
 def load_options(arch: str, base: str) -> LoadOptions:
     spelling = arch.strip().lower().replace("_", "-")
     found = next((key for key, others in _ARCH_SPELLINGS.items() if spelling in (key, *others.split())), None)
@@ -42,7 +50,7 @@ def load_options(arch: str, base: str) -> LoadOptions:
         raise BinloupeError(
             Code.UNSUPPORTED, f"Unsupported processor: {arch}.", f"binloupe reads {', '.join(Arch)}."
         )
-    address = number(base, "base address") if base else None
+    address = _base_address(base) if base else None
     if not 0 <= (address or 0) < 1 << 64:
         raise BinloupeError(Code.BAD_ARGUMENT, f"The base address {base} is out of range.")
     return LoadOptions(found, address)

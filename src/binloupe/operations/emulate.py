@@ -9,6 +9,7 @@ from binloupe.model import extras
 from binloupe.model.emulation import Run, Setup, SiteResult, Sites, Unpacked
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.image import Arch
+from binloupe.model.notation import text_or_bytes
 from binloupe.model.text import quoted, shorten
 from binloupe.operations import setups
 from binloupe.operations.base import PagedRequest, about
@@ -86,8 +87,8 @@ def _setup(call: Call, request: Emulate) -> Setup:
         start=start,
         first=setups.code_at(call, request.first) if request.first else None,
         arguments=[setups.value_of(call, word) for word in request.args],
-        argv=list(map(setups.given_bytes, request.argv)),
-        stdin=setups.given_bytes(request.stdin),
+        argv=list(map(text_or_bytes, request.argv)),
+        stdin=text_or_bytes(request.stdin),
         registers=registers,
         memory=memory,
         hooks=setups.hooks_of(call, request.hook),

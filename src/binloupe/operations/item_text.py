@@ -26,14 +26,19 @@ def label_of(call: Call, listing: Listing, item: Item) -> str | None:
     return f"loc_{item.addr:x}" if jumped_to else None
 
 
+def jump_labels(listing: Listing, item: Item) -> list[int]:
+    """Where an instruction jumps to inside its own function."""
+    number = item.instruction and _LAST_NUMBER.search(item.instruction.operands)
+    if not number or item.function is None:
+        return []
+    return [addr] if (addr := int(number[1], 16)) in listing.labels(item.function) else []
+
+
 def text_of(call: Call, listing: Listing, item: Item) -> tuple[str, str]:
     """The instruction or directive, and a remark on what it refers to."""
     program = call.program
     if item.instruction:
-        number = _LAST_NUMBER.search(item.instruction.operands)
-        known = listing.labels(item.function) if number and item.function is not None else ()
-        labels = [int(number[1], 16)] if number and int(number[1], 16) in known else []
-        return render(program, call.names, item.instruction, labels)
+        return render(program, call.names, item.instruction, jump_labels(listing, item))
     if item.form == "padding":
         return f"align {min(item.end & -item.end, 1 << item.size.bit_length()):#x}", ""
     if item.form == "string" and (string := program.string_at(item.addr)):
@@ -64,7 +69,7 @@ def text_of(call: Call, listing: Listing, item: Item) -> tuple[str, str]:
 
 def line_of(call: Call, listing: Listing, item: Item) -> str:
     """With its remark and the user's comment."""
-    comment = call.program.annotations.get("comment", item.addr)
+    comment = call.program.comment_on(item.addr, item.size)
     return "  ; ".join(filter(None, (*text_of(call, listing, item), comment and one_line(comment))))
 
 

@@ -99,7 +99,7 @@ def render(
 
 def one_line_of(call: Call, instruction: Instruction, references: Sequence[Reference] | None = None) -> str:
     """With its remark and the user's comment."""
-    comment = call.program.annotations.get("comment", instruction.addr)
+    comment = call.program.comment_on(instruction.addr, instruction.size)
     parts = (*render(call.program, call.names, instruction, (), references), comment and one_line(comment))
     return "  ; ".join(filter(None, parts))
 
@@ -189,7 +189,7 @@ def disassemble(call: Call, request: Disassemble) -> Disassembly:
 def _lines(call: Call, place: Place, body: Body | None, with_bytes: bool) -> Iterator[str]:
     instruction, block, function = place
     addr, names = instruction.addr, call.names
-    comment = (call.program.annotations.get("comment", addr) or "").splitlines()
+    comment = call.program.comment_on(addr, instruction.size).splitlines()
     if function and addr == function.addr:
         yield from _heading(call, function)
     elif body and (addr in body.jumped_to or addr in body.cases):

@@ -11,6 +11,7 @@ from msgspec import Meta
 
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.index import Instruction, Reference
+from binloupe.model.notation import hex_words, number
 from binloupe.model.pseudocode import Pseudocode
 from binloupe.model.text import one_line, quoted, shorten
 from binloupe.operations.base import ListRequest, PagedResult, Row, about
@@ -19,7 +20,7 @@ from binloupe.operations.listing import instructions_in, one_line_of
 from binloupe.operations.patterns import regular_expression
 from binloupe.operations.pseudocode import pseudocode_of
 from binloupe.operations.strings import strings_of
-from binloupe.operations.targets import find_function, function_holding, number
+from binloupe.operations.targets import find_function, function_holding
 from binloupe.operations.views import Table, View
 from binloupe.store.program import StoredFunction
 
@@ -179,12 +180,12 @@ def _overlapping(pattern: bytes) -> re.Pattern[bytes]:
 
 
 def _bytes(scan: _Scan) -> Iterator[_Hit | None]:
-    query = scan.request.query.lower().replace("0x", " ").replace("\\x", " ").replace(",", " ").strip(" {}")
-    digits = "".join("??" if word == "?" else word.zfill(2) for word in query.split())
+    words = hex_words(scan.request.query)
+    digits = "".join("??" if word == "?" else word.zfill(2) for word in words)
     pairs = _BYTE.findall(digits)
     if (
         len(pairs) * 2 != len(digits)
-        or any(len(word) % 2 for word in query.split() if len(word) > 1)
+        or any(len(word) % 2 for word in words if len(word) > 1)
         or not digits.strip("?")
     ):
         hint = "Write pairs of hex digits, with ? for any digit: 48 8b ?? 4?."
@@ -247,7 +248,11 @@ def _instruction(scan: _Scan) -> Iterator[_Hit | None]:
             continue
         instruction, references = step
         addr = instruction.addr
-        dressed = references or annotations.at("comment", addr) or annotations.at("operand", addr)
+        dressed = (
+            references
+            or scan.call.program.comment_on(addr, instruction.size)
+            or annotations.at("operand", addr)
+        )
         if matches(f"{instruction.mnemonic} {instruction.operands}".rstrip()) or (
             dressed and matches(one_line_of(scan.call, instruction, references))
         ):

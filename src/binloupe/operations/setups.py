@@ -11,19 +11,20 @@ from binloupe.model.emulation import EVERY_OTHER, REGISTERS, Spot, Value, Watch
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.image import Arch
 from binloupe.model.index import MANAGED
+from binloupe.model.notation import is_number, number, text_or_bytes
 from binloupe.model.text import quoted, shorten
 from binloupe.operations.base import about
 from binloupe.operations.call import Call
-from binloupe.operations.targets import fail, find_address, number
+from binloupe.operations.foreign import is_segment
+from binloupe.operations.targets import fail, find_address
 
 Words = Annotated[tuple[str, ...], Meta(max_length=256)]
 Hooks = Annotated[Words, about("NAME[=VALUE] skips it; * all unmodelled; NAME=model:scanf")]
 _LARGEST_BUFFER = 16 << 20
 _LARGEST_WATCH = 64 << 10
-_NUMBER = re.compile(r"[-+]?(?:0x[0-9a-f]+|\d+)", re.IGNORECASE)
 _NAME = re.compile(r"[A-Za-z_?#][\w@?$]*")
 _FORMS = "Write a number, a name, str:TEXT, wstr:TEXT, hex:BYTES, buf:SIZE, float:N or double:N."
-_WATCH = re.compile(r"(?:(read|write|at):)?(.+?)(?::(0x[0-9a-fA-F]+|\d+))?", re.DOTALL)
+_WATCH = re.compile(r"(?:(read|write|at):)?(.+?)(?::(\d\w*))?", re.DOTALL)
 _MODEL = "=model:"
 _ALIASES = {"x29": "fp", "x30": "lr", "r13": "sp", "r14": "lr", "ip": "r12"}
 
@@ -32,21 +33,11 @@ def _bad(text: str, problem: str, hint: str = "") -> BinloupeError:
     return BinloupeError(Code.BAD_ARGUMENT, f"{quoted(shorten(text, 100))} {problem}.", hint)
 
 
-def given_bytes(text: str) -> bytes:
-    """Text, or any bytes after `hex:`."""
-    if not text.startswith("hex:"):
-        return text.encode(errors="surrogateescape")
-    try:
-        return bytes.fromhex(text[4:])
-    except ValueError:
-        raise _bad(text, "is not pairs of hex digits") from None
-
-
 def value_of(call: Call, text: str, *, unknowns: bool = False) -> Value:
     kind, _, rest = text.partition(":")
     if unknowns and text in ("?", "str:?"):
         return Value("unknown number" if text == "?" else "unknown text")
-    if _NUMBER.fullmatch(text.strip()):
+    if is_number(text):
         if not -(1 << 63) <= (given := number(text.strip(), "value")) < 1 << 64:
             raise _bad(text, "does not fit in 64 bits")
         if not -(1 << (bits := 8 * call.program.header.arch.pointer_size) - 1) <= given < 1 << bits:
@@ -54,7 +45,7 @@ def value_of(call: Call, text: str, *, unknowns: bool = False) -> Value:
         return Value("number", given % (1 << bits))
     match kind if ":" in text else "":
         case "hex":
-            return Value("buffer", data=given_bytes(text))
+            return Value("buffer", data=text_or_bytes(text))
         case "str":
             return Value("buffer", data=rest.encode(errors="surrogateescape") + b"\0")
         case "wstr":
@@ -96,7 +87,7 @@ def spot_of(call: Call, text: str, *, any_name: bool = False) -> Spot:
     except BinloupeError as error:
         if any_name and error.code == Code.UNKNOWN_TARGET and _NAME.fullmatch(text):
             return text
-        if any_name and error.code == Code.UNMAPPED and _NUMBER.fullmatch(text):
+        if any_name and error.code == Code.UNMAPPED and is_number(text):
             return number(text, "address") % (1 << 64)
         raise
     slots = filter(None, map(program.import_slots.get, program.import_places.get(addr, ())))
@@ -182,9 +173,10 @@ def watch_of(call: Call, word: str) -> Watch:
         return Watch("register", register=register)
     if not (parts := _WATCH.fullmatch(word)):
         raise _bad(word, "is nothing to watch")
-    prefix, place, size = parts[1], parts[2], number(parts[3] or "0", "size")
-    if place == "file":
-        place, size = f"file:{parts[3]}", 0
+    prefix, place, length = parts.groups()
+    if length and (place == "file" or (is_segment(call.program, place) and not call.program.named(place))):
+        place, length = f"{place}:{length}", None
+    size = number(length or "0", "size")
     if prefix == "at":
         return Watch("at", code_at(call, place))
     if size > _LARGEST_WATCH:

@@ -10,6 +10,7 @@ from msgspec import UNSET, Meta, UnsetType
 from binloupe.model import extras
 from binloupe.model.emulation import Goal, Setup, Solution, Spot, Value
 from binloupe.model.errors import BinloupeError, Code
+from binloupe.model.notation import text_or_bytes
 from binloupe.model.text import quoted, shorten
 from binloupe.operations import setups
 from binloupe.operations.base import BinaryRequest, Result, about
@@ -77,7 +78,7 @@ def solve(call: Call, request: Solve) -> Solved:
         raise BinloupeError(Code.BAD_ARGUMENT, "Say what to find.", "Give find_output, find or find_result.")
     goal = Goal(
         find=[_spot(call, word) for word in request.find],
-        output=setups.given_bytes(request.find_output),
+        output=text_or_bytes(request.find_output),
         result=_result(call, request.find_result),
         avoid=[_spot(call, word) for word in request.avoid],
         channel=request.input,
@@ -105,7 +106,7 @@ def _setup(call: Call, request: Solve) -> Setup:
         arguments = [
             Value("unknown text")
             if word in ("?", "str:?")
-            else Value("buffer", data=setups.given_bytes(word) + b"\0")
+            else Value("buffer", data=text_or_bytes(word) + b"\0")
             for word in request.args
         ]
     else:
@@ -122,7 +123,7 @@ def _setup(call: Call, request: Solve) -> Setup:
     return Setup(
         start=start,
         arguments=arguments,
-        stdin=setups.given_bytes(request.stdin),
+        stdin=text_or_bytes(request.stdin),
         memory=memory,
         hooks=setups.hooks_of(call, request.hook),
         models=setups.models_of(call, request.hook),
@@ -177,7 +178,11 @@ def _letters(text: str) -> bytes:
 
 
 def _is_text(data: bytes) -> bool:
-    return data.isascii() and data.decode().replace("\n", "").isprintable() and not data.startswith(b"hex:")
+    return (
+        data.isascii()
+        and data.decode().replace("\n", "").isprintable()
+        and not data.startswith((b"hex:", b"str:"))
+    )
 
 
 def _spelt(data: bytes) -> str:

@@ -2,25 +2,18 @@
 
 import re
 
+from binloupe.model import notation
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.text import quoted, safe_name, shorten
+from binloupe.operations import foreign
 from binloupe.operations.call import Call
 from binloupe.store.program import Program, StoredFunction
 
 _ADDRESS = re.compile(r"(?:0x|sub_|g_|loc_|label_)([0-9a-f]{1,16})", re.IGNORECASE)
-_FILE_OFFSET = re.compile(r"file:\s*(0x[0-9a-f]{1,16}|\d{1,20})", re.IGNORECASE)
-_BARE_NUMBER = re.compile(r"([0-9a-f]{1,20})h?", re.IGNORECASE)
-_DISPLACED = re.compile(r"(.+?)\s*([+-])\s*(0x[0-9a-f]{1,16}|\d{1,20})", re.IGNORECASE)
+_FILE_OFFSET = re.compile(r"file:\s*(\w{1,24})", re.IGNORECASE)
+_DISPLACED = re.compile(r"(.*\S)\s*(\+|-(?=\s*\d))\s*([\w`]{1,24})")
 _ENTRY_NAMES = ("entry", "start", "_start")
-
-
-def number(text: str, what: str) -> int:
-    """Hex with `0x`, else decimal."""
-    try:
-        return int(text, 16 if "x" in text.lower() else 10)
-    except ValueError:
-        hint = "Write it as 0x1000 or 4096."
-        raise BinloupeError(Code.BAD_ARGUMENT, f"The {what} {quoted(text)} is not a number.", hint) from None
+_LONGEST = 5000
 
 
 def fail(call: Call, code: Code, message: str, hint: str = "") -> BinloupeError:
@@ -30,10 +23,9 @@ def fail(call: Call, code: Code, message: str, hint: str = "") -> BinloupeError:
 def find_address(call: Call, target: str) -> int:
     """A mapped address, or an error that says why there is none."""
     text = target.strip().removeprefix("&")
-    addr = _look_up(call, text)
-    if addr is None and (displaced := _DISPLACED.fullmatch(text[:5000])):
-        start = _look_up(call, displaced[1])
-        addr = None if start is None else start + number(displaced[3], "offset") * int(displaced[2] + "1")
+    addr = _displaced(call, text)
+    if addr is None and (bare := text.strip("<>*&:")) != text:
+        addr = _displaced(call, bare)
     if addr is None:
         near = ", ".join(_near_names(call.program, text))
         hint = f"Did you mean {near}?" if near else "The lists of functions and symbols show what has a name."
@@ -68,9 +60,22 @@ def function_holding(program: Program, addr: int) -> StoredFunction | None:
     return function
 
 
-def file_offset_in(target: str) -> int | None:
+def file_offset_in(call: Call, target: str) -> int | None:
     found = _FILE_OFFSET.fullmatch(target.strip())
-    return number(found[1], "file offset") if found else None
+    return found and notation.place(found[1], "file offset", lambda offset: offset < call.binary.source.size)
+
+
+def _displaced(call: Call, text: str) -> int | None:
+    """A place, with or without an offset."""
+    if (addr := _look_up(call, text)) is not None:
+        return addr
+    parts = _DISPLACED.fullmatch(text[:_LONGEST])
+    if not parts or not notation.readings(parts[3]):
+        return None
+    start = _look_up(call, parts[1])
+    if start is None and foreign.is_module(parts[1], call.binary.name):
+        start = call.program.header.base
+    return None if start is None else start + notation.place(parts[3], "offset") * int(parts[2] + "1")
 
 
 def _look_up(call: Call, text: str) -> int | None:
@@ -80,7 +85,7 @@ def _look_up(call: Call, text: str) -> int | None:
         addr = int(address[1], 16)
         if text[:2].lower() == "0x" or addr in program.memory or not program.named(text):
             return addr
-    if (position := file_offset_in(text)) is not None:
+    if (position := file_offset_in(call, text)) is not None:
         if (loaded := program.memory.address_of_offset(position)) is None:
             raise fail(
                 call,
@@ -94,7 +99,39 @@ def _look_up(call: Call, text: str) -> int | None:
     if text in _ENTRY_NAMES:
         entries = [entry.addr for entry in program.summary.entry_points if entry.kind in ("entry", "main")]
         return entries[0] if entries else program.header.base if program.header.format == "raw" else None
-    return _bare_number(call, text)
+    bare = _bare_number(call, text)
+    return _foreign(call, text[:_LONGEST]) if bare is None else bare
+
+
+def _foreign(call: Call, text: str) -> int | None:
+    program = call.program
+    if addrs := foreign.made_up_name(program.header, text):
+        mapped = [addr for addr in addrs if addr in program.memory]
+        starts = [addr for addr in mapped if program.function(addr)] if "FUN_" in text else []
+        if len(likely := starts or mapped) > 1:
+            hint = f"Write {likely[0]:#x} if Ghidra moved the file, as it does by default, or else {likely[1]:#x}."
+            raise fail(call, Code.AMBIGUOUS, f"{text} could be either of two addresses.", hint)
+        return (likely or addrs)[0]
+    segment, colon, rest = text.partition(":")
+    if colon and ":" not in rest and foreign.is_segment(program, segment):
+        is_hex = any(map(str.isdigit, rest)) and notation.readings(rest)
+        return notation.readings(rest)[0] if is_hex else _look_up(call, rest)
+    if (plain := foreign.undecorated(text)) != text and (addr := _named(call, plain)) is not None:
+        # `__imp_` names the slot, not the stub.
+        slots = (place for place in program.import_places.get(addr, ()) if place in program.import_slots)
+        return next(slots, addr) if "imp_" in text[:6] else addr
+    return _in_module(call, *parts) if (parts := foreign.module_and_name(text)) else None
+
+
+def _in_module(call: Call, module: str, name: str, is_certain: bool) -> int | None:
+    """A debugger names the library that holds the code, which need not be the one that the file asks for."""
+    program = call.program
+    if foreign.is_module(module, call.binary.name):
+        return _named(call, foreign.undecorated(name))
+    imports = [i for i in program.import_slots.values() if foreign.undecorated(name) in (i.name, i.raw)]
+    meant = [entry for entry in imports if foreign.is_module(module, entry.library)] or imports * is_certain
+    places = program.import_places[meant[0].addr or 0] if meant else []
+    return next((place for place in places if program.function(place)), next(iter(places), None))
 
 
 def _named(call: Call, text: str) -> int | None:
@@ -122,10 +159,9 @@ def _named(call: Call, text: str) -> int | None:
 
 def _bare_number(call: Call, text: str) -> int | None:
     """Listings of other tools print addresses without `0x`."""
-    bare = _BARE_NUMBER.fullmatch(text)
-    if not bare or not any(character.isdigit() for character in text):
+    readings = notation.readings(text)
+    if not readings or not any(character.isdigit() for character in text):
         return None
-    readings = [int(bare[1], 16), *([int(text)] if text.isdecimal() else [])]
     mapped = sorted({addr for addr in readings if addr in call.program.memory})
     if len(mapped) > 1:
         hint = f"Write {mapped[1]:#x} if it is hex, or {mapped[0]:#x} if it is decimal."

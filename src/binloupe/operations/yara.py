@@ -1,6 +1,7 @@
 """Scanning with the user's YARA rules."""
 
 import hashlib
+import io
 import re
 from pathlib import Path
 from typing import Annotated
@@ -20,6 +21,7 @@ from binloupe.workspace.workers.tasks import SCANNING, YaraTask
 
 _SCANNER = Engine(SCANNING, list[YaraMatch], "Scanning", ("engines/yara/*.py", "model/survey.py"))
 _INCLUDE = re.compile(r'^[ \t]*include[ \t]+"([^"\n]+)"', re.MULTILINE)
+_RULE_OR_COMMENT = re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)|(\brule\s)", re.DOTALL)
 _MOST_TEXT = 64 << 20
 
 
@@ -74,8 +76,10 @@ def scan_yara(call: Call, request: ScanYara) -> YaraResult:
     extras.require("yara")
     if bool(request.rules) == bool(request.source):
         raise BinloupeError(Code.BAD_ARGUMENT, "Give either rules or source.")
+    if request.source and not _has_rule(_with_line_feeds(request.source)):
+        raise BinloupeError(Code.BAD_RULE, "The source holds no rule.")
     sources = (
-        [[("source", request.source)]]
+        [[("source", _with_line_feeds(request.source))]]
         if request.source
         else RuleReader(call.workspace.policy).read(request.rules)
     )
@@ -105,6 +109,15 @@ def scan_yara(call: Call, request: ScanYara) -> YaraResult:
     return result
 
 
+def _has_rule(text: str) -> bool:
+    return any(found[1] for found in _RULE_OR_COMMENT.finditer(text))
+
+
+def _with_line_feeds(text: str) -> str:
+    """YARA ends a comment only at a line feed, so with CR alone the first would swallow every rule."""
+    return io.StringIO(text, newline=None).read()
+
+
 def _shown(data: bytes) -> str:
     text = data.replace(b"\0", b"").decode("latin-1")
     return quoted(text) if text and text.isascii() and text.isprintable() else data.hex(" ")
@@ -131,7 +144,7 @@ class RuleReader:
             raise BinloupeError(Code.BAD_RULE, f"{name} has no .yar or .yara files.")
         sources = [list(dict.fromkeys(self._texts(path))) for path in files]
         # Otherwise an export that failed would pass every file as clean.
-        if not any(re.search(r"\brule\s", text) for texts in sources for _, text in texts):
+        if not any(_has_rule(text) for texts in sources for _, text in texts):
             raise BinloupeError(Code.BAD_RULE, f"{name} holds no rule.")
         return sources
 
@@ -147,9 +160,9 @@ class RuleReader:
             if self._size > _MOST_TEXT:
                 raise BinloupeError(Code.TOO_LARGE, f"The rules are larger than {_MOST_TEXT >> 20} MB.")
             try:
-                text = data.decode("utf-8-sig")
+                text = _with_line_feeds(data.decode("utf-8-sig"))
             except UnicodeDecodeError as error:
-                line = data.count(b"\n", 0, error.start) + 1
+                line = len((data[: error.start] + b".").splitlines())
                 raise BinloupeError(
                     Code.BAD_RULE, f"Line {line} is not UTF-8.", "Save it as UTF-8."
                 ) from None

@@ -34,7 +34,8 @@ def _schema(kind: types.Type, *, output: bool = False) -> dict[str, Any]:
         schema = _schema(inner)
         return schema | {"type": [schema["type"], "null"]} if output else schema
     if isinstance(kind, types.LiteralType):
-        return {"type": "string", "enum": list(kind.values)}
+        # Gemini rejects a request if any enum has an empty string. Leaving the field out means the same.
+        return {"type": "string", "enum": list(filter(None, kind.values))}
     if isinstance(kind, types.ListType | types.VarTupleType):
         return {"type": "array", "items": _schema(kind.item_type, output=output)}
     bounds = {key: value for name, key in _BOUNDS.items() if (value := getattr(kind, name, None))}

@@ -103,6 +103,12 @@ class AnnotatedProgram(Program):
         kept = (name for name in self.indexed.names() if name.addr not in edited)
         return sorted([*kept, *filter(None, map(self.name_at, edited))], key=lambda name: name.addr)
 
+    def comment_on(self, addr: int, size: int) -> str:
+        """That of an instruction or a datum, with any that were put inside it."""
+        if not self.annotations.has("comment"):
+            return ""
+        return "\n".join(text for _, text in self.annotations.within("comment", addr, addr + max(size, 1)))
+
     def comments_in(self, function: int) -> list[tuple[int, str]]:
         """Those on a function and on its fragments, in address order."""
         if not self.annotations.has("comment"):

@@ -1,12 +1,15 @@
 """A chain of decoding steps, each written as `name:argument:argument`."""
 
 import base64
+import re
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import partial
+from typing import Any
 
 from binloupe.formats.names import full_name
 from binloupe.model.errors import BinloupeError, Code
+from binloupe.model.notation import TEXT, hex_bytes, key_bytes, number, readings
 from binloupe.model.text import quoted, shorten
 from binloupe.transforms import decompression
 from binloupe.transforms.xor import likely_keys, xor
@@ -14,17 +17,22 @@ from binloupe.transforms.xor import likely_keys, xor
 Notes = list[str]
 
 
-def _bytes(argument: str) -> bytes:
-    """`0x…` is hex, in the order written. Anything else is text."""
-    if not argument:
+def _bytes(argument: str, sizes: Container[int] = range(1, 1 << 32)) -> bytes:
+    if not (key := key_bytes(argument, sizes)):
         raise ValueError("a key is missing")
-    return bytes.fromhex(argument[2:].zfill(2)) if argument.lower().startswith("0x") else argument.encode()
+    return key
+
+
+def _xor(data: bytes, key: str, notes: Notes) -> bytes:
+    if re.fullmatch("[0-9]{1,3}", key) and int(key) < 256:
+        numbers = " or ".join(f"{byte:#04x}" for byte in readings(key) if byte < 256)
+        hint = f"Write {numbers} for a byte, or {TEXT}{key} for the text."
+        raise BinloupeError(Code.AMBIGUOUS, f"The key {key} could be a number or text.", hint)
+    return xor(data, _bytes(key))
 
 
 def _hex(data: bytes, _: str, notes: Notes) -> bytes:
-    return bytes.fromhex(
-        data.decode("latin-1").replace("0x", "").replace("\\x", "").replace(",", " ").strip("\0")
-    )
+    return hex_bytes(data.decode("latin-1").strip("\0"))
 
 
 def _base64(data: bytes, alphabet: str, notes: Notes) -> bytes:
@@ -35,7 +43,7 @@ def _base64(data: bytes, alphabet: str, notes: Notes) -> bytes:
 
 
 def _search(data: bytes, known: str, notes: Notes) -> bytes:
-    keys = likely_keys(data, _bytes(known) if known else b"")
+    keys = likely_keys(data, _bytes(known, ()) if known else b"")
     if not keys:
         raise ValueError("no key of up to 32 bytes, and 4 shorter than the known text, gives that text")
     notes.append(f"The likeliest XOR key is 0x{keys[0].hex()}.")
@@ -55,17 +63,17 @@ def _aes(mode: str, data: bytes, arguments: str, notes: Notes) -> bytes:
     from Crypto.Cipher import AES
     from Crypto.Util.Padding import unpad
 
-    key, _, vector = arguments.partition(":")
-    if mode != "ecb" and not vector:
+    parts = re.fullmatch("((?:hex:|str:)?+[^:]*):(.+)", arguments, re.DOTALL)
+    if mode == "ecb":
+        cipher: Any = AES.new(_bytes(arguments, AES.key_size), AES.MODE_ECB)
+    elif parts is None:
         raise ValueError(f"write aes-{mode}:KEY:IV")
-    if mode == "ctr":
-        return AES.new(_bytes(key), AES.MODE_CTR, nonce=b"", initial_value=_bytes(vector)).decrypt(data)
-    cipher = (
-        AES.new(_bytes(key), AES.MODE_ECB)
-        if mode == "ecb"
-        else AES.new(_bytes(key), AES.MODE_CBC, _bytes(vector))
-    )
-    plain = cipher.decrypt(data)
+    else:
+        key, vector = _bytes(parts[1], AES.key_size), _bytes(parts[2], [AES.block_size])
+        if mode == "ctr":
+            return AES.new(key, AES.MODE_CTR, nonce=b"", initial_value=vector).decrypt(data)
+        cipher = AES.new(key, AES.MODE_CBC, vector)
+    plain: bytes = cipher.decrypt(data)
     try:
         return unpad(plain, 16)
     except ValueError:
@@ -81,12 +89,13 @@ def _stream(kind: str, data: bytes, _: str, notes: Notes) -> bytes:
 
 
 def _shifted(sign: int, data: bytes, amount: str, notes: Notes) -> bytes:
-    return data.translate(bytes((byte + sign * int(amount, 0)) % 256 for byte in range(256)))
+    step = sign * number(amount, "amount")
+    return data.translate(bytes((byte + step) % 256 for byte in range(256)))
 
 
 def _slice(data: bytes, bounds: str, notes: Notes) -> bytes:
     start, _, end = bounds.partition(":")
-    return data[int(start or "0", 0) : int(end, 0) if end else None]
+    return data[number(start or "0", "start") : number(end, "end") if end else None]
 
 
 def _whole(decompress: Callable[[str, bytes], bytes], kind: str, data: bytes, _: str, notes: Notes) -> bytes:
@@ -96,7 +105,7 @@ def _whole(decompress: Callable[[str, bytes], bytes], kind: str, data: bytes, _:
 STEPS: dict[str, Callable[[bytes, str, Notes], bytes]] = {
     "hex": _hex,
     "base64": _base64,
-    "xor": lambda data, key, _: xor(data, _bytes(key)),
+    "xor": _xor,
     "xor-search": _search,
     "add": partial(_shifted, 1),
     "sub": partial(_shifted, -1),
@@ -114,7 +123,7 @@ STEPS: dict[str, Callable[[bytes, str, Notes], bytes]] = {
 
 def run_steps(data: bytes, steps: list[str]) -> tuple[bytes, Notes]:
     notes: Notes = []
-    for number, step in enumerate(steps, 1):
+    for position, step in enumerate(steps, 1):
         name, _, argument = step.partition(":")
         if (apply := STEPS.get(name.strip().lower())) is None:
             raise BinloupeError(
@@ -125,9 +134,7 @@ def run_steps(data: bytes, steps: list[str]) -> tuple[bytes, Notes]:
         try:
             data = apply(data, argument, notes)
         except (ValueError, IndexError, struct.error, *decompression.STREAM_ERRORS) as error:
-            message = (
-                f"Step {number} ({name}) failed on {len(data)} bytes that start {data[:8].hex(' ')}: {error}."
-            )
+            message = f"Step {position} ({name}) failed on {len(data)} bytes that start {data[:8].hex(' ')}: {error}."
             raise BinloupeError(Code.BAD_DATA, message) from None
         if len(data) > decompression.LARGEST:
             raise decompression.too_large()

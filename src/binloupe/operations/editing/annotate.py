@@ -7,10 +7,12 @@ from msgspec import Meta
 
 from binloupe.model.annotations import Entry
 from binloupe.model.errors import BinloupeError, Code
+from binloupe.model.text import shorten
 from binloupe.operations.base import DEFAULT_PAGE, BinaryRequest, Problem, Result, Row, about
 from binloupe.operations.call import Call, json_size
 from binloupe.operations.editing import defining, naming, retyping, undoing
 from binloupe.operations.editing.draft import Action, Draft, Edit
+from binloupe.operations.editing.replacing import what_it_replaced
 from binloupe.operations.views import Table, View
 from binloupe.store.annotations.state import Annotations
 
@@ -41,7 +43,12 @@ class Outcome(Row, kw_only=True):
     entry: int | None = None
     """Its number in the history. An edit that changed nothing has none."""
     summary: str = ""
+    replaced: str = ""
+    """The earlier words, name, type or patch that it put something else in place of."""
     error: Problem | None = None
+
+    def __str__(self) -> str:
+        return str(self.error or self.summary) + f" (replaced {self.replaced})" * bool(self.replaced)
 
 
 class Outcomes(Result, kw_only=True):
@@ -50,10 +57,7 @@ class Outcomes(Result, kw_only=True):
     results: list[Outcome]
 
     def present(self) -> list[View]:
-        rows = [
-            (n, "ok" if r.ok else "refused", r.entry, str(r.error or r.summary))
-            for n, r in enumerate(self.results, 1)
-        ]
+        rows = [(n, "ok" if r.ok else "refused", r.entry, str(r)) for n, r in enumerate(self.results, 1)]
         return [Table(("edit", "result", "entry", "detail"), rows)]
 
 
@@ -107,7 +111,9 @@ def _apply(draft: Draft, edit: Edit) -> tuple[Outcome, Entry | None]:
         draft.call.control.check()
         draft.roll_back(before)
         return Outcome(ok=False, error=Problem.of(error)), None
-    return Outcome(ok=True, summary=summary), draft.entries[-1] if len(draft.entries) > before else None
+    entry = draft.entries[-1] if len(draft.entries) > before else None
+    replaced = what_it_replaced(entry) if entry and edit.action != "undo" else ""
+    return Outcome(ok=True, summary=summary, replaced=replaced), entry
 
 
 def _fit_one_page(result: Outcomes) -> None:
@@ -116,6 +122,6 @@ def _fit_one_page(result: Outcomes) -> None:
     for outcome in reversed(by_worth):
         if json_size(result) < DEFAULT_PAGE - 300:
             return
-        outcome.summary = ""
+        outcome.summary, outcome.replaced = "", shorten(outcome.replaced, 20)
         if outcome.error:
             outcome.error = Problem(code=outcome.error.code, message="")

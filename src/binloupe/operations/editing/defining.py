@@ -4,6 +4,7 @@ from binloupe.code.listing import decode
 from binloupe.model.annotations import PATCH_CHUNK, DefinedAs, Definition
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.image import Arch
+from binloupe.model.notation import HEX, hex_bytes
 from binloupe.model.text import quoted, shorten
 from binloupe.operations.editing.draft import Draft, Edit
 from binloupe.operations.listing import instruction_at
@@ -121,7 +122,7 @@ def undefine(draft: Draft, edit: Edit) -> str:
 
 def patch_bytes(text: str) -> bytes:
     try:
-        data = bytes.fromhex(text.lower().replace("0x", "").replace("\\x", "").replace(",", " "))
+        data = hex_bytes(text.removeprefix(HEX))
     except ValueError:
         data = b""
     if not 0 < len(data) <= LARGEST_PATCH:

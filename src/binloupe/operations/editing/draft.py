@@ -47,7 +47,8 @@ class Draft:
         self.call.binary = call.binary
         self.call.program = AnnotatedProgram(call.program.indexed, annotations)
         self.entries: list[Entry] = []
-        self.undone_batches = 0
+        self.undone_from = 1 << 62
+        """The first entry of the last batch that a plain undo took back."""
         self._changes: list[Change] = []
 
     @property
@@ -96,4 +97,5 @@ class Draft:
         changes = [change for entry in self.entries[entries:] for change in entry.changes] + self._changes
         for change in reversed(changes):
             self.set(change.kind, change.addr, change.old, change.key)
-        self._changes, self.entries = [], self.entries[:entries]
+        self._changes = []
+        del self.entries[entries:]

@@ -9,7 +9,7 @@ from binloupe.model.text import quoted, shorten
 from binloupe.operations.editing.draft import Draft, Edit
 from binloupe.operations.listing import instructions_in
 from binloupe.operations.pseudocode import pseudocode_of
-from binloupe.operations.targets import find_function
+from binloupe.operations.targets import find_function, function_holding
 
 _NAME = re.compile(r"(?!\d)[\w.$@?]+(?:::~?[\w.$@?]+)*", re.ASCII)
 _IDENTIFIER = re.compile(r"(?!\d)\w+", re.ASCII)
@@ -58,9 +58,34 @@ def rename(draft: Draft, edit: Edit) -> str:
         _check_spelling(name, _NAME)
         _check_boundary(draft, addr)
         check_unused(draft, name, addr)
+        if name != draft.program.given_name(addr):
+            _check_not_hidden(draft, name, addr)
     for place in draft.program.indexed.import_places.get(addr, [addr]):
         draft.set("name", place, name if name and place == addr else None)
     return draft.keep(f"renamed {before} to {draft.label(addr)}", addr)
+
+
+def _check_not_hidden(draft: Draft, name: str, addr: int) -> None:
+    """In C, a local hides a function or a global of the same name."""
+    program = draft.program
+    if not draft.annotations.has("local_name"):
+        return
+    for place in program.import_places.get(addr, [addr]):
+        for source, *_ in program.references_to(place):
+            user = function_holding(program, source)
+            if user and name in draft.annotations.at("local_name", user.addr).values():
+                message = f"{draft.label(user.addr)} uses it, and has a variable {name}."
+                raise BinloupeError(Code.DUPLICATE_NAME, message, "Choose another, or rename that first.")
+
+
+def _check_hides_nothing(draft: Draft, name: str, function: int) -> None:
+    program = draft.program
+    for part in (function, *(fragment.addr for fragment in program.fragments(function))):
+        for _, target, _, _ in program.references_of(part):
+            holder = program.name_around(target)
+            if name in (draft.call.names.at(target), holder and holder.name, f"g_{target:x}"):
+                message = f"{draft.label(function)} uses {name}, which a variable of that name would hide."
+                raise BinloupeError(Code.DUPLICATE_NAME, message, "Choose another name.")
 
 
 def _check_boundary(draft: Draft, addr: int) -> None:
@@ -109,6 +134,9 @@ def _rename_variable(draft: Draft, edit: Edit, name: str) -> str:
         text for other, text in given.items() if other != key
     }:
         raise BinloupeError(Code.DUPLICATE_NAME, f"{draft.label(function)} already has a variable {name}.")
+    # An export gives variables by their keys, and must come back whole.
+    if name and not _VARIABLE_KEY.fullmatch(edit.variable):
+        _check_hides_nothing(draft, name, function)
     draft.set("local_name", function, name or None, key)
     return draft.keep(
         f"renamed {edit.variable} to {name or 'its default'} in {draft.label(function)}", function

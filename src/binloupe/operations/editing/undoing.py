@@ -17,12 +17,13 @@ def undo(draft: Draft, edit: Edit) -> str:
         if entry is None:
             raise BinloupeError(Code.UNKNOWN_TARGET, f"The history has no entry {number}.")
         entries = [entry]
-    elif not (entries := database.last_batch(draft.undone_batches)):
+    elif not (entries := database.last_batch(draft.undone_from)):
         raise BinloupeError(Code.CONFLICT, "There is nothing to undo.")
     summaries = [_take_back(draft, entry) for entry in entries]
     if any(change.kind.endswith(("type", "declaration")) for entry in entries for change in entry.changes):
         check_types(draft)
-    draft.undone_batches += not number
+    if not number:
+        draft.undone_from = entries[0].batch
     return summaries[0] if len(entries) == 1 else f"undid {len(entries)} edits"
 
 

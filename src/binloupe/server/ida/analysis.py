@@ -7,7 +7,7 @@ from binloupe.operations.measures import blocks_of, callees_of, callers_of, cons
 from binloupe.operations.strings import strings_of
 from binloupe.operations.xrefs import references_from
 from binloupe.server.ida.code import code_or_error, comments, prototype
-from binloupe.server.ida.context import IdaCall
+from binloupe.server.ida.context import IdaCall, refusal
 from binloupe.server.ida.listing import asm_lines, asm_text
 from binloupe.server.ida.lists import SortedQuery, matching
 from binloupe.server.ida.shapes import (
@@ -199,6 +199,8 @@ def analyze_function(call: IdaCall, addr: str, include_asm: bool = False) -> Jso
 
 
 def _component(call: IdaCall, addrs: list[str]) -> Json:
+    if not addrs:
+        raise refusal("Empty address list")
     program = call.program
     places = [hex(addr) for addr in dict.fromkeys(map(call.address, addrs))]
     members: dict[int, StoredFunction] = {}

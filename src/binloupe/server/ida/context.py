@@ -12,6 +12,7 @@ from binloupe.operations.call import Call
 from binloupe.operations.catalogue import CATALOGUE
 from binloupe.operations.editing.annotate import Annotate, annotate
 from binloupe.operations.editing.draft import Edit
+from binloupe.operations.foreign import made_up_name
 from binloupe.operations.items import Listing, listing_of
 from binloupe.operations.targets import find_address, function_holding
 from binloupe.server.ida.sessions import Session, Sessions
@@ -83,7 +84,7 @@ class IdaCall(Call):
         text = text.strip()
         if _NUMBER.fullmatch(text):
             return int(text, 10 if text.isdecimal() else 0)
-        if self.program.named(text) or _AUTOMATIC.fullmatch(text):
+        if self.program.named(text) or _AUTOMATIC.fullmatch(text) or made_up_name(self.program.header, text):
             try:
                 return find_address(self, text)
             except BinloupeError as error:

@@ -1,9 +1,9 @@
 """Saying what bytes, operands and stack slots are. A change to code indexes the program again."""
 
 from binloupe.model.errors import BinloupeError
+from binloupe.model.notation import number
 from binloupe.operations.editing.draft import Edit
 from binloupe.operations.frames import declared_slots, frame_of, slot_key
-from binloupe.operations.targets import number
 from binloupe.server.ida.context import IdaCall, refusal
 from binloupe.server.ida.shapes import At, echo, given_type
 from binloupe.server.ida.tool import Json, tool

@@ -6,7 +6,7 @@ from itertools import islice
 from binloupe.declarations.printing import declaration
 from binloupe.model.c_types import Signature
 from binloupe.operations.frames import declared_slots
-from binloupe.operations.item_text import label_of, line_of, members_of, text_of
+from binloupe.operations.item_text import jump_labels, label_of, line_of, members_of, text_of
 from binloupe.operations.items import Item
 from binloupe.operations.listing import instructions_in
 from binloupe.server.ida.context import IdaCall, refusal
@@ -53,10 +53,14 @@ def _line(call: IdaCall, item: Item) -> Json:
     line: Json = {"addr": f"{item.addr:x}", "instruction": text_of(call, call.listing, item)[0]}
     if label := label_of(call, call.listing, item):
         line["label"] = label
-    if comment := call.program.annotations.get("comment", item.addr):
+    if comment := call.program.comment_on(item.addr, item.size):
         line["comments"] = [comment]
-    if references := call.program.references_from(item.addr):
-        line["refs"] = refs(call, (target for _, target, _, _ in references))
+    references = refs(call, (target for _, target, _, _ in call.program.references_from(item.addr)))
+    for place in jump_labels(call.listing, item):
+        if hex(place) not in (reference["addr"] for reference in references):
+            references.append({"addr": hex(place), "name": call.names.at(place) or f"loc_{place:x}"})
+    if references:
+        line["refs"] = references
     return line
 
 

@@ -3,6 +3,7 @@
 import re
 from typing import Literal
 
+from binloupe.model.notation import hex_bytes
 from binloupe.model.text import quoted
 from binloupe.operations.assembling import assemble
 from binloupe.operations.editing.draft import Edit
@@ -147,7 +148,7 @@ def patch(call: IdaCall, patches: list[Patch]) -> list[Json]:
 
     def plan(item: Patch) -> Json:
         try:
-            data = bytes.fromhex(item.data)
+            data = hex_bytes(item.data)
         except ValueError:
             raise refusal("data is pairs of hex digits, such as 90 90") from None
         return _patch(call, item.addr, data) | {"size": len(data)}

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from binloupe.model.index import Instruction, RefKind
+from binloupe.model.notation import number
 from binloupe.operations import search as searching
 from binloupe.operations.call import execute
 from binloupe.operations.catalogue import CATALOGUE
@@ -15,7 +16,6 @@ from binloupe.operations.items import Item as Head
 from binloupe.operations.measures import links_to
 from binloupe.operations.operands import split_operands
 from binloupe.operations.patterns import regular_expression
-from binloupe.operations.targets import number
 from binloupe.server.ida.context import IdaCall, refusal
 from binloupe.server.ida.listing import spans_of
 from binloupe.server.ida.shapes import clamp, cursor, fn_at
@@ -87,7 +87,7 @@ def search_text(
         if include != "comments":
             label, parts = label_of(call, call.listing, item), text_of(call, call.listing, item)
             yield "disasm", (f"{label}: " if label else "") + "  ; ".join(filter(None, parts))
-        if include != "disasm" and (comment := call.program.annotations.get("comment", item.addr)):
+        if include != "disasm" and (comment := call.program.comment_on(item.addr, item.size)):
             yield "comment", comment
 
     def work() -> Json:
@@ -152,6 +152,8 @@ class _Progress:
 
 
 def _immediates(call: IdaCall, value: int, wanted: int) -> tuple[list[str], bool]:
+    if not -(1 << 63) <= value < 1 << 64:
+        raise refusal("Immediate out of range")
     progress, forms, stopped = call.kept(("immediate", value), _Progress), _forms(value), False
     for _, instruction in _code(call, _spans(call, progress.reached, _EVERYWHERE[1])):
         if len(progress.found) >= wanted or (stopped := not call.seconds_left):

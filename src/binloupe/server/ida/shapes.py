@@ -7,6 +7,7 @@ from typing import Any
 from binloupe.declarations.printing import declaration
 from binloupe.model.index import Block, Exit, Reference, RefKind
 from binloupe.model.text import safe_name
+from binloupe.operations.binaries import main_function
 from binloupe.operations.frames import Slot
 from binloupe.operations.measures import links_from, links_to
 from binloupe.operations.patterns import Matcher, name_filter, regular_expression
@@ -161,10 +162,11 @@ def segments(call: IdaCall) -> list[Json]:
 
 
 def entry_points(call: IdaCall) -> list[Json]:
-    """Exports, then what the loader calls. As in IDA, an address stands in for a missing ordinal."""
+    """Exports, then what the loader calls, then `main`. As in IDA, an address stands in for a missing ordinal."""
     program = call.program
     found = [(e.addr, safe_name(e.name), e.ordinal) for e in program.exports if e.addr is not None]
     exported = {addr for addr, _, _ in found}
-    starts = dict.fromkeys(p.addr for p in program.summary.entry_points if p.addr not in exported)
+    called = [*(point.addr for point in program.summary.entry_points), main_function(program)]
+    starts = dict.fromkeys(addr for addr in called if addr is not None and addr not in exported)
     found += [(addr, call.names.at(addr) or "start", None) for addr in starts]
     return [{"addr": hex(a), "name": name, "ordinal": a if n is None else n} for a, name, n in found]

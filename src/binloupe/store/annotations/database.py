@@ -143,11 +143,13 @@ class AnnotationDatabase:
     def entry(self, number: int) -> Entry | None:
         return next(iter(self._entries("WHERE id = ?", min(number, 1 << 62))), None)
 
-    def last_batch(self, skip: int = 0) -> list[Entry]:
-        """What a plain undo takes back, the newest first: edits made together that still stand."""
+    def last_batch(self, before: int = 1 << 62) -> list[Entry]:
+        """What a plain undo takes back, the newest first: the last edits made together that still stand."""
         standing = "undoes IS NULL AND undone_by IS NULL"
-        batch = f"SELECT DISTINCT batch FROM journal WHERE {standing} ORDER BY batch DESC LIMIT 1 OFFSET ?"
-        return self._entries(f"WHERE {standing} AND batch = ({batch}) ORDER BY id DESC", skip)
+        last = f"FROM journal WHERE {standing} AND id < ?1 ORDER BY id DESC LIMIT 1"
+        # A batch is a run of ids, so neither search reads the rest of the journal.
+        batch = f"id BETWEEN (SELECT batch {last}) AND (SELECT id {last})"
+        return self._entries(f"WHERE {batch} AND {standing} ORDER BY id DESC", before)
 
     def _entries(self, clause: str, *parameters: Any) -> list[Entry]:
         with self._reading() as db:
@@ -184,4 +186,5 @@ def _write(db: sqlite3.Connection, entry: Entry) -> None:
     if entry.undoes:
         db.execute("UPDATE journal SET undone_by = ? WHERE id = ?", (entry.id, entry.undoes))
         # Undoing an undo makes the edit stand again.
-        db.execute("UPDATE journal SET undone_by = NULL WHERE undone_by = ?", (entry.undoes,))
+        again = "id = (SELECT undoes FROM journal WHERE id = ?1) AND undone_by = ?1"
+        db.execute(f"UPDATE journal SET undone_by = NULL WHERE {again}", (entry.undoes,))

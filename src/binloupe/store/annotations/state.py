@@ -25,6 +25,7 @@ class Annotations:
         """0 before the first edit. No other state that this process has read has the same, so it can key a cache."""
         self._items: dict[ItemKind, dict[int, dict[str, Any]]] = {kind: {} for kind in get_args(ItemKind)}
         self._owned = set(self._items)
+        self._owned_places: set[tuple[ItemKind, int]] = set()
         self._addresses: dict[str, int] = {}
         self._sorted: dict[ItemKind, list[int]] = {}
 
@@ -61,7 +62,11 @@ class Annotations:
             self._addresses = dict(self._addresses) if kind == "name" else self._addresses
         self._sorted.pop(kind, None)
         plain = as_json(value)
-        values = dict(self._items[kind].pop(addr, {}))
+        values = self._items[kind].pop(addr, {})
+        # Every declaration and note is at one address, so copying for each would take time by their square.
+        if (kind, addr) not in self._owned_places:
+            self._owned_places.add((kind, addr))
+            values = dict(values)
         old = values.pop(key, None)
         if kind == "name" and self._addresses.get(old) == addr:
             del self._addresses[old]

@@ -49,7 +49,7 @@ def _lines(call: Call, listing: Listing, item: Item) -> Iterator[Line]:
     def line(*pieces: Piece, data: bytes | None = None) -> Line:
         return Line(pieces, addr, end=item.end, data=data)
 
-    comment = (program.annotations.get("comment", addr) or "").splitlines()
+    comment = program.comment_on(addr, item.size).splitlines()
     name = label_of(call, listing, item)
     if function := program.function(addr) if addr == item.function else None:
         traits = [f"{function.size} bytes", f"{function.refs} reference{'s' * (function.refs != 1)}"]
