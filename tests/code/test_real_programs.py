@@ -81,6 +81,41 @@ def test_stripped_go_program_has_its_names(platform: str, tmp_path: Path) -> Non
     assert not main.noreturn and program.named("runtime.gopanic").noreturn
 
 
+@pytest.mark.skipif(not (shutil.which("go") and shutil.which("gcc")), reason="needs go and gcc")
+@pytest.mark.parametrize("mode", ["exe", "pie"])
+def test_go_functions_lie_where_the_symbols_said_when_c_code_comes_first(mode: str, tmp_path: Path) -> None:
+    (tmp_path / "main.go").write_text('package main\nimport "C"\nfunc main() { println("with cgo") }\n')
+    command = ["go", "build", f"-buildmode={mode}", "-ldflags=-linkmode=external", "-o", "program", "main.go"]
+    subprocess.run(command, cwd=tmp_path, env={**os.environ, "CGO_ENABLED": "1", "CC": "gcc"}, check=True)
+    image = load((tmp_path / "program").read_bytes(), LoadOptions())
+    truth, image.symbols = {symbol.raw: symbol.addr for symbol in image.symbols}, []
+    found = {extent.name: extent.start for extent in read_extents(image, [])}
+    for name in ("main.main", "runtime.printstring", "runtime.gopanic"):
+        assert found[name] == truth[name]
+    # With the code elsewhere than the table says, no name is better than a wrong one.
+    text = image.memory.view(truth["runtime.text"], truth["runtime.etext"] - truth["runtime.text"])
+    text[0x100:] = bytes(text[:-0x100])
+    warnings: list[str] = []
+    assert not any(extent.name for extent in read_extents(image, warnings))
+    assert "does not fit the code" in warnings[0]
+
+
+def test_a_mach_o_stub_that_starts_with_a_nop_is_whole() -> None:
+    """Apple's linker and lld write it so where the slot is within a megabyte."""
+    image = load(build("sample", "macho-arm64").path.read_bytes(), LoadOptions())
+    before = {f.addr: f.name for f in Indexed(image).index.functions if f.source == "stub"}
+    slots = {entry.name: entry.addr for entry in image.imports}
+    for addr, name in before.items():
+        words = 0xD503_201F, 0x5800_0010 | (slots[name] - addr - 4) // 4 << 5, 0xD61F_0200
+        image.memory.view(addr, 12)[:] = struct.pack("<3I", *words)
+    functions = Indexed(image).index.functions
+    assert (
+        len(before) > 3
+        and {f.addr: f.name for f in functions if f.addr < max(before) + 12 and f.addr >= min(before)}
+        == before
+    )
+
+
 def test_cortex_m_firmware() -> None:
     base = 0x0800_0000
     reset, greet, fault, text = base + 0x10, base + 0x1C, base + 0x1E, base + 0x20

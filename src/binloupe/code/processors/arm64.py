@@ -47,7 +47,10 @@ _BRK, _DEBUG_BREAK = 0xD420_0000, 0xD43E_0000
 _LOAD_ACQUIRE = 0xC8DF_FC00 >> 10
 """The `ldar` with which MSVC reads import slots."""
 _LARGEST_STEP = 16
-_PADDING = re.compile(rb"(?:\x1f\x20\x03\xd5|\0{4}|\xd4{4})*+")
+# A `nop` before `ldr x16, literal` is the start of a Mach-O stub, where the linker did not need an `adrp`.
+_PADDING = re.compile(
+    rb"(?:\x1f\x20\x03\xd5(?![\x10\x30\x50\x70\x90\xb0\xd0\xf0][\0-\xff]{2}\x58)|\0{4}|\xd4{4})*+"
+)
 # paciasp, pacibsp, bti c; a store that pushes on the stack; sub sp, sp.
 _PROLOGUE = re.compile(
     rb"[\x3f\x7f]\x23\x03\xd5|\x5f\x24\x03\xd5|[\xf3-\xfe][\x03-\x7f][\xa0-\xbf]\xa9|[\xf3-\xfe]\x0f[\x10-\x1f]\xf8"
