@@ -47,6 +47,16 @@ def test_a_bad_rule_has_its_file_and_line(ask, sample, rules):
     assert caught.value.code == Code.BAD_RULE
 
 
+@pytest.mark.parametrize("ending", ["\r", "\r\n"])
+def test_a_comment_ends_with_any_line_ending(ask, sample, tmp_path, ending):
+    text = ending.join(["// A rule for the word.", 'rule word { strings: $a = "sesame" condition: $a }', ""])
+    (tmp_path / "old.yar").write_bytes(text.encode())
+    for given in ({"rules": str(tmp_path / "old.yar")}, {"source": text}):
+        assert [match["rule"] for match in ask("scan_yara", sample.path, **given)["matches"]] == ["word"]
+    with pytest.raises(BinloupeError, match="holds no rule"):
+        ask("scan_yara", sample.path, source=text.replace(ending, " "))
+
+
 def test_an_empty_rule_file_is_not_a_clean_scan(ask, sample, tmp_path):
     (tmp_path / "empty.yar").touch()
     with pytest.raises(BinloupeError, match="holds no rule"):
@@ -64,7 +74,7 @@ def test_includes_obey_the_path_policy(sample, rules):
 
 def test_a_missing_extra_names_the_install_command(ask, sample, monkeypatch):
     monkeypatch.setitem(extras.EXTRAS, "yara", ("not_installed", "Scanning"))
-    with pytest.raises(BinloupeError, match=r"pip install 'binloupe\[yara\]'"):
+    with pytest.raises(BinloupeError, match=r"`yara`.*install.*yara-x"):
         ask("scan_yara", sample.path, source=RULE)
 
 

@@ -21,7 +21,7 @@ from binloupe.workspace.workers.tasks import SCANNING, YaraTask
 
 _SCANNER = Engine(SCANNING, list[YaraMatch], "Scanning", ("engines/yara/*.py", "model/survey.py"))
 _INCLUDE = re.compile(r'^[ \t]*include[ \t]+"([^"\n]+)"', re.MULTILINE)
-_RULE_OR_COMMENT = re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)|(\brule\s)", re.DOTALL)
+_RULE_OR_COMMENT = re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)|(\b(?:rule|include)\s)", re.DOTALL)
 _MOST_TEXT = 64 << 20
 
 
@@ -110,6 +110,7 @@ def scan_yara(call: Call, request: ScanYara) -> YaraResult:
 
 
 def _has_rule(text: str) -> bool:
+    """Outside its comments. An `include` that is left is for the compiler to refuse."""
     return any(found[1] for found in _RULE_OR_COMMENT.finditer(text))
 
 
