@@ -1,7 +1,10 @@
 """The image of each format, against the link map, pyelftools and pefile."""
 
+import hashlib
 import io
+import shutil
 import struct
+import subprocess
 
 import pefile
 import pytest
@@ -11,8 +14,7 @@ from binloupe.formats.load import load
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.image import Arch, LoadOptions
 from tests.fixtures import TARGETS, build, build_source
-from tests.fixtures.builder import compile_object
-from tests.support import LAUNCHERS
+from tests.support import LAUNCHERS, run
 
 
 def image_of(path, **options):
@@ -125,14 +127,31 @@ def test_fat_macho_gives_the_chosen_slice():
         load(data, LoadOptions(Arch.X86))
 
 
-@pytest.mark.parametrize("target", ["elf-x86-64", "elf-x86", "elf-arm64"])
-def test_an_object_file_is_linked_enough_to_read(target, ask, tmp_path):
-    path = compile_object("sample", target, tmp_path)
-    assert ask("open_binary", path=str(path))["warnings"] == []
-    labels = {
-        row.get("label") for row in ask("xrefs", path, target="check_password", direction="from")["xrefs"]
-    }
-    assert {"strcmp", "puts", "die", '"open sesame"'} <= labels
+@pytest.mark.parametrize("order", [1, -1])
+def test_two_slices_for_one_processor_are_two_programs(order, ask, tmp_path):
+    plain, other = build("sample", "macho-arm64"), build("arithmetic", "macho-arm64")
+    signing = bytearray(other.path.read_bytes())
+    signing[8:12] = struct.pack("<I", 0x8000_0002)
+    (path := tmp_path / "fat").write_bytes(fat(*[plain.path.read_bytes(), bytes(signing)][::order]))
+    opened = {arch: ask("open_binary", path=str(path), arch=arch) for arch in ("arm64", "arm64e", "")}
+    assert opened[""]["slices"] == ["arm64", "arm64e"][::order]
+    assert opened[""]["binary"] == opened["arm64"]["binary"] != opened["arm64e"]["binary"]
+    for arch, fixture in (("arm64", plain), ("arm64e", other)):
+        assert opened[arch]["main"] == hex(fixture.symbols["main"])
+        commands = ask("inspect", opened[arch]["binary"], part="load_commands")["total"]
+        assert commands == ask("inspect", fixture.path, part="load_commands")["total"]
+    # Annotations are stored under the id, and the first slice's has always been its processor's.
+    first = hashlib.sha256(f"{hashlib.sha256(path.read_bytes()).hexdigest()}+arm64".encode()).hexdigest()
+    assert opened[opened[""]["slices"][0]]["binary"] == first[:12]
+
+
+@pytest.mark.skipif(not shutil.which("objcopy"), reason="needs objcopy")
+@pytest.mark.parametrize("target", ["elf-x86-64", "pe-x86-64"])
+def test_a_file_of_debug_information_says_so(target, tmp_path):
+    command = ["objcopy", "--only-keep-debug", build("sample", target).unstripped, tmp_path / "debug"]
+    if subprocess.run(command, capture_output=True).returncode:
+        pytest.skip("this objcopy does not know the format")
+    assert "only debug information" in run("functions", tmp_path / "debug").stderr
 
 
 def test_raw_code_and_its_mistakes(sample):

@@ -4,6 +4,7 @@ import gc
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from operator import itemgetter
 
 from binloupe.code.beside import CAN_FORK
@@ -166,6 +167,10 @@ def _add_functions(index: Index, discovery: Discovery) -> None:
         index.references += body.references
         index.jump_tables += body.tables
     index.functions.sort(key=lambda function: function.addr)
+    for switch, stub in pairwise(index.functions):
+        # Thumb code enters an ARM stub through a `bx pc` just before it.
+        if switch.thumb and switch.target == stub.addr == switch.addr + 4 and stub.target in imports:
+            switch.name = None if switch.addr in named else stub.name
 
 
 def _split_fragments(addr: int, body: Body, discovery: Discovery) -> dict[int, list[Block]]:

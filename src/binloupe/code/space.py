@@ -118,6 +118,7 @@ class Space:
         self._relocated = {
             v for place, v in image.pointers.items() if first <= place < last and self.area_at(place)
         }
+        self._relocated |= image.built_addresses
         self.absolute = not image.relocatable or bool(self._relocated)
         """Whether code can hold absolute addresses."""
 

@@ -6,10 +6,12 @@ from typing import Literal
 
 from lief import ELF
 
-from binloupe.formats import elf_object, parts
+from binloupe.formats import parts
 from binloupe.formats.image import Image
 from binloupe.formats.mapping import clip, map_segments, permissions
 from binloupe.formats.names import short_name, text
+from binloupe.formats.objects import elf as elf_object
+from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.image import Arch, Export, Header, Import, Region, Symbol
 
 _Tag = ELF.DynamicEntry.TAG
@@ -59,6 +61,8 @@ def load(data: bytes) -> Image:
         claimed = [_segment(s) for s in binary.segments if s.type == _Segment.LOAD]
     if len(sections) < binary.header.numberof_sections:
         warnings.append("The section table is damaged or missing; segments are used instead.")
+    if not any(region.file_size for region in claimed) and any("debug_" in s.name for s in sections):
+        raise BinloupeError(Code.UNSUPPORTED, parts.ONLY_DEBUG_INFORMATION)
     memory = map_segments(data, claimed, arch, warnings)
     header = Header(format="elf", arch=arch, os="linux", type=_type(binary), base=memory.segments[0].start)
     image = Image(header, memory, [s for s in sections[1:] if s.size], warnings=warnings)
@@ -68,7 +72,7 @@ def load(data: bytes) -> Image:
     if origins is None:
         relocate = partial(_relocate, binary, image)
     else:
-        relocate = partial(elf_object.link, binary, image, sections)
+        relocate = partial(elf_object.link, binary, data, image, sections)
     parts.read_parts(
         image,
         {
@@ -190,6 +194,10 @@ def _relocate(binary: ELF.Binary, image: Image) -> None:
     bound = {entry.raw for entry in image.imports}
     unbound = (s for s in binary.dynamic_symbols if s.shndx == 0 and s.name and text(s.name) not in bound)
     image.imports.extend(imported(symbol, None) for symbol in unbound)
+    if any(elf_object.is_crel(section) and section.flags & 2 for section in binary.sections):
+        image.warnings.append(
+            "Dynamic relocations in CREL form are not applied: imports and pointers are missing."
+        )
     if binary.has(_Tag.SYMTAB) and not len(binary.dynamic_symbols):
         image.warnings.append("The dynamic symbol table is damaged, so imports and exports are missing.")
 

@@ -22,6 +22,8 @@ class Image:
     entry_points: list[EntryPoint] = field(default_factory=list)
     pointers: dict[int, int] = field(default_factory=dict)
     """The place and value of each absolute address that a relocation names, Thumb bit and all."""
+    built_addresses: set[int] = field(default_factory=set)
+    """Absolute addresses that relocations spread over instructions, such as `movw` and `movt`."""
     relocatable: bool = False
     """Whether `pointers` is complete. If not, addresses in code and data have to be guessed."""
     tables: dict[str, tuple[int, int]] = field(default_factory=dict)

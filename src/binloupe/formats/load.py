@@ -4,7 +4,7 @@ import io
 
 from binloupe.formats.image import Image
 from binloupe.formats.mapping import map_segments
-from binloupe.formats.parts import BAD_FIELD, damaged
+from binloupe.formats.parts import BAD_FIELD, ONLY_DEBUG_INFORMATION, damaged
 from binloupe.formats.sniff import choose_format, executable_format
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.image import NO_BASE, Arch, Format, Header, LoadOptions, Region
@@ -24,6 +24,10 @@ def load(data: bytes, options: LoadOptions) -> Image:
             "Leave arch out, or give base too to read the bytes as raw code.",
         )
     _drop_unmapped(image)
+    code = [section for section in image.sections if section.executable]
+    has_debug = any("debug_" in section.name for section in image.sections) or image.symbols
+    if code and has_debug and not any(section.file_size for section in code) and chosen != "macho":
+        image.warnings.insert(0, ONLY_DEBUG_INFORMATION)
     return image
 
 
@@ -36,7 +40,7 @@ def _parse(data: bytes, chosen: Format, options: LoadOptions) -> Image:
     lief.disable_leak_warning()
     try:
         if chosen == "macho":
-            return macho.load(data, options.arch)
+            return macho.load(data, options)
         return elf.load(data) if chosen == "elf" else pe.load(data)
     except BAD_FIELD:
         damaged("file's")

@@ -7,37 +7,41 @@ from typing import Literal
 from lief import MachO
 from msgspec.structs import replace
 
-from binloupe.formats import parts
+from binloupe.formats import fat, parts
 from binloupe.formats.image import Image
 from binloupe.formats.mapping import clip, map_segments, permissions
 from binloupe.formats.names import short_name, text
-from binloupe.formats.sniff import FAT_MACHO
-from binloupe.model.errors import BinloupeError, Code
-from binloupe.model.image import Arch, Export, Header, Import, Region, Symbol
+from binloupe.formats.objects.macho import link
+from binloupe.model.image import Export, Header, Import, LoadOptions, Region, Symbol
 
-# In order of preference, when a fat file has several and the user names none.
-_ARCHES = {0x1000007: Arch.X86_64, 0x100000C: Arch.ARM64, 7: Arch.X86, 12: Arch.ARM}
 _Section = MachO.Section.TYPE
 _ZERO_FILLED = (_Section.ZEROFILL, _Section.GB_ZEROFILL, _Section.THREAD_LOCAL_ZEROFILL)
 _CODE = (MachO.Section.FLAGS.PURE_INSTRUCTIONS, MachO.Section.FLAGS.SOME_INSTRUCTIONS)
 _DEBUG_SYMBOL, _SYMBOL_TYPE, _IN_SECTION, _EXTERNAL, _THUMB_SYMBOL = 0xE0, 0x0E, 0x0E, 0x01, 0x08
 
 
-def load(data: bytes, wanted: Arch | None) -> Image:
-
-    offset, size = slice_of(data, wanted)
+def load(data: bytes, options: LoadOptions) -> Image:
+    slices = fat.slices_in(data)
+    chosen = fat.choose(slices, options) if slices else None
+    offset, size = (chosen.offset, chosen.size) if chosen else (0, len(data))
     # Only the chosen slice is parsed: the others cost time, and damage to them should not matter.
-    parsed = MachO.parse(data[offset : offset + size])
+    parsed = MachO.parse(own := data[offset : offset + size])
     binary = (parsed.at(0) if parsed else None) or parts.damaged("Mach-O")
     processor = binary.header.cpu_type
-    arch = _ARCHES.get(getattr(processor, "value", 0)) or parts.unsupported(processor)
+    arch = fat.ARCHES.get(getattr(processor, "value", 0)) or parts.unsupported(processor)
     warnings: list[str] = []
     claimed = [_segment(s, offset) for s in binary.segments if s.init_protection and s.name != "__LINKEDIT"]
     memory = map_segments(data, claimed, arch, warnings)
     header = Header(format="macho", arch=arch, os="macos", type=_type(binary), base=memory.segments[0].start)
-    header.slices = list(_slices(data))
+    header.slices = [found.name for found in slices]
+    if chosen and chosen is not next(found for found in slices if found.processor == chosen.processor):
+        header.slice = chosen.name
+    if chosen and chosen.variant != chosen.processor:
+        header.details["variant"] = chosen.variant
+    if binary.header.file_type == MachO.Header.FILE_TYPE.DSYM:
+        warnings.append(parts.ONLY_DEBUG_INFORMATION)
     sections = [clip(_section(section, offset), len(data), arch) for section in binary.sections]
-    image = Image(header, memory, sections, relocatable=header.type != "object", warnings=warnings)
+    image = Image(header, memory, sections, relocatable=True, warnings=warnings)
     readers = {
         "symbols": _read_symbols,
         "relocations": _relocate,
@@ -45,34 +49,12 @@ def load(data: bytes, wanted: Arch | None) -> Image:
         "entry points": _read_entry_points,
         "load commands": _read_details,
     }
-    parts.read_parts(image, {name: partial(read, binary, image) for name, read in readers.items()})
+    steps = {name: partial(read, binary, image) for name, read in readers.items()}
+    if header.type == "object":
+        steps["relocations"] = partial(link, binary, own, image, _name)
+        del steps["imports"]
+    parts.read_parts(image, dict(steps))
     return image
-
-
-def _slices(data: bytes) -> dict[str, tuple[int, int]]:
-    """Offset and size of each program in a fat file, by processor."""
-    if data[:4] not in FAT_MACHO:
-        return {}
-    entry = struct.Struct(">IIIII" if data[3] == 0xBE else ">IIQQII")
-    table = data[8 : 8 + entry.size * int.from_bytes(data[4:8], "big")]
-    if not table or len(table) % entry.size:
-        parts.damaged("fat Mach-O")
-    slices: dict[str, tuple[int, int]] = {}
-    for processor, _, offset, size, *_ in entry.iter_unpack(table):
-        slices.setdefault(str(_ARCHES.get(processor, f"processor {processor:#x}")), (offset, size))
-    return slices
-
-
-def slice_of(data: bytes, wanted: Arch | None) -> tuple[int, int]:
-    """The offset and size of the program for a processor."""
-    if not (slices := _slices(data)):
-        return 0, len(data)
-    for arch in [Arch.ARM if wanted == Arch.THUMB else wanted] if wanted else _ARCHES.values():
-        if arch in slices:
-            return slices[arch]
-    if wanted is None:
-        parts.unsupported(", ".join(slices))
-    raise BinloupeError(Code.BAD_ARGUMENT, f"The file has no {wanted} slice.", f"It has {', '.join(slices)}.")
 
 
 def _type(binary: MachO.Binary) -> Literal["executable", "library", "driver", "object"]:
@@ -101,6 +83,9 @@ def _segment(segment: MachO.SegmentCommand, offset: int) -> Region:
 
 def _section(section: MachO.Section, offset: int) -> Region:
     flags = section.segment.init_protection if section.segment else 0
+    # An object file has one segment for everything, and its sections only name the ones that they are meant for.
+    if section.segment and not section.segment.name and section.segment_name == "__TEXT":
+        flags &= ~2
     perms = permissions(flags & 1, flags & 2, flags & 4 and any(map(section.has, _CODE)))
     region = Region(
         text(section.name), section.virtual_address, section.size, offset + section.offset, 0, perms
@@ -146,11 +131,6 @@ def _read_symbols(binary: MachO.Binary, image: Image) -> None:
 
 def _relocate(binary: MachO.Binary, image: Image) -> None:
     memory = image.memory
-    if image.header.type == "object":
-        image.warnings.append(
-            "The relocations of a Mach-O object file are not applied: some targets are wrong."
-        )
-        return
     for relocation in binary.relocations:
         place = relocation.address
         if isinstance(relocation, MachO.RelocationFixup):

@@ -10,6 +10,9 @@ from binloupe.model.image import Arch, EntryPoint
 EntryKind = Literal["entry", "main", "tls", "init", "fini"]
 BAD_FIELD = (ValueError, TypeError, RuntimeError, OverflowError)
 """What LIEF's bindings raise when a field holds a value that the format does not define."""
+ONLY_DEBUG_INFORMATION = (
+    "The file holds only debug information, and no code. Open the program that it was split from."
+)
 
 
 def read_parts(image: Image, parts: dict[str, Callable[[], None]]) -> None:

@@ -12,6 +12,7 @@ from binloupe.formats import parts
 from binloupe.formats.image import Image
 from binloupe.formats.mapping import clip, map_segments, permissions
 from binloupe.formats.names import short_name, text
+from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.image import Arch, Export, Header, Import, Region, Symbol
 
 _Machine = PE.Header.MACHINE_TYPES
@@ -41,6 +42,12 @@ def load(data: bytes) -> Image:
     if len(binary.sections) < binary.header.numberof_sections:
         warnings.append("The section table is cut short or damaged.")
     segments = [_segment(binary, section) for section in binary.sections]
+    if (
+        not binary.optional_header.sizeof_headers
+        and len(binary.symbols)
+        and not any(s.file_size for s in segments)
+    ):
+        raise BinloupeError(Code.UNSUPPORTED, parts.ONLY_DEBUG_INFORMATION)
     memory = map_segments(data, [_headers(binary, len(data)), *segments], arch, warnings)
     sections = [
         clip(replace(segment, size=section.virtual_size or segment.size), len(data), arch)

@@ -29,6 +29,7 @@ _OTHER_KINDS = {
     b"\x00asm": "a WebAssembly module",
     b"dex\n": "Android bytecode",
     b"\xca\xfe\xba\xbe": "a Java class file",
+    b"Microsoft C/C++ MSF": "a PDB file, which holds only debug information",
     b"MDMP": "a Windows memory dump",
     b"\xff\xfe": "a text file",
 }

@@ -32,6 +32,8 @@ class LoadOptions(Struct, frozen=True):
 
     arch: Arch | None = None
     base: int | None = None
+    slice: str = ""
+    """Which of a fat Mach-O's slices for `arch`, such as `arm64e`."""
 
 
 class Region(Struct, frozen=True):
@@ -117,4 +119,6 @@ class Header(Struct, kw_only=True):
     """Fields that only this format has, ready to show."""
     mitigations: dict[str, bool] = {}
     slices: list[str] = []
-    """The processors in a fat Mach-O."""
+    """The names of the programs in a fat Mach-O."""
+    slice: str = ""
+    """This one's, if an earlier one is for the same processor."""

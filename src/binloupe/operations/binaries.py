@@ -1,6 +1,7 @@
 """Opening, listing and closing binaries."""
 
 import os
+import re
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
@@ -27,10 +28,16 @@ _MOST_LOOKED_AT = 5000
 _ARCH_SPELLINGS = {
     Arch.X86: "i386 i686 x86-32 x32",
     Arch.X86_64: "x64 amd64",
-    Arch.ARM: "arm32 armv7",
+    Arch.ARM: "arm32",
     Arch.THUMB: "thumb2 cortex-m",
     Arch.ARM64: "aarch64",
 }
+_VARIANTS = {
+    "arm64e": Arch.ARM64,
+    "x86-64h": Arch.X86_64,
+    **{f"armv{v}": Arch.ARM for v in ("6", "7", "7s", "7k")},
+}
+"""Slices of a fat Mach-O that can share their processor with another."""
 ArchName = Annotated[str, about(f"For raw code, or to pick a fat Mach-O's slice: {', '.join(Arch)}")]
 Base = Annotated[str, about("Address of raw code's first byte, such as 0x8000000")]
 
@@ -45,7 +52,10 @@ def _base_address(text: str) -> int:
 
 def load_options(arch: str, base: str) -> LoadOptions:
     spelling = arch.strip().lower().replace("_", "-")
-    found = next((key for key, others in _ARCH_SPELLINGS.items() if spelling in (key, *others.split())), None)
+    kind = re.sub(r"\.\d+$", "", spelling)
+    found = _VARIANTS.get(kind) or next(
+        (key for key, others in _ARCH_SPELLINGS.items() if kind in (key, *others.split())), None
+    )
     if spelling and found is None:
         raise BinloupeError(
             Code.UNSUPPORTED, f"Unsupported processor: {arch}.", f"binloupe reads {', '.join(Arch)}."
@@ -53,7 +63,9 @@ def load_options(arch: str, base: str) -> LoadOptions:
     address = _base_address(base) if base else None
     if not 0 <= (address or 0) < 1 << 64:
         raise BinloupeError(Code.BAD_ARGUMENT, f"The base address {base} is out of range.")
-    return LoadOptions(found, address)
+    return LoadOptions(
+        found, address, spelling if address is None and (kind != spelling or kind in _VARIANTS) else ""
+    )
 
 
 def main_function(program: Program) -> int | None:

@@ -50,7 +50,7 @@ def content_key(sha256: str, options: LoadOptions, overrides: Overrides | None =
     base = "" if options.base is None else f"@{options.base:x}"
     return (
         sha256
-        + (f"+{options.arch}{base}" if options.arch else "")
+        + (f"+{options.slice or options.arch}{base}" if options.arch else "")
         + (f"~{digest(overrides)}" if overrides else "")
     )
 

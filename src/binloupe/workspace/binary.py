@@ -42,7 +42,8 @@ class Binary:
         header = self.program.header
         # An `arch` that only repeats what the file says does not make it another binary.
         base = header.base if self.source.raw else None
-        distinct = LoadOptions(header.arch, base) if self.source.raw or header.slices else LoadOptions()
+        name = header.slice and f"slice-{header.slice}"
+        distinct = LoadOptions(header.arch, base, name) if self.source.raw or header.slices else LoadOptions()
         self.identity = content_key(self.source.sha256, distinct)
         plain = self.identity == self.source.sha256
         self.id = (self.identity if plain else hashlib.sha256(self.identity.encode()).hexdigest())[:12]

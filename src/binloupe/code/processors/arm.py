@@ -115,7 +115,7 @@ class Arm(Processor):
         assert access is not None and isinstance(access.address, Sum)
         target = _evaluate(access.address, held)
         literal = access.address.left == Var(ALIGNED_PC)
-        if target is None or (target < _LOWEST_BASE and not literal):
+        if target is None or (target < _LOWEST_BASE and not literal and not space.is_address(target)):
             return None
         self.refer(trace, addr, target, WRITE if operation.stores else READ)
         if target in space.imports:

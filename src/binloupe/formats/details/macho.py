@@ -9,7 +9,7 @@ from lief import MachO
 
 from binloupe.formats import parts
 from binloupe.formats.details.pe import label, overlay_between
-from binloupe.formats.macho import slice_of
+from binloupe.formats.fat import extent_of
 from binloupe.formats.names import text
 from binloupe.model.image import Arch
 from binloupe.model.survey import Detail
@@ -29,9 +29,9 @@ _MOST_BLOBS = 64
 class Details:
     """Each public method is a part."""
 
-    def __init__(self, data: bytes, arch: Arch) -> None:
+    def __init__(self, data: bytes, arch: Arch, name: str) -> None:
         self._whole = data
-        self._offset, size = slice_of(data, arch)
+        self._offset, size = extent_of(data, arch, name)
         self._data = data[self._offset : self._offset + size]
         parsed = MachO.parse(self._data, MachO.ParserConfig.quick)
         self._parsed = parsed

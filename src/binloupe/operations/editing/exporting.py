@@ -73,7 +73,7 @@ def _spelled(kind: CType) -> str:
 def _identity(program: AnnotatedProgram) -> dict[str, str]:
     return {
         "sha256": program.summary.file.sha256,
-        "arch": program.header.arch,
+        "arch": program.header.arch + f" {program.header.slice}" * bool(program.header.slice),
         "base": hex(program.header.base),
     }
 

@@ -42,10 +42,11 @@ class _Surveyor:
 
     @cached_property
     def _format(self) -> Any:
-        reader = {"pe": pe.Details, "elf": elf.Details, "macho": macho.Details}.get(
-            self._program.header.format
-        )
-        return reader and reader(self._data, self._program.header.arch)
+        header = self._program.header
+        if header.format == "macho":
+            return macho.Details(self._data, header.arch, header.slice)
+        reader = {"pe": pe.Details, "elf": elf.Details}.get(header.format)
+        return reader and reader(self._data, header.arch)
 
     def _of_format(self, part: str) -> Iterable[Detail]:
         rows: Iterable[Detail] = getattr(self._format, part, list)()
