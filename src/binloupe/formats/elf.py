@@ -41,6 +41,7 @@ def _relocation_types(*endings: str) -> tuple[object, ...]:
 
 
 _RELATIVE = _relocation_types("RELATIVE", "IRELATIVE")
+_RESOLVED = _relocation_types("IRELATIVE")
 _SLOT = _relocation_types("JUMP_SLOT", "GLOB_DAT")
 _COPY = _relocation_types("COPY")
 _ABSOLUTE = frozenset(
@@ -148,6 +149,8 @@ def _read_symbols(binary: ELF.Binary, image: Image, origins: list[int] | None) -
                 image.mapping.append((addr, raw[1]))
                 continue
             addr, thumb = parts.split_thumb(image, addr) if kind == "function" else (addr, False)
+            if symbol.type == ELF.Symbol.TYPE.GNU_IFUNC:
+                image.resolvers.add(addr)
             exported = (dynamic or origins is not None) and symbol.binding != ELF.Symbol.BINDING.LOCAL
             name = short_name(raw)
             image.symbols.append(Symbol(addr, name, raw, kind, symbol.size, exported, thumb))
@@ -175,6 +178,8 @@ def _relocate(binary: ELF.Binary, image: Image) -> None:
         kind, place = relocation.type, relocation.address
         if kind in _RELATIVE:
             value = relocation.addend if relocation.is_rela else _implicit_addend(image, relocation)
+            if kind in _RESOLVED:
+                image.resolvers.add(parts.split_thumb(image, value)[0])
         elif (kind in _SLOT or kind in _ABSOLUTE) and (symbol := relocation.symbol):
             if symbol.shndx == 0:
                 if symbol.name:

@@ -24,6 +24,8 @@ class Image:
     """The place and value of each absolute address that a relocation names, Thumb bit and all."""
     built_addresses: set[int] = field(default_factory=set)
     """Absolute addresses that relocations spread over instructions, such as `movw` and `movt`."""
+    resolvers: set[int] = field(default_factory=set)
+    """Functions that the loader calls to choose another (GNU IFUNC). A call that names one goes to its choice."""
     relocatable: bool = False
     """Whether `pointers` is complete. If not, addresses in code and data have to be guessed."""
     tables: dict[str, tuple[int, int]] = field(default_factory=dict)

@@ -110,6 +110,10 @@ class Program:
         """The place and value of each relocated address."""
         return self._fact("pointers", dict[int, int])
 
+    @cached_property
+    def resolvers(self) -> frozenset[int]:
+        return self._fact("resolvers", frozenset[int])
+
     def section_at(self, addr: int) -> Region | None:
         """The loaded section that holds an address, or else its segment."""
         for section in self.summary.sections:

@@ -84,6 +84,7 @@ def _write_facts(db: sqlite3.Connection, file: layout.FileFacts, image: Image, i
         "summary": summary,
         "imports": image.imports,
         "exports": image.exports,
+        "resolvers": sorted(image.resolvers),
         "pointers": image.pointers,
     }
     db.executemany("INSERT INTO facts VALUES (?, ?)", [(k, msgpack.encode(v)) for k, v in facts.items()])

@@ -1,0 +1,219 @@
+"""What binloupe knows of a processor and of its calling conventions. Registers have SLEIGH's names, in lower case."""
+
+from collections.abc import Iterable, Mapping
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+
+class Place(NamedTuple):
+    """Where a value, or a part of one, is passed."""
+
+    register: str
+    """Empty for the stack."""
+    size: int
+    offset: int = 0
+    """From the stack pointer at the callee's entry."""
+
+    def __str__(self) -> str:
+        return self.register or f"stack+{self.offset:#x}"
+
+
+class Shape(NamedTuple):
+    """As much of a type as decides where it is passed."""
+
+    size: int
+    alignment: int
+    floats: tuple[tuple[int, int], ...] = ()
+    """The offset and size of each floating-point member."""
+    integers: tuple[tuple[int, int], ...] = ()
+    is_record: bool = False
+
+
+class VaList(NamedTuple):
+    """A `va_list` that is a structure, because variadic arguments wait in registers too. Offsets into it."""
+
+    size: int
+    stack: int
+    integers: int
+    floats: int
+    integer_position: int
+    float_position: int
+    counts_up: bool
+    """Both pointers are to the start of one area. If not, each is to the end of its own, and positions are negative."""
+
+
+class Convention(Struct, frozen=True, kw_only=True):
+    name: str
+    word: int
+    integers: tuple[str, ...]
+    floats: tuple[str, ...] = ()
+    singles: tuple[str, ...] = ()
+    """Where each register of `floats` holds two single-precision arguments."""
+    results: tuple[str, ...]
+    float_results: tuple[str, ...] = ()
+    preserved: tuple[str, ...]
+    first_stack: int = 0
+    callee_pops: bool = False
+    positional: bool = False
+    """The nth argument takes the nth register of its class, and leaves the other class's unused."""
+    even_pairs: bool = False
+    """A value of two words starts at an even register, or at a multiple of its size."""
+    variadic: Literal["same", "stack", "integers"] = "same"
+    """Where the variadic arguments go."""
+    records: Literal["stack", "classified", "small", "homogeneous", "words"] = "stack"
+    """Which rules structures follow. See `_pieces`."""
+    largest_result: int = 0
+    """A larger structure is returned through a pointer that the caller passes."""
+    result_pointer: str = ""
+    """That pointer's register, if it is not the first argument."""
+    float_count: str = ""
+    """Tells a variadic function how many of `floats` are used."""
+    va_list: VaList | None = None
+    private: tuple[str, ...] = ()
+    """More registers, in which compilers pass the arguments of functions that only their own code calls."""
+    attribute: str = ""
+    """What gcc calls it."""
+
+    def arguments(self, shapes: Iterable[Shape], fixed: int) -> list[tuple[Place, ...]]:
+        """The places of each argument, the low part first. Those past `fixed` are variadic."""
+        allocation = _Allocation(self)
+        return [allocation.take(shape, position >= fixed) for position, shape in enumerate(shapes)]
+
+    def result(self, shape: Shape) -> tuple[Place, ...] | None:
+        """None if it is returned through a pointer."""
+        if not shape.is_record and shape.floats and self.float_results:
+            return (Place(self.singles[0] if self.singles and shape.size == 4 else self.float_results[0], shape.size),)
+        pieces = _pieces(self, shape, floats=bool(self.float_results))
+        if pieces is None or (shape.is_record and shape.size > self.largest_result and not pieces[0][0]):
+            return None
+        singles = self.singles and pieces[0][1] == 4
+        free = iter(self.results), iter(self.singles if singles else self.float_results)
+        return tuple(Place(next(free[is_float]), size) for is_float, size in pieces)
+
+    def is_passed_by_pointer(self, shape: Shape) -> bool:
+        by_copy = self.records in ("small", "homogeneous")
+        return shape.is_record and by_copy and _pieces(self, shape, floats=True) is None
+
+
+def _pieces(convention: Convention, shape: Shape, *, floats: bool) -> list[tuple[bool, int]] | None:
+    """Whether each part that takes a register is a float, and its size. None if it takes no registers."""
+    word, rules = convention.word, convention.records
+    words = [(False, min(word, shape.size - start)) for start in range(0, shape.size, word)]
+    if not shape.is_record:
+        if shape.floats and floats:
+            return None if rules == "classified" and shape.size == 10 else [(True, shape.size)]
+        return words
+    sizes = {size for _, size in shape.floats}
+    is_uniform = floats and not shape.integers and len(sizes) == 1 and len(shape.floats) <= 4
+    if rules in ("homogeneous", "words") and is_uniform:
+        return [(True, size) for _, size in shape.floats]
+    if rules == "classified" and shape.size <= 2 * word:
+        taken = {offset // word for offset, _ in shape.integers}
+        return [(position not in taken, size) for position, (_, size) in enumerate(words)]
+    if rules in ("small", "stack"):
+        return words if shape.size in (1, 2, 4, 8) else None
+    return words if rules == "words" or shape.size <= 2 * word else None
+
+
+class _Allocation:
+    def __init__(self, convention: Convention) -> None:
+        self._convention = convention
+        self._integers = list(convention.integers)
+        self._floats = list(convention.floats)
+        self._spare_single = ""
+        self._stack = convention.first_stack
+
+    def take(self, shape: Shape, is_variadic: bool) -> tuple[Place, ...]:
+        convention, word = self._convention, self._convention.word
+        if convention.is_passed_by_pointer(shape):
+            shape = Shape(word, word)
+        floats = bool(convention.floats) and not (is_variadic and convention.variadic == "integers")
+        pieces = _pieces(convention, shape, floats=floats)
+        is_stacked = convention.records == "stack" and (shape.is_record or shape.floats or shape.size > word)
+        if pieces is None or is_stacked or (is_variadic and convention.variadic == "stack"):
+            return (self._on_stack(shape.size, shape.alignment),)
+        wanted = sum(not is_float for is_float, _ in pieces)
+        if wanted and convention.even_pairs and shape.alignment > word:
+            del self._integers[: len(self._integers) % 2]
+        if convention.records == "words" and 0 < len(self._integers) < wanted:
+            split = [Place(name, word) for name in self._integers]
+            self._integers.clear()
+            return (*split, self._on_stack(shape.size - word * len(split), word))
+        room = len(self._floats) + bool(self._spare_single and shape.size == 4)
+        if wanted > len(self._integers) or len(pieces) - wanted > room:
+            return (self._on_stack(shape.size, shape.alignment),)
+        return tuple(self._in_register(*piece) for piece in pieces)
+
+    def _in_register(self, is_float: bool, size: int) -> Place:
+        convention = self._convention
+        if is_float and convention.singles and size == 4:
+            name, self._spare_single = self._spare_single, ""
+            if not name:
+                position = 2 * convention.floats.index(self._floats.pop(0))
+                name, self._spare_single = convention.singles[position : position + 2]
+            return Place(name, size)
+        own, other = (self._floats, self._integers) if is_float else (self._integers, self._floats)
+        del other[: convention.positional]
+        return Place(own.pop(0), size)
+
+    def _on_stack(self, size: int, alignment: int) -> Place:
+        convention = self._convention
+        step = max(convention.word, alignment if convention.even_pairs or convention.word == 8 else 0)
+        start = self._stack + -(self._stack - convention.first_stack) % step
+        self._stack = start + size + -size % convention.word
+        return Place("", size, start)
+
+
+class Processor(Struct, frozen=True, kw_only=True):
+    word: int
+    language: str
+    """SLEIGH's."""
+    mode_language: str = ""
+    """The same for code whose address has `mode_bit` set."""
+    semantics: str = ""
+    """The module in `ir/processors` that corrects and completes SLEIGH's description."""
+    general: tuple[str, ...]
+    clears_high_half: bool = False
+    """Writing the low half of one of those does so."""
+    vectors: tuple[str, ...] = ()
+    """Floating-point and vector registers. They are followed in lanes of eight bytes."""
+    vector_size: int = 16
+    whole: tuple[str, ...] = ()
+    """Other registers that hold a program's values."""
+    flags: tuple[str, ...] = ()
+    resting: Mapping[str, int] = {}
+    """Registers that have a known value at every call and return."""
+    threads: Mapping[str, str] = {}
+    """Registers that point at a thread's own data, each with the name that pseudocode gives it."""
+    stack_guards: tuple[tuple[str, int], ...] = ()
+    """Where in that data the stack guard is."""
+    scratch: tuple[str, ...] = ()
+    """How the names start of registers that mean nothing once an instruction is over."""
+    stack_pointer: str
+    link: str = ""
+    """Holds the return address, which is otherwise pushed."""
+    probe_size: str = ""
+    """Where a stack probe is told how much room is wanted."""
+    mode_bit: int = 0
+    """The bit of a pointer to code that says which instruction set it is in."""
+    literal_pools: bool = False
+    conventions: Mapping[str, Convention]
+    """By name. The name of a system gives its usual one, and `""` that of all others."""
+    system_calls: Mapping[str, tuple[str, ...]]
+    """By system: the register of the number, then those of the arguments. The result is the convention's."""
+
+    def convention(self, system: str) -> Convention:
+        return self.conventions.get(system) or self.conventions[""]
+
+    def system_call(self, system: str) -> tuple[str, ...]:
+        return self.system_calls.get(system) or self.system_calls[""]
+
+    @property
+    def return_address(self) -> int:
+        """The bytes that a call pushes."""
+        return 0 if self.link else self.word
+
+
+def numbered(prefix: str, start: int, stop: int) -> tuple[str, ...]:
+    return tuple(f"{prefix}{number}" for number in range(start, stop))

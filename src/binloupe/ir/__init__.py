@@ -1,0 +1,1 @@
+"""What code means: P-code lifted to steps on registers, SSA values, rewrite rules and one evaluator."""

@@ -1,0 +1,1 @@
+"""Where SLEIGH's description of a processor is wrong or leaves an instruction open, its meaning is given here."""

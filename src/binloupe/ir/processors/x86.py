@@ -1,0 +1,139 @@
+"""x86 and x86-64."""
+
+import re
+
+from binloupe.ir import floats
+from binloupe.ir.code import Variable
+from binloupe.ir.emitter import Emitter, Node, constant
+from binloupe.ir.processors.x86_vectors import vector_model
+from binloupe.ir.semantics import SYSTEM_CALL, TRAP, Model, Semantics
+from binloupe.ir.sleigh import NO_NODE, Instruction
+
+_SYSTEM_INTERRUPTS = (0x80, 0x2E)
+_STRING_SIZES = {"b": 1, "w": 2, "d": 4, "q": 8}
+
+
+class X86(Semantics):
+    SUSPECTS = re.compile(
+        rb"""\xcc | \xcd | \xf4 | \x0f\xa2 | [\x40-\x4f]?\x0f[\xc8-\xcf]   # int3, int, hlt, cpuid, bswap
+        | \x66?\xf3\x66?[\x40-\x4f]?[\xa4\xa5\xaa\xab]                    # rep movs, rep stos
+        | [\x40-\x4f]?[\x9c\x9d]                                          # pushf, popf
+        | \xdb[\xd0-\xd7] | \xd9[\xe5\xf1\xf5\xf8\xf9]                        # fcmovnbe, fxam, logarithms, fprem
+        | \x66?[\x40-\x4f]?(?:[\x18-\x1d]|[\x81\x83][\x18-\x1f\x58-\x5f\x98-\x9f\xd8-\xdf])  # sbb
+        """,
+        re.VERBOSE,
+    )
+    RELATIVE = re.compile(rb"\xe8|[\x48-\x4f]\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d]")  # call; lea from rip
+    IGNORED = frozenset({"LOCK", "UNLOCK", "ffree"})
+    RENAMED = {"syscall": SYSTEM_CALL, "sysenter": SYSTEM_CALL, "invalidInstructionException": TRAP}
+    IMPURE = ("in", "rd", "xgetbv", "xbegin", "xtest", "segment", "ver", "Global", "Local", "Interrupt", "Task")
+
+    def correct(self, e: Emitter, instruction: Instruction, mnemonic: str, operands: list[str]) -> bool:
+        if mnemonic in ("bsf", "bsr", "tzcnt"):
+            self._scan_bits(e, instruction, mnemonic)
+        elif mnemonic == "bswap":
+            e.put(operands[0], e.op("Bswap", e.get(operands[0])))
+        elif mnemonic == "cpuid":
+            found = e.op("Intrinsic", e.get("eax"), e.get("ecx"), size=16, name="cpuid")
+            for register, lane in zip(("eax", "ebx", "ecx", "edx"), e.lanes(found, 4), strict=True):
+                e.put(register, lane)
+        elif mnemonic == "int" and int(operands[0], 16) in _SYSTEM_INTERRUPTS:
+            e.control("system")
+        elif mnemonic == "int":
+            e.effect("Intrinsic", constant(int(operands[0], 16), 4), name="interrupt")
+        elif mnemonic in ("int3", "hlt"):
+            e.effect("Intrinsic", name=TRAP if mnemonic == "int3" else "halt")
+        elif mnemonic.endswith(".rep"):
+            self._repeat(e, mnemonic[:5])
+        elif mnemonic.startswith(("pushf", "popf")):
+            self._move_flags(e, instruction, is_push=mnemonic[1] == "u")
+        elif mnemonic == "sbb":
+            self._subtract(e, instruction)
+        elif mnemonic == "fcmovnbe":
+            e.put("st0", e.select(e.op("Or", e.get("cf"), e.get("zf")), e.get("st0"), e.get(operands[1])))
+        elif mnemonic.startswith(("fprem", "fyl2x", "fxam")):
+            self._x87(e, instruction, mnemonic)
+        else:
+            return False
+        return True
+
+    def _subtract(self, e: Emitter, instruction: Instruction) -> None:
+        """SLEIGH's flags are right, but do not show that they order two numbers of twice the size."""
+        borrow = e.get("cf")
+        first = next(op for op in instruction.ops if op[0] == "INT_SUB")
+        if any(node[0] not in ("register", "const") for node in first[2]):
+            loaded = instruction.ops[: instruction.ops.index(first)]
+            self.emit_pcode(e, Instruction(instruction.addr, instruction.data, loaded))
+        left, right = (e.held(e.read(node)) for node in first[2])
+        e.put("cf", borrow)
+        self.emit_pcode(e, instruction)
+        negative = e.with_number("SLess", e.op("Sub", e.op("Sub", left, right), e.resize(borrow, left.size)), 0)
+        is_less = [e.select(borrow, e.op(f"{test}Eq", left, right), e.op(test, left, right)) for test in ("Less", "SLess")]
+        e.put("cf", is_less[0])
+        e.put("of", e.op("Xor", is_less[1], negative))
+
+    def _x87(self, e: Emitter, instruction: Instruction, mnemonic: str) -> None:
+        """SLEIGH has simple arithmetic in the place of these."""
+        top, second = e.get("st0"), e.get("st1")
+        if mnemonic == "fxam":
+            e.put("fpustatusword", e.op("Opaque", top, size=2, name=mnemonic))
+            return
+        self.emit_pcode(e, instruction)
+        e.put("st0", e.op("Opaque", top, second, name=mnemonic))
+        if mnemonic.startswith("fprem"):
+            e.put("fpustatusword", e.op("Opaque", top, second, size=2, name=f"{mnemonic}_status"))
+
+    def _scan_bits(self, e: Emitter, instruction: Instruction, mnemonic: str) -> None:
+        """SLEIGH counts in a loop. The ops that lead up to its first look at the operand are kept."""
+        ops = instruction.ops
+        first = next(n for n, op in enumerate(ops) if op[0] in ("INT_EQUAL", "INT_AND"))
+        self.emit_pcode(e, Instruction(instruction.addr, instruction.data, ops[:first]))
+        source = e.held(e.read(ops[first][2][0]))
+        if mnemonic == "bsr":
+            count = e.with_number("Xor", e.op("Clz", source), 8 * source.size - 1)
+        else:
+            count = e.op("Ctz", source)
+        e.put("zf", e.with_number("Eq", count if mnemonic == "tzcnt" else source, 0))
+        e.put("cf", e.with_number("Eq", source, 0))
+        e.write(next(op[1] for op in reversed(ops) if op[0] == "COPY" and op[1][2] == source.size), count)
+
+    def _repeat(self, e: Emitter, name: str) -> None:
+        prefix, size = "r" if e.word == 8 else "e", _STRING_SIZES[name[-1]]
+        count, backward = e.get(f"{prefix}cx"), e.get("df")
+        pointers = [f"{prefix}di", f"{prefix}si"] if name.startswith("movs") else [f"{prefix}di"]
+        filler = [e.slice(e.get(f"{prefix}ax"), 0, size)] if name.startswith("stos") else []
+        e.effect("Intrinsic", *map(e.get, pointers), *filler, count, backward, name=name)
+        distance = e.op("Mul", count, e.select(backward, constant(-size, e.word), constant(size, e.word)))
+        for pointer in pointers:
+            e.put(pointer, e.op("Add", e.get(pointer), distance))
+        e.put(f"{prefix}cx", constant(0, e.word))
+
+    def _move_flags(self, e: Emitter, instruction: Instruction, *, is_push: bool) -> None:
+        """The other bits, such as the trap flag, matter to the program as much as the arithmetic ones."""
+        pointer = self.processor.stack_pointer
+        if is_push:
+            e.put(pointer, e.with_number("Sub", e.get(pointer), e.word))
+            e.effect("Store", e.get(pointer), e.op("Intrinsic", size=e.word, name="readeflags"))
+            return
+        value = e.op("Load", e.get(pointer))
+        e.put(pointer, e.with_number("Add", e.get(pointer), e.word))
+        e.effect("Intrinsic", value, name="writeeflags")
+        for flag, bit in (("cf", 0), ("pf", 2), ("af", 4), ("zf", 6), ("sf", 7), ("of", 11)):
+            e.put(flag, e.with_number("Ne", e.with_number("And", value, 1 << bit), 0))
+
+    def emit_named(self, e: Emitter, name: str, out: Node, inputs: list[Node]) -> None:
+        if name.startswith(("vmovnt", "vmovdq")) and out is not NO_NODE and out[2] == inputs[-1][2]:
+            e.write(out, e.read(inputs[-1]))
+        else:
+            super().emit_named(e, name, out, inputs)
+
+    def model(self, name: str) -> Model | None:
+        return (lambda e, inputs, _: e.op("Bswap", inputs[0])) if name == "swap_bytes" else vector_model(name)
+
+    def rounding(self, e: Emitter, size: int) -> Variable:
+        if size != 10:
+            return constant(floats.NEAREST, 1)
+        return e.slice(e.with_number("And", e.with_number("Shr", e.get("fpucontrolword"), 10), 3), 0, 1)
+
+
+SEMANTICS = X86

@@ -1,0 +1,96 @@
+"""Reads P-code out of pypcode, less what only computes flags that nothing can read."""
+
+from collections.abc import Collection
+from functools import cache
+
+import pypcode
+from msgspec import Struct
+
+from binloupe.ir.emitter import Node
+
+# Hashing a member of an enumeration runs Python code.
+_NAMES = {id(code): name for name, code in pypcode.OpCode.__members__.items()}
+_CONTROL = frozenset({"BRANCH", "CBRANCH", "BRANCHIND", "CALL", "CALLIND", "RETURN"})
+_KEPT = frozenset({"LOAD", "CALLOTHER"})
+_PADDING = bytes(16)
+NO_NODE: Node = ("", 0, 0)
+
+Op = tuple[str, Node, list[Node], int]
+"""The opcode, the output, the inputs, and a number by which relative branches count."""
+
+
+class Instruction(Struct, gc=False):
+    addr: int
+    data: bytes
+    ops: list[Op]
+    branches: bool = False
+    """It has a conditional branch, or one to a part of itself."""
+    loops: bool = False
+
+
+class Sleigh:
+    def __init__(self, language: str) -> None:
+        self.context = pypcode.Context(language)
+        self._user_operations: dict[int, str] = {}
+
+    def text(self, instruction: Instruction) -> tuple[str, list[str]]:
+        """The mnemonic and the operands, in lower case."""
+        data = instruction.data
+        (found,) = self.context.disassemble(data + _PADDING, instruction.addr, max_instructions=1).instructions
+        return found.mnem.lower(), [operand.strip() for operand in found.body.lower().split(",")]
+
+    def user_operation(self, number: int) -> str:
+        return self._user_operations[number]
+
+    def translate(self, data: bytes, addr: int, flags: Collection[int], most: int = 0) -> list[Instruction]:
+        """As many as can be read. `flags` are the offsets of those registers."""
+        try:
+            translation = self.context.translate(data + _PADDING, addr, 0, len(data), most)
+        except (pypcode.BadDataError, pypcode.UnimplError, pypcode.LowlevelError, IndexError):
+            return []
+        instructions = []
+        ops: list[Op] = []
+        dead: set[int] = set()
+        live: set[int] = set()
+        branches = loops = False
+        position = 0
+        for op in reversed(translation.ops):
+            name, position, out = _NAMES[id(op.opcode)], position - 1, NO_NODE
+            if name == "IMARK":
+                marks = op.inputs
+                start = marks[0].offset
+                ops.reverse()
+                own = data[start - addr : start - addr + sum(mark.size for mark in marks)]
+                instructions.append(Instruction(start, own, ops, branches, loops))
+                ops, live, branches, loops = [], set(), False, False
+                continue
+            if (output := op.output) is not None:
+                space, offset = output.space.name, output.offset
+                if space == "unique":
+                    if offset >> 7 not in live and not loops and name not in _KEPT:
+                        continue
+                elif offset in flags and space == "register":
+                    if offset in dead:
+                        continue
+                    dead.add(offset)
+                out = space, offset, output.size
+            inputs = []
+            for node in op.inputs[name in ("LOAD", "STORE") :]:
+                space, offset = node.space.name, node.offset
+                if space == "unique":
+                    live.add(offset >> 7)
+                elif offset in dead and space == "register":
+                    dead.remove(offset)
+                inputs.append((space, offset, node.size))
+            if name in _CONTROL:
+                is_relative = inputs[0][0] == "const" and name.endswith("BRANCH")
+                branches |= is_relative or name == "CBRANCH"
+                loops |= is_relative and inputs[0][1] >= 1 << 31
+                dead = set(flags) if name.startswith(("CALL", "RET")) and not ops else set()
+            elif name == "CALLOTHER" and inputs[0][1] not in self._user_operations:
+                self._user_operations[inputs[0][1]] = op.inputs[0].getUserDefinedOpName()
+            ops.append((name, out, inputs, position))
+        return instructions[::-1]
+
+
+sleigh_of = cache(Sleigh)

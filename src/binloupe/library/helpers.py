@@ -1,0 +1,36 @@
+"""Functions that compilers call for their own purposes, under rules other than the calling convention."""
+
+import re
+from typing import Literal
+
+Kind = Literal["nothing", "probe", "allocate", "return", "jump"]
+"""Changes no register; touches the pages of a new frame; does that and makes the frame; returns; jumps to a register."""
+
+_NAMED: dict[Kind, re.Pattern[str]] = {
+    "nothing": re.compile(r"__fentry__|_?_?mcount|@?__security_check_cookie(?:@4)?|_?_RTC_CheckEsp|__chkesp"),
+    "probe": re.compile(r"_+(?:chkstk_ms|chkstk_darwin|rust_probestack|probestack|zig_probe_stack)"),
+    "allocate": re.compile(r"_*(?:chkstk|alloca|alloca_probe(?:_8|_16)?)"),
+    "return": re.compile(r"__x86_return_thunk"),
+    "jump": re.compile(r"__(?:x86_indirect_thunk|llvm_retpoline|x86_retpoline)_(\w+)"),
+}
+_CODE = re.compile(
+    rb"""\x3b\x0d.... \xf2?\x75[\x01\x02] [\xf2\xf3]?\xc3 \xf2?\xe9       # __security_check_cookie, 32 and 64 bits
+    | \x48\x3b\x0d.... \xf2?\x75. \x48\xc1\xc1\x10
+    | \xf2?\x75\x01\xc3\x55\x8b\xec\x83\xec                            # _RTC_CheckEsp
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+GUARDS = frozenset({"__stack_chk_guard", "__security_cookie", "__guard_local"})
+
+
+def named_helper(name: str) -> tuple[Kind, str] | None:
+    """With the register, for one that jumps."""
+    for kind, pattern in _NAMED.items():
+        if found := pattern.fullmatch(name):
+            return kind, found[1] if found.groups() else ""
+    return None
+
+
+def checks_only(code: bytes) -> bool:
+    """Whether a function's first bytes are those of a check that returns with every register as it was."""
+    return bool(_CODE.match(code))
