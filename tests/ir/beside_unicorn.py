@@ -27,10 +27,27 @@ ENGINES = {
 X86_FLAGS = {"cf": 0, "pf": 2, "zf": 6, "sf": 7, "of": 11}
 ARM_FLAGS = {"ng": 31, "zr": 30, "cy": 29, "ov": 28}
 UNDEFINED_FLAGS = {
-    "i?mul": "pf zf sf", "i?div|bs[fr]": "cf pf sf of", "i?div": "zf", "fu?comip?": "sf of", "s[ah][lr]d?|r[oc][lr]": "of",
-    "bt[src]?|[lt]zcnt|andn|bextr|bls.*|bzhi": "pf sf of",
+    "i?mul": "pf zf sf", "i?div|bs[fr]": "cf pf sf of", "i?div": "zf", "fu?comip?": "sf of",
+    "s[ah][lr]d?|r[oc][lr]": "of", "bt[src]?|[lt]zcnt|andn|bextr|bls.*|bzhi": "pf sf of",
 }  # fmt: skip
-EDGES = (0, 1, 2, 7, 31, 32, 0x7F, 0x80, 0xFF, 0x7FFF, 0x8000, 0x7FFFFFFF, 0x80000000, 0xFFFFFFFF, 1 << 63, -1)
+EDGES = (
+    0,
+    1,
+    2,
+    7,
+    31,
+    32,
+    0x7F,
+    0x80,
+    0xFF,
+    0x7FFF,
+    0x8000,
+    0x7FFFFFFF,
+    0x80000000,
+    0xFFFFFFFF,
+    1 << 63,
+    -1,
+)
 
 
 class NotComparable(Exception):
@@ -45,7 +62,11 @@ class Memory:
         return _page(start, self.reals)
 
     def first(self, addr):
-        return self.code[addr - CODE] if 0 <= addr - CODE < len(self.code) else self.page(addr & -4096)[addr & 4095]
+        return (
+            self.code[addr - CODE]
+            if 0 <= addr - CODE < len(self.code)
+            else self.page(addr & -4096)[addr & 4095]
+        )
 
     def load(self, addr, size):
         data = bytes(self.written.get(at, self.first(at)) for at in range(addr, addr + size))
@@ -61,7 +82,11 @@ class Memory:
 @lru_cache(16)
 def _page(start, reals):
     generator = random.Random(start)
-    return b"".join(real(generator, reals) for _ in range(64 // reals)) * 64 if reals else generator.randbytes(4096)
+    return (
+        b"".join(real(generator, reals) for _ in range(64 // reals)) * 64
+        if reals
+        else generator.randbytes(4096)
+    )
 
 
 def real(generator, size):
@@ -81,7 +106,9 @@ def instructions(program, *, by_form=True):
                 count = len(listed[0].mnemonic) if re.fullmatch("it[te]*", listed[0].mnemonic) else 1
                 group, listed = listed[:count], listed[count:]
                 text = "; ".join(f"{one.mnemonic} {one.operands}" for one in group)
-                form = re.sub(r"(?<![.\w])-?(0x)?[0-9a-f]*\d[0-9a-f]*|(?<=\b[rxwsdqv])\d+|(?<=mm)\d+", "", text)
+                form = re.sub(
+                    r"(?<![.\w])-?(0x)?[0-9a-f]*\d[0-9a-f]*|(?<=\b[rxwsdqv])\d+|(?<=mm)\d+", "", text
+                )
                 form = re.sub(r"\b([re])([a-d]x|[sd]i|bp)\b", r"\1", form)
                 if form not in seen:
                     seen.add(form)
@@ -90,16 +117,22 @@ def instructions(program, *, by_form=True):
 
 def _state(arch, text, generator, reals):
     processor = PROCESSORS[arch]
-    near = "[" in text or re.search(r"\b(v?(ldm|stm|push|pop)|leave|call|ret|rep|movs[bwdq] *$|stos|lods)", text)
+    near = "[" in text or re.search(
+        r"\b(v?(ldm|stm|push|pop)|leave|call|ret|rep|movs[bwdq] *$|stos|lods)", text
+    )
     state = {}
     for name in processor.general:
         kinds = [generator.choice(EDGES), generator.getrandbits(64), generator.getrandbits(6), 5]
         pointer = generator.randrange(0x1000000, 0x2000000, 64)
-        state[name] = (pointer if near or name == processor.stack_pointer else generator.choice(kinds)) & ones(processor.word)
+        state[name] = (
+            pointer if near or name == processor.stack_pointer else generator.choice(kinds)
+        ) & ones(processor.word)
     if "rep" in text:
         state[processor.general[1]] = generator.randrange(4)
     for name in processor.vectors[:16] if arch is Arch.X86_64 else processor.vectors:
-        lanes = b"".join(real(generator, reals) for _ in range(16 // reals)) if reals else generator.randbytes(16)
+        lanes = (
+            b"".join(real(generator, reals) for _ in range(16 // reals)) if reals else generator.randbytes(16)
+        )
         state[name] = int.from_bytes(lanes, "little")
     flags = X86_FLAGS if "cf" in processor.flags else ARM_FLAGS
     return state | {name: generator.getrandbits(1) for name in flags}
@@ -132,9 +165,14 @@ def _lifted(arch, code, state, memory, stack):
         if any(step.op == "Opaque" for step in target.steps):
             raise NotComparable
         value = machine.run(target, memory)
-        target = target.targets[target.ending == "branch" and not value] if target.ending in ("jump", "branch") else value
+        target = (
+            target.targets[target.ending == "branch" and not value]
+            if target.ending in ("jump", "branch")
+            else value
+        )
     found = {
-        name: sum(machine.values[cell] << 64 * n for n, cell in enumerate(registers.cells([name]))) for name in state
+        name: sum(machine.values[cell] << 64 * n for n, cell in enumerate(registers.cells([name])))
+        for name in state
     }
     stacked = {f"st{n}": machine.values[registers.cell(f"st{n}")] for n in range(2) if stack}
     return found | stacked | {"pc": target & ~PROCESSORS[arch].mode_bit}
@@ -144,7 +182,9 @@ def _emulated(arch, code, state, memory, stack, count):
     family, mode, constants, prefix = ENGINES[arch]
     engine = unicorn.Uc(family, mode)
     is_x86 = family == unicorn.UC_ARCH_X86
-    flags, holder = (X86_FLAGS, "eflags") if is_x86 else (ARM_FLAGS, "nzcv" if arch is Arch.ARM64 else "apsr_nzcv")
+    flags, holder = (
+        (X86_FLAGS, "eflags") if is_x86 else (ARM_FLAGS, "nzcv" if arch is Arch.ARM64 else "apsr_nzcv")
+    )
     written, left = {}, []
 
     def number(name):
@@ -162,7 +202,9 @@ def _emulated(arch, code, state, memory, stack, count):
     fill(engine, 0, CODE, 1, 0, None)
     engine.mem_write(CODE, code)
     # Unicorn counts instructions wrongly in an `it` block.
-    engine.hook_add(unicorn.UC_HOOK_BLOCK, lambda *_: engine.emu_stop(), begin=CODE + len(code), end=CODE + 4095)
+    engine.hook_add(
+        unicorn.UC_HOOK_BLOCK, lambda *_: engine.emu_stop(), begin=CODE + len(code), end=CODE + 4095
+    )
     engine.hook_add(unicorn.UC_HOOK_MEM_UNMAPPED, fill)
     engine.hook_add(unicorn.UC_HOOK_MEM_WRITE, lambda _, __, addr, size, *rest: written.update({addr: size}))
     if family == unicorn.UC_ARCH_ARM:
@@ -182,12 +224,18 @@ def _emulated(arch, code, state, memory, stack, count):
         if not left:
             raise NotComparable from None
     word = engine.reg_read(number(holder))
-    found = {name: word >> flags[name] & 1 if name in flags else engine.reg_read(number(name)) for name in state}
+    found = {
+        name: word >> flags[name] & 1 if name in flags else engine.reg_read(number(name)) for name in state
+    }
     for position in range(2 if stack else 0):
         low, high = engine.reg_read(number(f"fp{((engine.reg_read(number('fpsw')) >> 11) + position) % 8}"))
         found[f"st{position}"] = high << 64 | low
     found["pc"] = engine.reg_read(number({Arch.X86: "eip", Arch.X86_64: "rip"}.get(arch, "pc")))
-    stored = {at: byte for addr, size in written.items() for at, byte in enumerate(engine.mem_read(addr, size), addr)}
+    stored = {
+        at: byte
+        for addr, size in written.items()
+        for at, byte in enumerate(engine.mem_read(addr, size), addr)
+    }
     return found, stored
 
 
@@ -201,15 +249,27 @@ def differences(arch, code, text, seed):
         ours = _lifted(arch, code, state, memory, stack)
     except ZeroDivisionError:
         raise NotComparable from None
-    theirs, stored = _emulated(arch, code, state, memory, stack, 20 if "rep" in text else text.count(";") or 1)
+    theirs, stored = _emulated(
+        arch, code, state, memory, stack, 20 if "rep" in text else text.count(";") or 1
+    )
     mnemonic = text.removeprefix("lock ").split()[0]
-    undefined = " ".join(names for pattern, names in UNDEFINED_FLAGS.items() if re.fullmatch(pattern, mnemonic))
+    undefined = " ".join(
+        names for pattern, names in UNDEFINED_FLAGS.items() if re.fullmatch(pattern, mnemonic)
+    )
     found = {
         name: (hex(value), hex(ours[name]))
         for name, value in theirs.items()
         if value != ours[name] and name not in undefined.split()
     }
-    if all(floats.is_nan(int(side, 16) & ones(size), size) for size in [10 if is_x87 else reals or 8] for pair in found.values() for side in pair):
+    if all(
+        floats.is_nan(int(side, 16) & ones(size), size)
+        for size in [10 if is_x87 else reals or 8]
+        for pair in found.values()
+        for side in pair
+    ):
         found = {}  # The bits of a NaN differ among processors.
-    changed = [{at: byte for at, byte in side.items() if byte != memory.first(at)} for side in (stored, memory.written)]
+    changed = [
+        {at: byte for at, byte in side.items() if byte != memory.first(at)}
+        for side in (stored, memory.written)
+    ]
     return found | ({} if changed[0] == changed[1] else {"memory": changed})

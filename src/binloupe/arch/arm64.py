@@ -7,7 +7,8 @@ from binloupe.arch.record import Convention, Processor, VaList, numbered
 _AAPCS64 = Convention(
     name="AAPCS64", word=8, integers=numbered("x", 0, 8), floats=numbered("q", 0, 8), results=("x0", "x1"),
     float_results=numbered("q", 0, 4), preserved=(*numbered("x", 18, 30), *numbered("d", 8, 16)), even_pairs=True,
-    records="homogeneous", largest_result=16, result_pointer="x8", va_list=VaList(32, 0, 8, 16, 24, 28, counts_up=False),
+    records="homogeneous", largest_result=16, result_pointer="x8",
+    va_list=VaList(32, 0, 8, 16, 24, 28, counts_up=False),
 )  # fmt: skip
 
 ARM64 = Processor(

@@ -83,7 +83,11 @@ class Convention(Struct, frozen=True, kw_only=True):
     def result(self, shape: Shape) -> tuple[Place, ...] | None:
         """None if it is returned through a pointer."""
         if not shape.is_record and shape.floats and self.float_results:
-            return (Place(self.singles[0] if self.singles and shape.size == 4 else self.float_results[0], shape.size),)
+            return (
+                Place(
+                    self.singles[0] if self.singles and shape.size == 4 else self.float_results[0], shape.size
+                ),
+            )
         pieces = _pieces(self, shape, floats=bool(self.float_results))
         if pieces is None or (shape.is_record and shape.size > self.largest_result and not pieces[0][0]):
             return None

@@ -2,7 +2,17 @@
 
 from binloupe.ir import floats, parts, rules
 from binloupe.ir.division import as_division
-from binloupe.ir.evaluate import COMMUTATIVE, DIVISIONS, SHIFTS, TAKE_FLOATS, TESTS, ones, operation, signed, sized_by
+from binloupe.ir.evaluate import (
+    COMMUTATIVE,
+    DIVISIONS,
+    SHIFTS,
+    TAKE_FLOATS,
+    TESTS,
+    ones,
+    operation,
+    signed,
+    sized_by,
+)
 from binloupe.ir.values import PLACED, Value
 
 _ON_ADDRESSES = frozenset({"Add", "Sub", "And", "Or"})
@@ -77,14 +87,20 @@ class Builder:
         if first.op == "Const":
             if op == "Select":
                 return args[1] if first.number else last
-            if last.op == "Const" and args[len(args) // 2].op == "Const" and (last.number or op not in DIVISIONS):
+            if (
+                last.op == "Const"
+                and args[len(args) // 2].op == "Const"
+                and (last.number or op not in DIVISIONS)
+            ):
                 compute = operation(op, size, args[sized_by(op)].size)
                 return self.constant(compute(*[arg.number for arg in args]), size)
             if op in COMMUTATIVE:
                 return self.make(op, size, last, first)
         elif last.op == "Const":
             if op in SHIFTS and last.size != 2:
-                return self.make(op, size, first, self.constant(min(last.number, 0x4000 + last.number % 1024), 2))
+                return self.make(
+                    op, size, first, self.constant(min(last.number, 0x4000 + last.number % 1024), 2)
+                )
         elif op in COMMUTATIVE and (found := self._values.get((op, size, (last, first)))):
             return found
         if size == self.word and op in _ON_ADDRESSES and (moved := self._address(op, first, last)):
@@ -104,14 +120,21 @@ class Builder:
             if last.op != "Const":
                 if op == "Sub" and last.op == first.op:
                     return self.constant(first.number - last.number, self.word)
-                return self.make(op, self.word, last, first) if op == "Add" and last.op not in PLACED else None
+                return (
+                    self.make(op, self.word, last, first) if op == "Add" and last.op not in PLACED else None
+                )
             number = last.number
             if op in ("Add", "Sub"):
                 return self.leaf(first.op, first.number + (number if op == "Add" else -number))
             step = -number & ones(self.word)
-            if first.op == "Address" and (number < 16 if op == "Or" else step.bit_count() == 1 and step <= _PAGE):
+            if first.op == "Address" and (
+                number < 16 if op == "Or" else step.bit_count() == 1 and step <= _PAGE
+            ):
                 self.alignment = max(self.alignment, step if op == "And" else 0)
-                return self.leaf("Address", operation(op, self.word, self.word)(first.number - self.skew, number) + self.skew)
+                return self.leaf(
+                    "Address",
+                    operation(op, self.word, self.word)(first.number - self.skew, number) + self.skew,
+                )
         elif op == "Add" and last.op == "Const" and first.op in ("Add", "Sub"):
             left, right = first.args
             if first.op == "Add" and right.op in PLACED:
@@ -123,7 +146,9 @@ class Builder:
         if op == "Add" and last.op not in (*PLACED, "Const"):
             for inner, other in ((first, last), (last, first)):
                 if inner.op == "Add" and inner.args[1].op in PLACED and inner.args[0].op not in PLACED:
-                    return self.make(op, self.word, self.make(op, self.word, inner.args[0], other), inner.args[1])
+                    return self.make(
+                        op, self.word, self.make(op, self.word, inner.args[0], other), inner.args[1]
+                    )
         return None
 
     def _into_choice(self, value: Value) -> Value | None:
@@ -134,10 +159,11 @@ class Builder:
         test, *arms = choice.args
         if other.op == "Select" and other is not choice:
             fits = other.args[0] is test and choice.mask <= 1
-            rests = [(arm,) for arm in other.args[1:]]
+            rests: list[tuple[Value, ...]] = [(arm,) for arm in other.args[1:]]
         else:
             fits = (other is choice or other.op == "Const") and (
-                all(arm.op == "Const" for arm in arms) or (value.op == "Eq" and choice.mask == choice.size == 1)
+                all(arm.op == "Const" for arm in arms)
+                or (value.op == "Eq" and choice.mask == choice.size == 1)
             )
             rests = [value.args[1:]] * 2
         if not fits or (other is choice and len(value.args) > 1):
@@ -174,7 +200,10 @@ class Builder:
         if not sizes or (size := max(sizes)) >= left.size:
             return None
         narrow = [self.make("FConvert", size, side) for side in (left, right)]
-        if any(self.make("FConvert", left.size, small) is not side for small, side in zip(narrow, (left, right), strict=True)):
+        if any(
+            self.make("FConvert", left.size, small) is not side
+            for small, side in zip(narrow, (left, right), strict=True)
+        ):
             return None
         return self.make("FCmp", 1, *narrow, outcomes)
 
@@ -197,13 +226,17 @@ def _mask(op: str, size: int, args: tuple[Value, ...]) -> int:
     if op == "Mul":
         if last.op == "Const" and last.number.bit_count() <= 1:
             return first * last.number & whole
-        return (1 << (first * last.mask).bit_length()) - ((first & -first) * (last.mask & -last.mask) or 1) & whole
+        return (1 << (first * last.mask).bit_length()) - (
+            (first & -first) * (last.mask & -last.mask) or 1
+        ) & whole
     if op == "Shr" and last.op == "Const":
         return first >> min(last.number, 8 * size)
     if op == "Shl" and last.op == "Const":
         return first << min(last.number, 8 * size) & whole
     if op == "Shr" or (op in ("Div", "Mod") and last.op == "Const" and last.number):
-        highest = first if op == "Shr" else first // last.number if op == "Div" else min(first, last.number - 1)
+        highest = (
+            first if op == "Shr" else first // last.number if op == "Div" else min(first, last.number - 1)
+        )
         return (1 << highest.bit_length()) - 1
     if op == "Concat":
         return first << 8 * last.size | last.mask

@@ -33,17 +33,17 @@ def as_division(value: Value, b: "Builder") -> Value | None:
             if not source or not found:
                 continue
             same = _scaled(source, is_signed=True)
-            if source is found.value or (same and same.value is found.value and same.factor > 0):
-                if divisor := _divisor(found, 1 << 8 * found.value.size - 1, is_signed=True):
-                    return b.resize(b.with_number("SDiv", found.value, divisor), value.size, "SExt")
+            has_sign = source is found.value or (same and same.value is found.value and same.factor > 0)
+            if has_sign and (divisor := _divisor(found, 1 << 8 * found.value.size - 1, is_signed=True)):
+                return b.resize(b.with_number("SDiv", found.value, divisor), value.size, "SExt")
     return None
 
 
 def _sign_of(value: Value, shift: str) -> Value | None:
     """The value whose sign bit this is, as 1 or as -1."""
-    if value.op == "Slice" and not value.args[1].number:
-        value = value.args[0]
-    elif value.op == ("SExt" if shift == "Sar" else "ZExt"):
+    if (value.op == "Slice" and not value.args[1].number) or value.op == (
+        "SExt" if shift == "Sar" else "ZExt"
+    ):
         value = value.args[0]
     is_sign = value.op == shift and value.args[1].op == "Const" and value.args[1].number == 8 * value.size - 1
     return value.args[0] if is_sign else None
@@ -78,7 +78,11 @@ def _scaled(value: Value, *, is_signed: bool) -> _Scaled | None:
     elif last.op == "Const" and op in ("Slice", "Sar" if is_signed else "Shr"):
         # The bits that a logical shift brings in do not matter if they are cut off again.
         cut = op == "Slice" and first.op == "Shr" and first.args[1].op == "Const"
-        more = first.args[1].number if cut and first.args[1].number + 8 * (last.number + value.size) <= 8 * first.size else 0
+        more = (
+            first.args[1].number
+            if cut and first.args[1].number + 8 * (last.number + value.size) <= 8 * first.size
+            else 0
+        )
         if inner := _scaled(first.args[0] if more else first, is_signed=is_signed):
             found = inner._replace(shift=inner.shift + more + last.number * (8 if op == "Slice" else 1))
     elif op == "Add":
@@ -94,6 +98,12 @@ def _with_dividend(high: Value, rest: Value, is_signed: bool) -> _Scaled | None:
     if rest is value:
         return _Scaled(value, factor + (1 << shift), shift)
     is_half = rest.op == "Shr" and rest.args[1].op == "Const" and rest.args[1].number == 1
-    if is_half and not is_signed and factor < 1 << shift and rest.args[0].op == "Sub" and rest.args[0].args == (value, high):
+    if (
+        is_half
+        and not is_signed
+        and factor < 1 << shift
+        and rest.args[0].op == "Sub"
+        and rest.args[0].args == (value, high)
+    ):
         return _Scaled(value, factor + (1 << shift), shift + 1)
     return None

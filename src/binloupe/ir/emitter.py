@@ -21,7 +21,7 @@ def constant(value: int, size: int) -> Variable:
 
 
 class Emitter:
-    """Besides real steps it writes `Label`, `Jump`, `Branch` and the ways to leave, which `lifting` turns into pieces."""
+    """Besides real steps it writes labels, jumps and the ways to leave, which `lifting` turns into pieces."""
 
     def __init__(self, registers: Registers, word: int) -> None:
         self.registers, self.word = registers, word
@@ -48,7 +48,9 @@ class Emitter:
     def mark_relative(self, near: int) -> None:
         """Of this instruction's constants, the one that is nearest to its own address is an address too."""
         steps = list(takewhile(lambda step: step.addr == self.addr, reversed(self.steps)))
-        numbers = [arg for step in steps for arg in step.args if arg.constant is not None and arg.size == self.word]
+        numbers = [
+            arg for step in steps for arg in step.args if arg.constant is not None and arg.size == self.word
+        ]
         if plain := min(numbers, key=lambda number: abs((number.constant or 0) - near), default=None):
             marked = Variable(plain.size, plain.constant, is_relative=True)
             for step in steps:

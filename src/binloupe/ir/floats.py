@@ -126,7 +126,11 @@ def arithmetic(symbol: str, left: int, right: int, size: int) -> int:
     if size <= 8:
         return from_python(_native(symbol, to_python(left, size), to_python(right, size)), size)
     first, second = exact(left, size), exact(right, size)
-    if first is None or second is None or not (first[0] or second[0] if symbol == "+" else first[0] and second[0]):
+    if (
+        first is None
+        or second is None
+        or not (first[0] or second[0] if symbol == "+" else first[0] and second[0])
+    ):
         return from_python(_native(symbol, _roughly(left, size), _roughly(right, size)), size)
     if symbol == "+":
         return rounded(_sum(first, second), size)

@@ -20,7 +20,9 @@ _LIFTERS: dict[str, "Lifter"] = {}
 class Lifter:
     def __init__(self, processor: Processor) -> None:
         self.processor = processor
-        module = processor.semantics and importlib.import_module(f"binloupe.ir.processors.{processor.semantics}")
+        module = processor.semantics and importlib.import_module(
+            f"binloupe.ir.processors.{processor.semantics}"
+        )
         self._semantics: Semantics = module.SEMANTICS(processor) if module else Semantics(processor)
         self.registers = self._semantics.registers
 
@@ -109,7 +111,11 @@ def _pieces(steps: list[Step], start: int, end: int, last: int) -> list[Piece]:
             onward.addr, following, is_last = following.addr, onward, False
             piece.targets = [onward]
         elif op in ("jump", "leave"):
-            target = labelled.setdefault(step.name, Piece(0, [], step.addr)) if op == "jump" else step.args[0].constant
+            target = (
+                labelled.setdefault(step.name, Piece(0, [], step.addr))
+                if op == "jump"
+                else step.args[0].constant
+            )
             assert target is not None
             piece.targets = [target]
             if conditions := step.args[op == "leave" :]:

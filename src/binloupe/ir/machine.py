@@ -83,5 +83,7 @@ class Machine:
                 values[out] = compute[1](*[values[arg] for arg in args])
                 sources[out] = next(filter(None, map(sources.get, args[compute[0].op == "Insert" :])), None)
             else:
-                values[out], sources[out] = surroundings.intrinsic(compute[0], [values[a] for a in compute[0].args])
+                values[out], sources[out] = surroundings.intrinsic(
+                    compute[0], [values[a] for a in compute[0].args]
+                )
         return values[piece.operand]

@@ -40,7 +40,11 @@ def _extension(value: Value, factor: int, count: int, b: "Builder") -> Value | N
     if factor != 1 << up or up % 8 or value.size - up // 8 not in (1, 2, 4):
         return None
     extended = b.make("SExt", value.size, b.slice(value, 0, value.size - up // 8))
-    return b.with_number("Shl", extended, up - count) if count <= up else b.with_number("Sar", extended, count - up)
+    return (
+        b.with_number("Shl", extended, up - count)
+        if count <= up
+        else b.with_number("Sar", extended, count - up)
+    )
 
 
 def _only(value: Value, wanted: int, b: "Builder", depth: int = _DEEPEST) -> Value:
@@ -51,7 +55,13 @@ def _only(value: Value, wanted: int, b: "Builder", depth: int = _DEEPEST) -> Val
     first, last = args[0], args[-1]
     if op in ("Or", "Xor"):
         kept = [_only(arg, wanted, b, depth - 1) for arg in args if arg.mask & wanted]
-        return kept[0] if len(kept) == 1 else b.make(op, value.size, *kept) if kept else b.constant(0, value.size)
+        return (
+            kept[0]
+            if len(kept) == 1
+            else b.make(op, value.size, *kept)
+            if kept
+            else b.constant(0, value.size)
+        )
     if op == "Concat" and wanted <= ones(last.size):
         return b.make("ZExt", value.size, _only(last, wanted, b, depth - 1))
     if op == "Concat" and not wanted & ones(last.size) and last.op != "Const":
@@ -110,7 +120,10 @@ def _slice(whole: Value, offset: int, size: int, b: "Builder") -> Value | None:
     if op in ("Shr", "Sar") and last.op == "Const":
         if not last.number % 8 and end + last.number // 8 <= whole.size:
             return b.slice(first, offset + last.number // 8, size)
-        if first.op == "Concat" and (needed := _only(first, ones(size) << 8 * offset + last.number, b)) is not first:
+        if (
+            first.op == "Concat"
+            and (needed := _only(first, ones(size) << 8 * offset + last.number, b)) is not first
+        ):
             return b.slice(b.make(op, whole.size, needed, last), offset, size) if op == "Shr" else None
     if op == "Mul" and last.op == "Const" and last.number.bit_count() == 1:
         skip, rest = divmod(last.number.bit_length() - 1, 8)
@@ -118,7 +131,9 @@ def _slice(whole: Value, offset: int, size: int, b: "Builder") -> Value | None:
             return b.slice(first, offset - skip, size)
     if op in ("Div", "Mod", "SDiv", "SMod"):
         fits = all(_fits(arg, size, is_signed=op[0] == "S") for arg in whole.args)
-        return b.make(op, size, b.slice(first, 0, size), b.slice(last, 0, size)) if fits and not offset else None
+        return (
+            b.make(op, size, b.slice(first, 0, size), b.slice(last, 0, size)) if fits and not offset else None
+        )
     if op in _BITWISE or op == "Select" or (op in _CARRYING and not offset):
         if whole.size > 8 or _absorbs(whole, offset, size):
             tests = whole.args[: op == "Select"]
@@ -140,9 +155,9 @@ def _fits(value: Value, size: int, *, is_signed: bool) -> bool:
 
 def _concat(high: Value, low: Value, b: "Builder") -> Value | None:
     size = high.size + low.size
-    if high.op == "Slice" and (offset := high.args[1].number - low.size) >= 0:
-        if b.slice(high.args[0], offset, low.size) is low:
-            return b.slice(high.args[0], offset, size)
+    offset = high.args[1].number - low.size if high.op == "Slice" else -1
+    if offset >= 0 and b.slice(high.args[0], offset, low.size) is low:
+        return b.slice(high.args[0], offset, size)
     if high.op == low.op == "Undefined":
         return b.pinned("Undefined", size, (), low.about)
     if low.op == "Concat" and size <= 8:

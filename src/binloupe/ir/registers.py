@@ -28,8 +28,12 @@ class Registers:
         self.general = [self._add(name, *self.spans[name]) for name in processor.general]
         self.cleared = frozenset(self.general if processor.clears_high_half else ())
         self.flags = [self._add(name, *self.spans[name]) for name in processor.flags]
-        self.resting = {self._add(name, *self.spans[name]): value for name, value in processor.resting.items()}
-        self.threads = {self._add(name, *self.spans[name]): shown for name, shown in processor.threads.items()}
+        self.resting = {
+            self._add(name, *self.spans[name]): value for name, value in processor.resting.items()
+        }
+        self.threads = {
+            self._add(name, *self.spans[name]): shown for name, shown in processor.threads.items()
+        }
         for name in processor.whole:
             self._add(name, *self.spans[name])
         usual = {self.spans[name][0]: name for c in processor.conventions.values() for name in c.floats}

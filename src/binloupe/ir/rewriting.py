@@ -100,7 +100,9 @@ def _decide(block: Block) -> bool:
         taken: Block | None = block.successors[not number]
     else:
         rows = list(zip(block.cases, block.successors, strict=True))
-        taken = next((s for c, s in rows if c and number in c), None) or next((s for c, s in rows if c is None), None)
+        taken = next((s for c, s in rows if c and number in c), None) or next(
+            (s for c, s in rows if c is None), None
+        )
     if taken is None:
         return False
     for successor in [successor for successor in block.successors if successor is not taken]:

@@ -90,7 +90,11 @@ def is_numeric(tree: Tree) -> bool:
     """Whether it is worked out when the rule is applied, and not built."""
     if tree[0] == "name":
         return tree[1] in CONSTANTS
-    return tree[0] == "number" or tree[0] in MEASURES or (tree[0] in _ARITHMETIC and all(map(is_numeric, tree[1:])))
+    return (
+        tree[0] == "number"
+        or tree[0] in MEASURES
+        or (tree[0] in _ARITHMETIC and all(map(is_numeric, tree[1:])))
+    )
 
 
 def size_of(tree: Tree, size: Callable[[str], int]) -> int:
@@ -147,7 +151,9 @@ def _matches(tree: Tree, value: Value, bound: Bound) -> bool:
     args = value.args
     if not _matches(tree[1], args[0], bound):
         return False
-    return len(args) == 1 or (_matches(tree[2], args[1], bound) and (len(args) == 2 or _matches(tree[3], args[2], bound)))
+    return len(args) == 1 or (
+        _matches(tree[2], args[1], bound) and (len(args) == 2 or _matches(tree[3], args[2], bound))
+    )
 
 
 def _number(tree: Tree, bound: Bound, builder: "Builder") -> int:
@@ -181,7 +187,9 @@ def _plan(tree: Tree, size: int, sizes: tuple[tuple[str, int], ...]) -> Tree:
 def _built(tree: Tree, size: int, bound: Bound, builder: "Builder") -> Value:
     if tree[0] == "name" and bound[tree[1]].size == size:
         return bound[tree[1]]
-    return _follow(_plan(tree, size, tuple([(name, value.size) for name, value in bound.items()])), bound, builder)
+    return _follow(
+        _plan(tree, size, tuple([(name, value.size) for name, value in bound.items()])), bound, builder
+    )
 
 
 def _follow(plan: Tree, bound: Bound, builder: "Builder") -> Value:
@@ -204,7 +212,12 @@ def _may_match(tree: Tree, op: str) -> bool:
 
 @cache
 def _patterns(op: str) -> list[tuple[Tree, Rule]]:
-    return [(order, rule) for rule in table() if rule.pattern[0] == op for order in dict.fromkeys(_orders(rule.pattern))]
+    return [
+        (order, rule)
+        for rule in table()
+        if rule.pattern[0] == op
+        for order in dict.fromkeys(_orders(rule.pattern))
+    ]
 
 
 @cache
@@ -215,6 +228,8 @@ def _candidates(op: str, first: str, last: str) -> list[tuple[Tree, Rule]]:
 def rewritten(value: Value, builder: "Builder") -> Value | None:
     for pattern, rule in _candidates(value.op, value.args[0].op, value.args[-1].op):
         bound: Bound = {}
-        if _matches(pattern, value, bound) and (rule.condition is None or _number(rule.condition, bound, builder)):
+        if _matches(pattern, value, bound) and (
+            rule.condition is None or _number(rule.condition, bound, builder)
+        ):
             return _built(rule.result, value.size, bound, builder)
     return None

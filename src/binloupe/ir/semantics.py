@@ -126,7 +126,9 @@ class Semantics:
             return e.op(_FLOATING[name], *inputs, size=size)
         if name == "FLOAT_ROUND":
             return e.op("FRound", inputs[0], self.rounding(e, size))
-        return e.op("FRound", inputs[0], constant(floats.FLOOR if name == "FLOAT_FLOOR" else floats.CEILING, 1))
+        return e.op(
+            "FRound", inputs[0], constant(floats.FLOOR if name == "FLOAT_FLOOR" else floats.CEILING, 1)
+        )
 
     def emit_named(self, e: Emitter, name: str, out: Node, inputs: list[Node]) -> None:
         if name in self.IGNORED:

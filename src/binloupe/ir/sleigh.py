@@ -9,7 +9,7 @@ from msgspec import Struct
 from binloupe.ir.emitter import Node
 
 # Hashing a member of an enumeration runs Python code.
-_NAMES = {id(code): name for name, code in pypcode.OpCode.__members__.items()}
+_NAMES = {id(code): name for name, code in pypcode.OpCode.__members__.items()}  # type: ignore[attr-defined]
 _CONTROL = frozenset({"BRANCH", "CBRANCH", "BRANCHIND", "CALL", "CALLIND", "RETURN"})
 _KEPT = frozenset({"LOAD", "CALLOTHER"})
 _PADDING = bytes(16)
@@ -36,7 +36,9 @@ class Sleigh:
     def text(self, instruction: Instruction) -> tuple[str, list[str]]:
         """The mnemonic and the operands, in lower case."""
         data = instruction.data
-        (found,) = self.context.disassemble(data + _PADDING, instruction.addr, max_instructions=1).instructions
+        (found,) = self.context.disassemble(
+            data + _PADDING, instruction.addr, max_instructions=1
+        ).instructions
         return found.mnem.lower(), [operand.strip() for operand in found.body.lower().split(",")]
 
     def user_operation(self, number: int) -> str:

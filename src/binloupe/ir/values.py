@@ -40,7 +40,9 @@ class Value(Struct, eq=False, repr_omit_defaults=True):
     def __repr__(self) -> str:
         if self.op == "Const":
             return hex(self.number)
-        inner = f"@{self.addr:x}" if self.op in PINNED else f"({', '.join(map(repr, self.args)) or self.number})"
+        inner = (
+            f"@{self.addr:x}" if self.op in PINNED else f"({', '.join(map(repr, self.args)) or self.number})"
+        )
         return f"{self.op}{self.size}{inner}"
 
 
@@ -138,6 +140,8 @@ def dump(blocks: list[Block]) -> str:
 
     for block in blocks:
         lines.append(f"{block!r}: from {block.predecessors}")
-        lines += [f"    {value.addr:x}: {name(value)} = {spelled(value)}" for value in (*block.phis, *block.effects)]
+        lines += [
+            f"    {value.addr:x}: {name(value)} = {spelled(value)}" for value in (*block.phis, *block.effects)
+        ]
         lines.append(f"    {block.ending} {', '.join(map(name, block.args))} {block.successors}")
     return "\n".join(lines)

@@ -4,7 +4,7 @@ import re
 from typing import Literal
 
 Kind = Literal["nothing", "probe", "allocate", "return", "jump"]
-"""Changes no register; touches the pages of a new frame; does that and makes the frame; returns; jumps to a register."""
+"""Changes no register; touches the pages of a new frame; also makes that frame; returns; jumps to a register."""
 
 _NAMED: dict[Kind, re.Pattern[str]] = {
     "nothing": re.compile(r"__fentry__|_?_?mcount|@?__security_check_cookie(?:@4)?|_?_RTC_CheckEsp|__chkesp"),

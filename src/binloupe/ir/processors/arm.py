@@ -28,10 +28,16 @@ _THUMB_SUSPECTS = re.compile(
     """,
     re.VERBOSE,
 )
-_ARM_SUSPECTS = re.compile(rb"[\x30-\x3f].[\xbf\xff]\xe6 | ..[\x80-\xff][\xee\xfe] | ..[\xd0-\xff][\xe0\xe2]", re.X | re.S)
+_ARM_SUSPECTS = re.compile(
+    rb"[\x30-\x3f].[\xbf\xff]\xe6 | ..[\x80-\xff][\xee\xfe] | ..[\xd0-\xff][\xe0\xe2]", re.X | re.S
+)
 # Those that add to the program counter, or load from an index to it.
-_THUMB_RELATIVE = re.compile(rb"[\x78-\x7f\xf8-\xff][\x44\x46]|.[\xa0-\xa7]$|[\x0f\xaf][\xf2\xf6].[\x00-\x7f]", re.S)
-_ARM_RELATIVE = re.compile(rb"..(?:[\x4f\x8f][" + _any_condition(0, 2) + rb"]|\x9f[" + _any_condition(7) + rb"])", re.S)
+_THUMB_RELATIVE = re.compile(
+    rb"[\x78-\x7f\xf8-\xff][\x44\x46]|.[\xa0-\xa7]$|[\x0f\xaf][\xf2\xf6].[\x00-\x7f]", re.S
+)
+_ARM_RELATIVE = re.compile(
+    rb"..(?:[\x4f\x8f][" + _any_condition(0, 2) + rb"]|\x9f[" + _any_condition(7) + rb"])", re.S
+)
 _ROUNDING = {"z": floats.TRUNCATE, "m": floats.FLOOR, "p": floats.CEILING, "a": floats.AWAY}
 
 
@@ -81,7 +87,9 @@ class Arm(Semantics):
             end = done
             while end < len(data) and not _is_special(data, end, is_thumb):
                 end += _length(data, end, is_thumb)
-            if end > done and (done := done + super().emit_all(e, data[done:end], addr + done)) < min(end, len(data)):
+            if end > done and (done := done + super().emit_all(e, data[done:end], addr + done)) < min(
+                end, len(data)
+            ):
                 break
             if done < len(data) and is_thumb and data[done + 1] == 0xBF:
                 done += self._if_then(e, data[done:], addr + done)
@@ -92,9 +100,13 @@ class Arm(Semantics):
 
     def emit(self, e: Emitter, instruction: Instruction) -> None:
         is_thumb = self.sleigh is self._sleighs[1]
-        suspects, relative = (_THUMB_SUSPECTS, _THUMB_RELATIVE) if is_thumb else (_ARM_SUSPECTS, _ARM_RELATIVE)
+        suspects, relative = (
+            (_THUMB_SUSPECTS, _THUMB_RELATIVE) if is_thumb else (_ARM_SUSPECTS, _ARM_RELATIVE)
+        )
         e.begin(instruction.addr)
-        if not (suspects.match(instruction.data) and self.correct(e, instruction, *self.sleigh.text(instruction))):
+        if not (
+            suspects.match(instruction.data) and self.correct(e, instruction, *self.sleigh.text(instruction))
+        ):
             self.emit_pcode(e, instruction)
         if relative.match(instruction.data):
             e.mark_relative(instruction.addr + 2 * len(instruction.data))
@@ -153,7 +165,10 @@ class Arm(Semantics):
         elif name in ("sbcs", "rscs"):
             self._subtract(e, instruction)
         elif name == "vcvt" and kinds[0][0] in "su" and len(operands) == 2:
-            e.put(operands[0], e.op("FloatToInt" if kinds[0] == "s32" else "FloatToUInt", e.get(operands[1]), size=4))
+            e.put(
+                operands[0],
+                e.op("FloatToInt" if kinds[0] == "s32" else "FloatToUInt", e.get(operands[1]), size=4),
+            )
         elif name == "vcvt" and kinds[1][0] in "su" and len(operands) == 3:
             size = e.node(operands[0])[2]
             whole = e.slice(e.get(operands[1]), 0, int(kinds[1][1:]) // 8)
@@ -161,7 +176,10 @@ class Arm(Semantics):
             scale = floats.rounded((1, -int(operands[2].lstrip("#"), 0)), size)
             e.put(operands[0], e.op("FMul", real, constant(scale, size)))
         elif name.startswith("vrint"):
-            e.put(operands[0], e.op("FRound", e.get(operands[1]), constant(_ROUNDING.get(name[5], floats.NEAREST), 1)))
+            e.put(
+                operands[0],
+                e.op("FRound", e.get(operands[1]), constant(_ROUNDING.get(name[5], floats.NEAREST), 1)),
+            )
         elif name in ("vfma", "vfms", "vfnma", "vfnms"):
             addend, left, right = map(e.get, operands)
             left = e.op("FNeg", left) if name in ("vfms", "vfnma") else left

@@ -124,7 +124,11 @@ class Arm64(Semantics):
         found = _Operands(e, operands)
         if mnemonic.startswith("ld"):
             self._load(e, instruction, mnemonic, found)
-        elif result := _arithmetic(e, mnemonic, found) or _converted(e, mnemonic, found) or _across(e, mnemonic, found):
+        elif (
+            result := _arithmetic(e, mnemonic, found)
+            or _converted(e, mnemonic, found)
+            or _across(e, mnemonic, found)
+        ):
             found.give(result)
         elif mnemonic in ("bit", "bif", "bsl"):
             self.emit_pcode(e, instruction)
@@ -177,7 +181,9 @@ def _converted(e: Emitter, mnemonic: str, operands: _Operands) -> Variable | Non
 
     def convert(e: Emitter, lane: Variable) -> Variable:
         if found[4]:
-            return scaled(e.op("IntToFloat" if found[4] == "s" else "UIntToFloat", lane, size=operands.lane), -point)
+            return scaled(
+                e.op("IntToFloat" if found[4] == "s" else "UIntToFloat", lane, size=operands.lane), -point
+            )
         whole = e.op("FRound", scaled(lane, point), mode)
         if found[1]:
             return whole
@@ -190,7 +196,9 @@ def _across(e: Emitter, mnemonic: str, operands: _Operands) -> Variable | None:
     if mnemonic in ("uaddlv", "saddlv"):
         extension = "ZExt" if mnemonic[0] == "u" else "SExt"
         narrow = e.lanes(operands[1], operands.shape(1)[1])
-        return lanes.folded(e, _REDUCERS["add"], [e.resize(lane, operands.size, extension) for lane in narrow])
+        return lanes.folded(
+            e, _REDUCERS["add"], [e.resize(lane, operands.size, extension) for lane in narrow]
+        )
     if not (compute := _REDUCERS.get(mnemonic[:-1])) or mnemonic[-1] not in "vp":
         return None
     if len(operands.texts) == 2:

@@ -26,7 +26,19 @@ class X86(Semantics):
     RELATIVE = re.compile(rb"\xe8|[\x48-\x4f]\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d]")  # call; lea from rip
     IGNORED = frozenset({"LOCK", "UNLOCK", "ffree"})
     RENAMED = {"syscall": SYSTEM_CALL, "sysenter": SYSTEM_CALL, "invalidInstructionException": TRAP}
-    IMPURE = ("in", "rd", "xgetbv", "xbegin", "xtest", "segment", "ver", "Global", "Local", "Interrupt", "Task")
+    IMPURE = (
+        "in",
+        "rd",
+        "xgetbv",
+        "xbegin",
+        "xtest",
+        "segment",
+        "ver",
+        "Global",
+        "Local",
+        "Interrupt",
+        "Task",
+    )
 
     def correct(self, e: Emitter, instruction: Instruction, mnemonic: str, operands: list[str]) -> bool:
         if mnemonic in ("bsf", "bsr", "tzcnt"):
@@ -67,8 +79,13 @@ class X86(Semantics):
         left, right = (e.held(e.read(node)) for node in first[2])
         e.put("cf", borrow)
         self.emit_pcode(e, instruction)
-        negative = e.with_number("SLess", e.op("Sub", e.op("Sub", left, right), e.resize(borrow, left.size)), 0)
-        is_less = [e.select(borrow, e.op(f"{test}Eq", left, right), e.op(test, left, right)) for test in ("Less", "SLess")]
+        negative = e.with_number(
+            "SLess", e.op("Sub", e.op("Sub", left, right), e.resize(borrow, left.size)), 0
+        )
+        is_less = [
+            e.select(borrow, e.op(f"{test}Eq", left, right), e.op(test, left, right))
+            for test in ("Less", "SLess")
+        ]
         e.put("cf", is_less[0])
         e.put("of", e.op("Xor", is_less[1], negative))
 

@@ -38,7 +38,9 @@ def _over(e: Emitter, form: str, compute: lanes.Lanewise, rest: Variable, *opera
     size = _real(form[1])
     if form[0] == "p":
         return lanes.each(e, compute, size, *operands)
-    return e.op("Insert", rest, compute(e, *(e.slice(operand, 0, size) for operand in operands)), constant(0, 1))
+    return e.op(
+        "Insert", rest, compute(e, *(e.slice(operand, 0, size) for operand in operands)), constant(0, 1)
+    )
 
 
 def _integer(e: Emitter, inputs: list[Variable], _: int, kind: str, letter: str) -> Variable:
@@ -167,7 +169,9 @@ def _compare(e: Emitter, inputs: list[Variable], _: int, form: str) -> Variable:
 
 def _extreme(e: Emitter, inputs: list[Variable], _: int, kind: str, form: str) -> Variable:
     def chosen(e: Emitter, left: Variable, right: Variable) -> Variable:
-        return e.select(e.compare_floats(left, right, floats.LESS if kind == "min" else floats.GREATER), left, right)
+        return e.select(
+            e.compare_floats(left, right, floats.LESS if kind == "min" else floats.GREATER), left, right
+        )
 
     return _over(e, form, chosen, inputs[-2], *inputs[-2:])
 
@@ -176,7 +180,9 @@ def _root(e: Emitter, inputs: list[Variable], _: int, form: str) -> Variable:
     return _over(e, form, lanes.plain("FSqrt"), inputs[0], inputs[-1])
 
 
-def _fused(e: Emitter, inputs: list[Variable], _: int, negated: str, kind: str, order: str, form: str) -> Variable:
+def _fused(
+    e: Emitter, inputs: list[Variable], _: int, negated: str, kind: str, order: str, form: str
+) -> Variable:
     def total(e: Emitter, left: Variable, right: Variable, addend: Variable) -> Variable:
         left = e.op("FNeg", left) if negated else left
         return e.op("Fma", left, right, e.op("FNeg", addend) if kind == "sub" else addend)
@@ -189,7 +195,7 @@ def _from_integers(e: Emitter, inputs: list[Variable], size: int, letter: str) -
     return e.join([e.op("IntToFloat", lane, size=_real(letter)) for lane in whole])
 
 
-_MODELS = {
+_MODELS: dict[str, lanes.Lanewise] = {
     rf"p({'|'.join(_INTEGER)})([bwdq])": _integer,
     r"p?(and|andn|or|xor)(?:p[sd])?": _bitwise,
     r"ps(ll|rl|ra)([wdq])": _shift,
@@ -223,5 +229,7 @@ def vector_model(name: str) -> Model | None:
     return None
 
 
-def _apply(model: lanes.Lanewise, groups: tuple[str, ...], e: Emitter, inputs: list[Variable], size: int) -> Variable:
+def _apply(
+    model: lanes.Lanewise, groups: tuple[str, ...], e: Emitter, inputs: list[Variable], size: int
+) -> Variable:
     return e.resize(model(e, inputs, size, *groups), size)
