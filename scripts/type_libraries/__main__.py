@@ -12,7 +12,7 @@ from binloupe.library.archive import packed
 from binloupe.library.type_library import DATA, Section, named_members, target_name
 from binloupe.model.c_types import Enumeration, Field, Pointer, Record, Signature
 from binloupe.model.errors import BinloupeError
-from scripts.type_libraries import compiling, constants, windows
+from scripts.type_libraries import compiling, constants, macros, windows
 from scripts.type_libraries.merging import merge
 from scripts.type_libraries.reading import Declarations, read, with_names
 from scripts.type_libraries.targets import TARGETS, Target, Unit
@@ -117,6 +117,8 @@ def main(systems: list[str]) -> None:
         unused = {use for table in constants.tables(system).values() for use in table["uses"].split()}
         data = packed({target_name(target.header): _table(target, unused) for target in TARGETS[system]})
         (DATA / f"{system}.bin").write_bytes(data)
+        headers = {target_name(target.header): macros.system_headers(target) for target in TARGETS[system]}
+        (DATA / f"{system}-macros.bin").write_bytes(packed(headers))
         print(
             f"{system}.bin: {len(data):,} bytes. Uses that match nothing here: {' '.join(sorted(unused)) or 'none'}"
         )

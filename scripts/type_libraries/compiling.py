@@ -37,12 +37,18 @@ def _zig_flags(triple: str) -> list[str]:
     return flags
 
 
-def parse(target: Target, unit: Unit, appended: str = "", options: int = 0) -> cindex.TranslationUnit:
+def flags_of(target: Target, unit: Unit) -> list[str]:
     flags = [*_COMMON.split(), *_zig_flags(target.triple), *unit.flags.split(), "-idirafter", str(HEADERS)]
     if target.header.os == "windows":
         flags += [flag for flag in _WINDOWS.split() if "x86" in target.triple or not flag.startswith("-m")]
+    return flags
+
+
+def parse(target: Target, unit: Unit, appended: str = "", options: int = 0) -> cindex.TranslationUnit:
     source = f'#include "{HEADERS / unit.file}"\n{appended}'
-    return cindex.Index.create().parse("unit.c", flags, [("unit.c", source)], _OPTIONS | options)
+    return cindex.Index.create().parse(
+        "unit.c", flags_of(target, unit), [("unit.c", source)], _OPTIONS | options
+    )
 
 
 def errors(parsed: cindex.TranslationUnit) -> list[cindex.Diagnostic]:

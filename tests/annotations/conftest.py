@@ -8,10 +8,14 @@ from binloupe.workspace.control import Control
 class Editor:
     """One binary, as an analyst works on it."""
 
-    def __init__(self, ask, path, symbols):
+    def __init__(self, ask, path, symbols, program):
         self.path = path
         self.symbols = symbols
         self.ask = partial(ask, binary=path)
+        self.program = program
+
+    def types(self):
+        return self.program().types
 
     def at(self, symbol, offset=0):
         return hex(self.symbols[symbol] + offset)
@@ -45,7 +49,7 @@ def editing(ask, workspace, home):
     def open_one(fixture, *, stripped=True):
         path = fixture.path if stripped else fixture.unstripped
         opened.append(workspace.binary(str(path), Control()))
-        return Editor(ask, path, fixture.symbols)
+        return Editor(ask, path, fixture.symbols, partial(workspace.current, opened[-1], Control()))
 
     yield open_one
     for binary in opened:

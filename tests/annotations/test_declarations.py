@@ -1,12 +1,15 @@
 """C text to types and layouts. The compiler is the judge of every size and offset."""
 
+from functools import cache
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from binloupe.declarations import parsing
 from binloupe.declarations.layout import Types
-from binloupe.declarations.parsing import parse_definitions, parse_type
 from binloupe.declarations.printing import declaration, header
+from binloupe.declarations.scope import Scope
 from binloupe.formats.load import load
 from binloupe.model.c_types import Named, Record
 from binloupe.model.errors import BinloupeError, Code
@@ -29,10 +32,23 @@ typedef struct { char a; long b; } __attribute__((packed)) tightest;
 """
 
 
+@cache
+def platform(target):
+    return load(build("sample", target).path.read_bytes(), LoadOptions()).header
+
+
+def parse_definitions(text, known, target="elf-x86-64"):
+    return parsing.parse_definitions(text, Scope(platform(target), known)).definitions
+
+
+def parse_type(text, known):
+    return parsing.parse_type(text, Scope(platform("elf-x86-64"), known))
+
+
 @pytest.mark.parametrize("target", ["elf-x86-64", "elf-x86", "elf-arm", "pe-x86", "pe-x86-64", "macho-arm64"])
 def test_layouts_are_the_compilers_and_the_header_compiles(target):
-    definitions = parse_definitions(STANDARD, {})
-    types = Types(load(build("sample", target).path.read_bytes(), LoadOptions()).header, definitions)
+    definitions = parse_definitions(STANDARD, {}, target)
+    types = Types(platform(target), definitions)
     assert definitions["colour"].members == (("RED", 0), ("GREEN", 5), ("BLUE", 6), ("BIG", 0x100061))
 
     def claims(spell):
@@ -51,7 +67,7 @@ def test_layouts_are_the_compilers_and_the_header_compiles(target):
         checks = "".join(f'_Static_assert({claim}, "");\n' for claim in claims(spell))
         assert checks.count("\n") > 25
         build_source(f"{text}\n{checks}int main(void) {{ return 0; }}", target, flags=flags)
-    assert parse_definitions(header(definitions), {}) == definitions
+    assert parse_definitions(header(definitions), {}, target) == definitions
 
 
 @pytest.mark.parametrize(
@@ -92,8 +108,11 @@ def test_a_header_saved_on_windows_in_idas_style():
         ("struct a { int x[-1]; };", "out of range"),
         ("enum a { X = 1 / 0 };", "cannot be worked out"),
         ("int x;", "defines no type"),
-        ("int f(void) { return 0; }", "not a function's body"),
-        ("#ifdef A\ntypedef int t;\n#else\ntypedef long t;\n#endif", "Line 3: conditions"),
+        ("int f(void) { return 0; }", "defines no type"),
+        ("#ifndef A\n#error choose A\n#endif", "Line 2: #error"),
+        ("#if 1\ntypedef int t;", "(?i)unterminated #if"),
+        ("struct a { char x; int y; } PACKED;", "The macro PACKED is not defined"),
+        ("#if VERSION(2)\ntypedef int t;\n#endif", "The macro VERSION is not defined"),
         ("typedef int " + "(" * 5000 + "t" + ")" * 5000 + ";", "nested too deeply"),
     ],
 )
@@ -105,6 +124,7 @@ def test_mistakes_are_named(text, words):
 
 PIECES = (
     "struct union enum typedef int unsigned char a b { } ( ) [ ] * ; , = : 1 ... __stdcall DWORD \n #define"
+    " \n#if \n#else \n#endif \n#include \n#pragma pack defined ## # sizeof __attribute__ _Alignas \" ' /*"
 )
 
 

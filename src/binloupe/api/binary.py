@@ -1,6 +1,7 @@
 """An open binary."""
 
 import os
+import warnings
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -189,8 +190,11 @@ class Binary:
         )
 
     def _edit(self, action: str, **fields: Any) -> None:
-        if error := self.annotate([{"action": action, **fields}]).results[0].error:
+        outcomes = self.annotate([{"action": action, **fields}])
+        if error := outcomes.results[0].error:
             raise BinloupeError(error.code, error.message, error.hint)
+        for warning in outcomes.warnings:
+            warnings.warn(warning, stacklevel=3)
 
     def rename(self, target: Target, name: str, *, variable: str = "") -> None:
         self._edit("rename", target=target, value=name, variable=variable)

@@ -61,6 +61,8 @@ def _editing(describe: Callable[..., Edits | dict[str, Any]]) -> click.Command:
             output.complain("error", str(error))
         else:
             output.show([str(result.results[0])])
+            for warning in result.warnings:
+                output.complain("warning", warning)
         sys.exit(1 if result.failed else 0)
 
     command = click.command()(run)
@@ -110,9 +112,23 @@ def retype(target: str, c_type: str, variable: str | None) -> dict[str, Any]:
 @_editing
 @_file
 @click.argument("header", type=click.File("rb"))
-def declare(header: BinaryIO) -> dict[str, Any]:
+@click.option(
+    "-I",
+    "--include",
+    multiple=True,
+    type=click.Path(exists=True, file_okay=False),
+    help="A folder of headers.",
+)
+@click.option("-D", "--define", multiple=True, metavar="NAME[=VALUE]", help="A macro.")
+def declare(header: BinaryIO, include: tuple[str, ...], define: tuple[str, ...]) -> dict[str, Any]:
     """Declare the structs, unions, enums and typedefs in a C HEADER (- for standard input)."""
-    return {"action": "declare", "value": _text_of(header)}
+    from binloupe.operations.editing.scope import header_text
+
+    lines = [f'#pragma include_path "{Path(folder).absolute().as_posix()}"' for folder in include]
+    lines += [f"#define {each.replace('=', ' ', 1) if '=' in each else f'{each} 1'}" for each in define]
+    path = Path(str(getattr(header, "name", "")))
+    lines.append(f'#line 1 "{path.absolute().as_posix()}"' if path.is_file() else "#line 1")
+    return {"action": "declare", "value": "\n".join([*lines, header_text(header.read())])}
 
 
 @_editing

@@ -32,6 +32,13 @@ def _round_up(value: int, step: int) -> int:
     return value + -value % step
 
 
+def enum_size(values: list[int]) -> int:
+    """The fewest bytes that hold them all."""
+    signed = min(values, default=0) < 0
+    bits = max(((value if value >= 0 else ~value).bit_length() + signed for value in values), default=0)
+    return next((size for size in (1, 2, 4) if bits <= 8 * size), 8)
+
+
 def mentions(kind: CType) -> Iterator[Named]:
     """The names that stand in a type's own text."""
     match kind:
@@ -80,6 +87,8 @@ class Types:
         is_arm = header.arch in (Arch.ARM, Arch.THUMB, Arch.ARM64)
         self._padding_aligns = self._windows or (is_arm and header.os != "macos")
         self._widest_vector = 2 * self.pointer_size if is_arm else 16 if header.os == "macos" else 64
+        self.usual_alignment = min(self._widest_vector, 16)
+        """What `aligned` asks for when it has no number."""
         self._sizes = {
             **SCALAR_SIZES,
             **dict.fromkeys(POINTER_SIZED, self.pointer_size),
@@ -184,6 +193,7 @@ class Types:
         if not field.bits:
             return fresh, (0, 0)
         if not self._windows:
+            end = _round_up(end, 8 * field.align or 1)
             return (end if packed or end % step + field.bits <= size else fresh), (0, 0)
         if unit[1] == size and end + field.bits <= sum(unit):
             return end, unit

@@ -44,9 +44,6 @@ BUILT_IN: dict[str, CType] = {
     for alias in aliases.split()
 }
 
-OPAQUE = ("FILE", "DIR")
-"""Only ever pointed to."""
-
 SCALAR_SIZES = {
     "void": 0,
     "_Bool": 1,

@@ -58,12 +58,14 @@ class Archive:
         values = self._block(self._block_of(key)).get(key, {})
         return next((value for mask, value in values.items() if mask >> target & 1), None)
 
-    def keys(self, prefix: str, target: int) -> Iterator[str]:
-        """Those that start with a prefix, without it."""
+    def items(self, prefix: str, target: int) -> Iterator[tuple[str, Raw]]:
+        """Those whose key starts with a prefix, without it."""
         for number in range(self._block_of(prefix), self._block_of(prefix + "\U0010ffff") + 1):
             for key, values in self._block(number).items():
-                if key.startswith(prefix) and any(mask >> target & 1 for mask in values):
-                    yield key[len(prefix) :]
+                if key.startswith(prefix):
+                    yield from (
+                        (key[len(prefix) :], raw) for mask, raw in values.items() if mask >> target & 1
+                    )
 
 
 def packed(tables: Mapping[str, Mapping[str, Any]]) -> bytes:

@@ -68,7 +68,7 @@ class _Table(Mapping[str, Any]):
 
     def __iter__(self) -> Iterator[str]:
         archive, target = self._library.source
-        return archive.keys(self._section, target)
+        return (name for name, _ in archive.items(self._section, target))
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
@@ -96,7 +96,7 @@ class TypeLibrary:
 
     @cached_property
     def source(self) -> tuple[Archive, int]:
-        archive = _archive(_system(self._header))
+        archive = _archive(system_name(self._header))
         return archive, archive.targets.index(target_name(self._header))
 
     def prototype(self, name: str) -> Signature | None:
@@ -134,6 +134,15 @@ class TypeLibrary:
         if isinstance(kind, Record):
             yield owner, tuple(named_members(kind))
 
+    @cached_property
+    def enumerators(self) -> dict[str, int]:
+        """Of every enum. This reads all of the types."""
+        archive, target = self.source
+        kinds = (_decoder(CType).decode(raw) for _, raw in archive.items(Section.TYPE, target))
+        return {
+            name: value for kind in kinds if isinstance(kind, Enumeration) for name, value in kind.members
+        }
+
     def guid(self, data: bytes) -> str | None:
         """The name of a GUID, from its 16 bytes as they lie in memory: `CLSID_ShellLink`."""
         return self._guids.get(data.hex())
@@ -168,7 +177,7 @@ def _symbols(name: str) -> Iterator[str]:
         yield ("Zw" if name.startswith("Nt") else "Nt") + name[2:]
 
 
-def _system(header: Header) -> str:
+def system_name(header: Header) -> str:
     return "linux" if header.os == "unknown" else header.os
 
 
@@ -178,7 +187,9 @@ def target_name(header: Header) -> str:
     if header.os == "windows":
         return f"{processor} driver" if header.type == "driver" else processor
     linked = [header.details.get("interpreter", ""), *header.libraries]
-    is_musl = _system(header) == "linux" and any(re.search(r"\b(?:ld-|libc\.)musl-", name) for name in linked)
+    is_musl = system_name(header) == "linux" and any(
+        re.search(r"\b(?:ld-|libc\.)musl-", name) for name in linked
+    )
     return f"{processor} musl" if is_musl else processor
 
 
@@ -187,7 +198,7 @@ _LIBRARIES: dict[tuple[str, str], TypeLibrary] = {}
 
 def type_library(header: Header) -> TypeLibrary:
     """A raw file, or one for an unknown system, gets the GNU C library's."""
-    key = _system(header), target_name(header)
+    key = system_name(header), target_name(header)
     if key not in _LIBRARIES:
         _LIBRARIES[key] = TypeLibrary(header)
     return _LIBRARIES[key]

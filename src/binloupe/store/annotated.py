@@ -40,7 +40,10 @@ class AnnotatedProgram(Program):
 
     @property
     def types(self) -> Types:
-        return Types(self.header, self.annotations.at("declaration"))
+        """Its `definitions` lists what the user has declared, and finds the type library's too."""
+        from binloupe.library.definitions import Definitions
+
+        return Types(self.header, Definitions(self.header, self.annotations.at("declaration")))
 
     # Names
 
@@ -167,6 +170,5 @@ class AnnotatedProgram(Program):
                 if kind := self.type_at(start) or forwarded:
                     addresses |= dict.fromkeys(self._same_import(start), kind)
         variables = dict(sorted(self.annotations.at("local_type", function).items()))
-        return TypeHints(
-            addresses, variables, self.types.needed_by([*addresses.values(), *variables.values()])
-        )
+        kinds = [*addresses.values(), *variables.values()]
+        return TypeHints(addresses, variables, self.types.needed_by(kinds) if kinds else {})

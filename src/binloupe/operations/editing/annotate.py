@@ -17,6 +17,7 @@ from binloupe.operations.views import Table, View
 from binloupe.store.annotations.state import Annotations
 
 MOST_OVER_MCP = 100
+_MOST_WARNINGS = 5
 _EDITORS: dict[Action, Callable[[Draft, Edit], str]] = {
     "rename": naming.rename,
     "comment": naming.remark,
@@ -72,10 +73,12 @@ def annotate(call: Call, request: Annotate) -> Outcomes:
             Code.TOO_LARGE, f"A call takes at most {MOST_OVER_MCP} edits.", "Nothing was changed."
         )
     outcomes: list[tuple[Outcome, Entry | None]] = []
+    warnings: list[str] = []
 
     def check(annotations: Annotations) -> list[Entry]:
         draft = Draft(call, annotations)
         outcomes[:] = [_apply(draft, edit) for edit in request.edits]
+        warnings[:] = list(dict.fromkeys(draft.warnings))[:_MOST_WARNINGS]
         if request.dry_run or (request.atomic and not all(outcome.ok for outcome, _ in outcomes)):
             return []
         # If the program cannot be indexed with these edits, they must not be kept.
@@ -91,6 +94,7 @@ def annotate(call: Call, request: Annotate) -> Outcomes:
     failed = sum(not outcome.ok for outcome in results)
     kept = not request.dry_run and not (request.atomic and failed)
     result = Outcomes(applied=len(results) - failed if kept else 0, failed=failed, results=results)
+    result.warnings += warnings
     if failed:
         result.warnings.append(f"{failed} of {len(results)} edits were refused.")
     if not kept:

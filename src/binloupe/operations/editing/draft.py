@@ -49,6 +49,7 @@ class Draft:
         self.entries: list[Entry] = []
         self.undone_from = 1 << 62
         """The first entry of the last batch that a plain undo took back."""
+        self.warnings: list[str] = []
         self._changes: list[Change] = []
 
     @property

@@ -6,13 +6,16 @@ from importlib import resources
 from typing import Any, BinaryIO, Literal
 
 import msgspec
+from msgspec.structs import replace
 
-from binloupe.declarations.layout import mentions
-from binloupe.declarations.printing import declaration, header
+from binloupe.declarations.layout import mentions, renamed
+from binloupe.declarations.printing import declaration, definitions_in_order, header, packing_of
 from binloupe.declarations.spellings import BUILT_IN
-from binloupe.model.c_types import CType, Signature
+from binloupe.library.type_library import type_library
+from binloupe.model.c_types import CType, Named, Signature
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.operations.editing.draft import Edit
+from binloupe.operations.operands import FORMATS
 from binloupe.store.annotated import AnnotatedProgram
 
 FORMAT_VERSION = 1
@@ -30,8 +33,8 @@ class Export(msgspec.Struct, kw_only=True):
 def as_edits(program: AnnotatedProgram) -> Iterator[Edit]:
     """In an order in which each finds what it needs."""
     annotations = program.annotations
-    if definitions := annotations.at("declaration"):
-        yield Edit(action="declare", value=header(definitions))
+    if annotations.has("declaration"):
+        yield Edit(action="declare", value=_declarations(program))
     for addr, data in annotations.patches():
         yield Edit(action="patch", target=hex(addr), value=data.hex())
     for addr, _, defined in annotations.all("define"):
@@ -42,7 +45,7 @@ def as_edits(program: AnnotatedProgram) -> Iterator[Edit]:
             word = ("thumb" if defined.thumb else "arm") if is_arm else defined.kind
             yield Edit(action="define", target=hex(addr), value=word, size=defined.size)
     for addr, _, kind in annotations.all("type"):
-        yield Edit(action="type", target=hex(addr), value=_spelled(kind))
+        yield Edit(action="type", target=hex(addr), value=_spelled(program, kind))
     # A name that was taken from one symbol and given to another needs the first to be free.
     names = list(annotations.all("name"))
     for addr, _, name in names:
@@ -51,7 +54,7 @@ def as_edits(program: AnnotatedProgram) -> Iterator[Edit]:
                 yield Edit(action="rename", target=hex(holder.addr), value=f"renamed_{holder.addr:x}")
     yield from (Edit(action="rename", target=hex(addr), value=name) for addr, _, name in names)
     for addr, key, kind in annotations.all("local_type"):
-        yield Edit(action="type", target=hex(addr), variable=f"key:{key}", value=_spelled(kind))
+        yield Edit(action="type", target=hex(addr), variable=f"key:{key}", value=_spelled(program, kind))
     for addr, key, name in annotations.all("local_name"):
         yield Edit(action="rename", target=hex(addr), variable=f"key:{key}", value=name)
     for addr, key, form in annotations.all("operand"):
@@ -65,9 +68,34 @@ def as_edits(program: AnnotatedProgram) -> Iterator[Edit]:
     yield from (Edit(action="note", target=title, value=text) for _, title, text in annotations.all("note"))
 
 
-def _spelled(kind: CType) -> str:
+def _as_stored(program: AnnotatedProgram, kind: CType) -> CType:
+    """A stored `time_t` is a `long` on every system, but the word would be read as the system's own type."""
+    declared, spellings = program.annotations.at("declaration"), type_library(program.header).spellings
+
+    def plain(named: Named) -> CType:
+        is_other = named.name in BUILT_IN and named.name not in declared and named.name in spellings
+        return BUILT_IN[named.name] if is_other else named
+
+    if isinstance(kind, Signature):
+        # As a parameter, `va_list` is read as it is stored.
+        fields = (
+            f if f.type == Named("va_list") else replace(f, type=renamed(f.type, plain))
+            for f in kind.parameters
+        )
+        return replace(kind, returns=renamed(kind.returns, plain), parameters=tuple(fields))
+    return renamed(kind, plain)
+
+
+def _declarations(program: AnnotatedProgram) -> str:
+    return header(
+        {name: _as_stored(program, kind) for name, kind in program.annotations.at("declaration").items()}
+    )
+
+
+def _spelled(program: AnnotatedProgram, kind: CType) -> str:
     # A convention cannot be written without a name after it.
-    return declaration(kind, "f" if isinstance(kind, Signature) else "")
+    text = declaration(_as_stored(program, kind), "f" if isinstance(kind, Signature) else "")
+    return f'_Pragma("pack({pack})") {text}' if (pack := packing_of(kind)) else text
 
 
 def _identity(program: AnnotatedProgram) -> dict[str, str]:
@@ -97,7 +125,7 @@ def is_export(program: AnnotatedProgram, form: ExportFormat, file: BinaryIO) -> 
 
 def export(program: AnnotatedProgram, form: ExportFormat) -> str:
     if form == "header":
-        return _header_mark(program) + header(program.annotations.at("declaration"))
+        return _header_mark(program) + _declarations(program)
     document = Export(
         binloupe_annotations=FORMAT_VERSION, **_identity(program), edits=list(as_edits(program))
     )
@@ -111,16 +139,20 @@ def export(program: AnnotatedProgram, form: ExportFormat) -> str:
 
 
 def _spellings(program: AnnotatedProgram) -> list[str]:
-    """Typedefs for the Windows and IDA names in use, which the other tool may not know."""
+    """The library's types and the Windows and IDA names that are in use, which the other tool may not know."""
     annotations = program.annotations
     items = [*annotations.all("declaration"), *annotations.all("type"), *annotations.all("local_type")]
-    waiting = sorted({named.name for _, _, kind in items for named in mentions(kind)})
-    lines: list[str] = []
+    waiting = [named.name for _, _, kind in items for named in mentions(_as_stored(program, kind))]
+    waiting += [form for _, _, form in annotations.all("operand") if form not in FORMATS]
+    needed: dict[str, CType] = {}
+    library = type_library(program.header).definitions
     for name in waiting:
-        if name in BUILT_IN and name not in annotations.at("declaration"):
-            lines.insert(0, f"typedef {declaration(BUILT_IN[name], name)};")
-            waiting += [named.name for named in mentions(BUILT_IN[name])]
-    return list(dict.fromkeys(lines))
+        if name not in needed and name not in annotations.at("declaration"):
+            kind = library.get(name) or BUILT_IN.get(name)
+            if kind is not None:
+                needed[name] = kind
+                waiting += [named.name for named in mentions(kind)]
+    return list(definitions_in_order(needed))
 
 
 def read_edits(text: str, program: AnnotatedProgram, *, force: bool = False) -> list[Any]:

@@ -1,6 +1,6 @@
 """Declaring types, and giving them to functions, variables, data and operands."""
 
-from binloupe.declarations.layout import mentions
+from binloupe.declarations.layout import Types, mentions
 from binloupe.declarations.printing import declaration
 from binloupe.model.c_types import CType, Named, Pointer, Record, Signature
 from binloupe.model.errors import BinloupeError, Code
@@ -12,16 +12,23 @@ from binloupe.operations.operands import FORMATS, split_operands
 
 def check_types(draft: Draft) -> None:
     """Every type that is in use must still have a size."""
-    annotations = draft.annotations
-    for kind in annotations.at("declaration").values():
-        if not isinstance(draft.types.resolve(kind), Named):
-            _check_usable(draft, kind)
+    annotations, types = draft.annotations, draft.types
+    for name, kind in annotations.at("declaration").items():
+        _check_declared(types, name, kind)
     for _, _, kind in (*annotations.all("type"), *annotations.all("local_type")):
-        _check_usable(draft, kind)
+        _check_usable(types, kind)
 
 
-def _check_usable(draft: Draft, kind: CType) -> None:
-    types = draft.types
+def _check_declared(types: Types, name: str, kind: CType) -> None:
+    """As in C, a typedef or a prototype may name a struct that has no body yet."""
+    try:
+        if not isinstance(types.resolve(kind), Named | Signature):
+            types.size(kind)
+    except BinloupeError as error:
+        raise BinloupeError(error.code, f"In {name}: {error.message}", error.hint) from None
+
+
+def _check_usable(types: Types, kind: CType) -> None:
     resolved = types.resolve(kind)
     if not isinstance(resolved, Signature):
         types.size(resolved)
@@ -37,17 +44,35 @@ def _check_usable(draft: Draft, kind: CType) -> None:
 def declare(draft: Draft, edit: Edit) -> str:
     """Declaring a name again replaces it. With a name as the target and no text, the type is removed."""
     from binloupe.declarations.parsing import parse_definitions
+    from binloupe.operations.editing.scope import ProgramScope
 
     if not draft.value(edit).strip() and edit.target:
         return _remove(draft, edit.target.strip())
-    known = draft.annotations.at("declaration")
-    defined = parse_definitions(draft.value(edit), known)
+    defined, warnings = parse_definitions(draft.value(edit), ProgramScope(draft.call))
+    types = draft.types
+    sizes = {name: _size(types, name) for name in defined}
     for name, kind in defined.items():
-        # `typedef struct a a;` ahead of the body says nothing about a type that is already there.
-        if not (isinstance(kind, Named) and kind.name == name and name in known):
-            draft.set("declaration", 0, kind, name)
-    check_types(draft)
+        draft.set("declaration", 0, kind, name)
+    types = draft.types
+    for name, kind in defined.items():
+        _check_declared(types, name, kind)
+    # Others can break only by holding a type that has lost its size, or a bit field of one that has shrunk.
+    for name, size in sizes.items():
+        new = _size(types, name)
+        if size is not None and (
+            new is None or (new < size and not isinstance(types.resolve(Named(name)), Record))
+        ):
+            check_types(draft)
+            break
+    draft.warnings += warnings
     return draft.keep(f"declared {', '.join(defined)}", None)
+
+
+def _size(types: Types, name: str) -> int | None:
+    try:
+        return types.size(Named(name))
+    except BinloupeError:
+        return None
 
 
 def _remove(draft: Draft, name: str) -> str:
@@ -68,12 +93,13 @@ def _remove(draft: Draft, name: str) -> str:
 
 def set_type(draft: Draft, edit: Edit) -> str:
     from binloupe.declarations.parsing import parse_type
+    from binloupe.operations.editing.scope import ProgramScope
 
     text = draft.value(edit).strip()
-    kind = parse_type(text, draft.annotations.at("declaration")) if text else None
+    kind = parse_type(text, ProgramScope(draft.call)) if text else None
     resolved = kind and draft.types.resolve(kind)
     if kind:
-        _check_usable(draft, kind)
+        _check_usable(draft.types, kind)
     shown = declaration(kind) if kind else "its default type"
     if edit.variable:
         function, key, _ = find_variable(draft, edit)

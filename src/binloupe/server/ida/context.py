@@ -42,6 +42,7 @@ class IdaCall(Call):
     ) -> None:
         super().__init__(CATALOGUE["annotate"], BinaryRequest(), workspace, control, paged=False)
         self.sessions = sessions
+        self.edit_warnings: list[str] = []
         # A search stops ahead of the call's own limit, so that it can answer with what it has.
         self._deadline = time.monotonic() + seconds * 0.75
         if session:
@@ -120,6 +121,7 @@ class IdaCall(Call):
     def try_edits(self, edits: Iterable[Edit], *, atomic: bool = False, dry_run: bool = False) -> list[str]:
         """The error of each, which is empty if it was made. Later reads in this call see the edits."""
         outcomes = annotate(self, Annotate(edits=tuple(edits), atomic=atomic, dry_run=dry_run))
+        self.edit_warnings = outcomes.warnings[: len(outcomes.warnings) - bool(outcomes.failed)]
         for stale in ("program", "names", "listing"):
             vars(self).pop(stale, None)
         return [str(outcome.error or "") for outcome in outcomes.results]

@@ -84,9 +84,10 @@ def make_data(call: IdaCall, items: list[Datum]) -> list[Json]:
 
     def one(item: Datum) -> Json:
         from binloupe.declarations.parsing import parse_type
+        from binloupe.operations.editing.scope import ProgramScope
 
         addr, types = call.mapped(item.addr), call.program.types
-        size = types.size(parse_type(item.type, types.definitions))
+        size = types.size(parse_type(item.type, ProgramScope(call)))
         if not item.delete_existing and any(
             i.form != "unknown" for i in call.listing.items(addr, addr + size)
         ):

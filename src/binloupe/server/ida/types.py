@@ -55,11 +55,13 @@ def type_rows(call: IdaCall) -> list[Json]:
 @tool("sets")
 def declare_type(call: IdaCall, decls: Texts) -> list[Json]:
     """Declare structs, unions, enums and typedefs in C. Declaring a name again replaces it."""
-    return call.edit_each(
+    rows = call.edit_each(
         decls,
         lambda text: {"decl": text, "edit": Edit(action="declare", value=text)},
         lambda text: {"decl": text},
     )
+    note = {"warning": " ".join(call.edit_warnings)} if call.edit_warnings else {}
+    return [row if "error" in row else row | note for row in rows]
 
 
 @tool("sets")

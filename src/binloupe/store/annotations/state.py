@@ -7,7 +7,7 @@ from typing import Any, get_args
 import msgspec
 
 from binloupe.model.annotations import PATCH_CHUNK, Change, Definition, ItemKind
-from binloupe.model.c_types import CType
+from binloupe.model.c_types import CType, Enumeration
 
 _VALUE_TYPES: dict[ItemKind, Any] = {
     "type": CType,
@@ -27,12 +27,16 @@ class Annotations:
         self._owned = set(self._items)
         self._owned_places: set[tuple[ItemKind, int]] = set()
         self._addresses: dict[str, int] = {}
+        self._enums: dict[str, set[str]] = {}
+        """The declarations that have ever held each enumerator. Copies share it, so it only says where to look."""
         self._sorted: dict[ItemKind, list[int]] = {}
 
     def copy(self) -> "Annotations":
         """Cheap: each kind is copied only when it is first changed."""
         other = Annotations(self.revision)
         other._items, other._owned, other._addresses = dict(self._items), set(), self._addresses
+        other._enums = self._enums
+        self._owned, self._owned_places = set(), set()
         return other
 
     def get(self, kind: ItemKind, addr: int, key: str = "") -> Any:
@@ -54,6 +58,11 @@ class Annotations:
     def address_named(self, name: str) -> int | None:
         return self._addresses.get(name)
 
+    def enumerator(self, name: str) -> int | None:
+        kinds = (self.get("declaration", 0, key) for key in sorted(self._enums.get(name, ())))
+        members = (member for kind in kinds if isinstance(kind, Enumeration) for member in kind.members)
+        return next((value for member, value in members if member == name), None)
+
     def set(self, kind: ItemKind, addr: int, key: str, value: Any) -> Change:
         """Takes a value as an object or as its JSON form. None removes it."""
         if kind not in self._owned:
@@ -74,6 +83,9 @@ class Annotations:
             values[key] = msgspec.convert(plain, _VALUE_TYPES.get(kind, str))
             if kind == "name":
                 self._addresses[value] = addr
+            elif kind == "declaration" and isinstance(values[key], Enumeration):
+                for name, _ in values[key].members:
+                    self._enums.setdefault(name, set()).add(key)
         if values:
             self._items[kind][addr] = values
         return Change(kind, addr, key, as_json(old), plain)
