@@ -158,36 +158,49 @@ def test_the_python_api():
 
 def test_the_shortcuts_agree_with_the_solver():
     """A wrong one would turn a path that exists into "no path"."""
-    from binloupe.engines.angr.solve.sampling import Sampler
-    from binloupe.engines.angr.solve.shapes import parts, possible
-    from binloupe.engines.angr.solve.terms import claripy, letter, term
+    import z3
 
-    rng, sampler, x = random.Random(5), Sampler(bytes(range(256))), letter("x")
+    from binloupe.engines.symbolic.sampling import Sampler
+    from binloupe.engines.symbolic.shapes import parts, possible
+    from binloupe.engines.symbolic.terms import (
+        binary,
+        equal,
+        joined,
+        letter,
+        made,
+        negated,
+        select,
+        sliced,
+        term,
+    )
+    from binloupe.ir.smt import Translation, number
+
+    rng, sampler, x, formulas = random.Random(5), Sampler(bytes(range(256))), letter("x"), Translation()
     makers = [
-        *(getattr(claripy.ast.BV, f"__{name}__") for name in ("add", "sub", "mul", "and", "or", "xor")),
-        *(lambda a, b: a << (b & 31), lambda a, b: a >> (b & 31), lambda a, b: claripy.LShR(a, b & 31)),
-        *(lambda a, b: a // (b | 1), lambda a, b: a % (b | 1), lambda a, b: a % 26, lambda a, b: ~a - (-b)),
         *(
-            lambda a, b: a.SDiv(b | 1),
-            lambda a, b: a.SMod(b | 1),
-            lambda a, b: claripy.Concat(a[7:0], b[11:4]),
+            partial(binary, op)
+            for op in ("Add", "Sub", "Mul", "And", "Or", "Xor", "Div", "Mod", "SDiv", "SMod")
         ),
-        lambda a, b: claripy.If(claripy.SLT(a, b), term(3, 16), term(0, 16)),
-        lambda a, b: claripy.If(claripy.Or(claripy.UGE(a, b), a == 7), a, b),
+        *(lambda a, b, op=op: binary(op, a, binary("And", b, 31)) for op in ("Shl", "Shr", "Sar")),
+        lambda a, b: binary("Mod", a, 26),
+        lambda a, b: joined([sliced(a, 0, 1), sliced(b, 1, 1)]),
+        lambda a, b: select(binary("SLess", a, b), term(3, 2), term(0, 2)),
+        lambda a, b: select(binary("Or", binary("Less", a, b), equal(a, 7)), a, b),
     ]
 
-    def made(depth):
+    def grown(depth):
         if not depth:
-            return rng.choice([x.zero_extend(8), x.sign_extend(8), term(rng.randrange(1 << 16), 16)])
-        return rng.choice(makers)(made(depth - 1), made(rng.randrange(depth)))
+            return rng.choice([made("ZExt", 2, x), made("SExt", 2, x), term(rng.randrange(1 << 16), 2)])
+        return rng.choice(makers)(grown(depth - 1), grown(rng.randrange(depth)))
 
     for _ in range(300):
-        value = made(3)
+        value = grown(3)
         for at in rng.sample(range(256), 3):
-            truth = claripy.replace(value, x, term(sampler.of(x)[at])).concrete_value
+            given = formulas.of(x), number(sampler.of(x)[at], 1)
+            truth = z3.simplify(z3.substitute(formulas.of(value), given)).as_long()
             assert sampler.of(value)[at] == truth, value
             assert truth in (possible(value) or [truth]), value
-            for test in (value == 0, value != 0, value == truth):
+            for test in (equal(value, 0), negated(equal(value, 0)), equal(value, truth)):
                 assert all(sampler.of(part)[at] for part in parts(test)) == sampler.of(test)[at], test
 
 

@@ -186,10 +186,18 @@ class Processor(Struct, frozen=True, kw_only=True):
     whole: tuple[str, ...] = ()
     """Other registers that hold a program's values."""
     flags: tuple[str, ...] = ()
+    flag_bits: Mapping[str, int] = {}
+    """Where each is in the word that holds them all."""
+    division_traps: bool = False
+    """If not, a division by zero gives zero."""
+    aliases: Mapping[str, str] = {}
+    """SLEIGH's name for each register that the emulator calls otherwise."""
     resting: Mapping[str, int] = {}
     """Registers that have a known value at every call and return."""
     threads: Mapping[str, str] = {}
     """Registers that point at a thread's own data, each with the name that pseudocode gives it."""
+    thread_register: str
+    """The emulator's name for the one that the C library uses."""
     stack_guards: tuple[tuple[str, int], ...] = ()
     """Where in that data the stack guard is."""
     scratch: tuple[str, ...] = ()

@@ -38,6 +38,7 @@ _EXTRAS = (
     ("capa", "flare-capa", "capa.rules"),
     ("cluster", "distributed", "distributed"),
     ("emulate", "unicorn", "unicorn"),
+    ("emulate", "z3-solver", "z3"),
     ("flirt", "python-flirt", "flirt"),
     ("hashes", "py-tlsh", "tlsh"),
     ("speakeasy", "speakeasy-emulator", "speakeasy"),

@@ -52,3 +52,5 @@ class Piece(Struct, eq=False):
     """A branch has its taken side first. A call has what it returns to. A number is code that is not lifted yet."""
     is_tail: bool = False
     """A call that was a jump."""
+    mode: Variable | None = None
+    """The mode bit of the code that `operand` leads to, unless it stays as it is."""

@@ -112,6 +112,10 @@ class Emitter:
     def put(self, register: str, value: Variable) -> None:
         self.write(self.node(register), value)
 
+    def has_set(self, scratch: str) -> bool:
+        """Whether this instruction has written to a scratch register."""
+        return any(start == self.registers.spans[scratch][0] for start, _ in self._written.get(-1, ()))
+
     def held(self, value: Variable) -> Variable:
         """A value that a later write to a register does not change."""
         return self.op("Copy", value) if value.name else value

@@ -7,9 +7,9 @@ LESS, EQUAL, GREATER, UNORDERED = 1, 2, 4, 8
 """The outcomes of a comparison. A test is a set of them."""
 NEAREST, FLOOR, CEILING, TRUNCATE, AWAY = range(5)
 
-_FORMATS = {2: (5, 10), 4: (8, 23), 8: (11, 52), 10: (15, 63), 16: (15, 112)}
+FORMATS = {2: (5, 10), 4: (8, 23), 8: (11, 52), 10: (15, 63), 16: (15, 112)}
 """The bits of the exponent and of the fraction. Only x87's format also stores the leading one."""
-SIZES = tuple(_FORMATS)
+SIZES = tuple(FORMATS)
 _NATIVE = {4: (struct.Struct("<I"), struct.Struct("<f")), 8: (struct.Struct("<Q"), struct.Struct("<d"))}
 
 Exact = tuple[int, int]
@@ -21,18 +21,18 @@ def sign(size: int) -> int:
 
 
 def _fields(bits: int, size: int) -> tuple[int, int]:
-    exponent, fraction = _FORMATS[size]
+    exponent, fraction = FORMATS[size]
     return bits >> 8 * size - 1 - exponent & (1 << exponent) - 1, bits & (1 << fraction) - 1
 
 
 def _join(negative: bool, exponent: int, fraction: int, size: int) -> int:
-    width, digits = _FORMATS[size]
+    width, digits = FORMATS[size]
     leading = (size == 10 and exponent > 0) << digits
     return negative * sign(size) | exponent << 8 * size - 1 - width | leading | fraction
 
 
 def _top(size: int) -> int:
-    return (1 << _FORMATS[size][0]) - 1
+    return (1 << FORMATS[size][0]) - 1
 
 
 def is_nan(bits: int, size: int) -> bool:
@@ -41,7 +41,7 @@ def is_nan(bits: int, size: int) -> bool:
 
 
 def nan(size: int) -> int:
-    return _join(False, _top(size), 1 << _FORMATS[size][1] - 1, size)
+    return _join(False, _top(size), 1 << FORMATS[size][1] - 1, size)
 
 
 def exact(bits: int, size: int) -> Exact | None:
@@ -49,7 +49,7 @@ def exact(bits: int, size: int) -> Exact | None:
     exponent, fraction = _fields(bits, size)
     if exponent == _top(size):
         return None
-    digits = _FORMATS[size][1]
+    digits = FORMATS[size][1]
     mantissa = fraction | bool(exponent) << digits
     return -mantissa if bits & sign(size) else mantissa, max(exponent, 1) - (_top(size) >> 1) - digits
 
@@ -68,7 +68,7 @@ def rounded(number: Exact, size: int, *, negative_zero: bool = False) -> int:
     mantissa, scale = number
     if not mantissa:
         return negative_zero * sign(size)
-    digits, bias = _FORMATS[size][1], _top(size) >> 1
+    digits, bias = FORMATS[size][1], _top(size) >> 1
     exponent = max(abs(mantissa).bit_length() - 1 + scale + bias, 1)
     kept = _shifted(abs(mantissa), exponent - bias - digits - scale, NEAREST)
     exponent, fraction = divmod((exponent - 1 << digits) + kept, 1 << digits)
@@ -82,7 +82,7 @@ def convert(bits: int, size: int, wanted: int) -> int:
     negative = bits >= sign(size)
     if (number := exact(bits, size)) is not None:
         return rounded(number, wanted, negative_zero=negative)
-    payload, growth = _fields(bits, size)[1], _FORMATS[wanted][1] - _FORMATS[size][1]
+    payload, growth = _fields(bits, size)[1], FORMATS[wanted][1] - FORMATS[size][1]
     kept = payload << growth if growth >= 0 else payload >> -growth
     return _join(negative, _top(wanted), kept or bool(payload), wanted)
 
@@ -171,7 +171,7 @@ def compare(left: int, right: int, size: int) -> int:
 
 def _rank(bits: int, size: int) -> int:
     exponent, fraction = _fields(bits, size)
-    magnitude = exponent << _FORMATS[size][1] | fraction
+    magnitude = exponent << FORMATS[size][1] | fraction
     return -magnitude if bits >= sign(size) else magnitude
 
 

@@ -2,7 +2,7 @@
 
 import importlib
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import cast
 
 from binloupe.arch.record import Processor
@@ -18,13 +18,19 @@ _LIFTERS: dict[str, "Lifter"] = {}
 
 
 class Lifter:
-    def __init__(self, processor: Processor) -> None:
+    def __init__(self, processor: Processor, *, flags_cross_calls: bool = False) -> None:
+        """Compiled code passes nothing in the flags, so as a rule they are not worked out for a call or a return."""
         self.processor = processor
         module = processor.semantics and importlib.import_module(
             f"binloupe.ir.processors.{processor.semantics}"
         )
         self._semantics: Semantics = module.SEMANTICS(processor) if module else Semantics(processor)
+        self._semantics.flags_cross_calls = flags_cross_calls
         self.registers = self._semantics.registers
+
+    def instruction_ends(self, data: bytes, addr: int) -> Iterator[tuple[int, bool]]:
+        """The address after each instruction that can be read, and whether what follows can be lifted apart."""
+        return self._semantics.instruction_ends(data, addr)
 
     def lift(self, data: bytes, addr: int, length_at: Callable[[int], int]) -> list[Piece]:
         """Code that is entered only at its start, which is the first piece.
@@ -122,6 +128,7 @@ def _pieces(steps: list[Step], start: int, end: int, last: int) -> list[Piece]:
                 piece.ending, piece.operand, piece.targets = "branch", conditions[0], [target, onward]
         else:
             piece.ending, piece.operand = cast(Ending, op), step.args[0] if step.args else NOWHERE
+            piece.mode = step.args[1] if step.args[1:] else None
             piece.targets = [onward] if op in ("call", "system") else []
         if is_last:
             return pieces

@@ -1,7 +1,7 @@
 """Turns an instruction's P-code into steps. A processor's module overrides what SLEIGH has wrong or leaves open."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import ClassVar
 
 from binloupe.arch.record import Processor
@@ -53,11 +53,18 @@ class Semantics:
         self.sleigh: Sleigh = sleigh_of(processor.language)
         self.registers = Registers(processor, self.sleigh.context)
         self.flags = frozenset(self.registers.spans[name][0] for name in processor.flags)
+        self.flags_cross_calls = False
+
+    def instruction_ends(self, data: bytes, addr: int) -> Iterator[tuple[int, bool]]:
+        done = 0
+        while length := done < len(data) and self.sleigh.length(data[done:], addr + done):
+            done += length
+            yield addr + done, True
 
     def emit_all(self, e: Emitter, data: bytes, addr: int) -> int:
         """Returns the bytes done, which fall short at an instruction that SLEIGH cannot read."""
         done = 0
-        for instruction in self.sleigh.translate(data, addr, self.flags):
+        for instruction in self.sleigh.translate(data, addr, self.flags, self.flags_cross_calls):
             self.emit(e, instruction)
             done += len(instruction.data)
         return done
@@ -77,6 +84,10 @@ class Semantics:
 
     def model(self, name: str) -> Model | None:
         return None
+
+    def next_mode(self, e: Emitter) -> list[Variable]:
+        """The mode bit that this instruction has set, if it has."""
+        return []
 
     def rounding(self, e: Emitter, size: int) -> Variable:
         """The mode for an instruction that rounds as the processor is set to."""
@@ -107,6 +118,8 @@ class Semantics:
                 self.emit_named(e, self.sleigh.user_operation(inputs[0][1]), out, inputs[1:])
             elif name.startswith("FLOAT"):
                 e.write(out, self._floating(e, name, [*map(read, inputs)], out[2]))
+            elif name in _LEAVING:
+                e.control(_LEAVING[name], read(inputs[0]), *self.next_mode(e))
             else:
                 _transfer(e, instruction, op)
         for label in reversed(labels):
@@ -168,9 +181,6 @@ def _labels(instruction: Instruction) -> list[int]:
 
 def _transfer(e: Emitter, instruction: Instruction, op: Op) -> None:
     name, _, inputs, _ = op
-    if name in _LEAVING:
-        e.control(_LEAVING[name], e.read(inputs[0]))
-        return
     conditions = [e.read(node) for node in inputs[1:]]
     inside = None if name == "CALL" else _destination(instruction, op)
     if inside is None:

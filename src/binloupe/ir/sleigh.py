@@ -13,6 +13,7 @@ _NAMES = {id(code): name for name, code in pypcode.OpCode.__members__.items()}  
 _CONTROL = frozenset({"BRANCH", "CBRANCH", "BRANCHIND", "CALL", "CALLIND", "RETURN"})
 _KEPT = frozenset({"LOAD", "CALLOTHER"})
 _PADDING = bytes(16)
+_UNREADABLE = (pypcode.BadDataError, pypcode.UnimplError, pypcode.LowlevelError, IndexError)
 NO_NODE: Node = ("", 0, 0)
 
 Op = tuple[str, Node, list[Node], int]
@@ -41,14 +42,24 @@ class Sleigh:
         ).instructions
         return found.mnem.lower(), [operand.strip() for operand in found.body.lower().split(",")]
 
+    def length(self, data: bytes, addr: int) -> int:
+        """That of the first instruction, or zero if it cannot be read."""
+        try:
+            found = self.context.disassemble(data + _PADDING, addr, max_instructions=1).instructions
+        except _UNREADABLE:
+            return 0
+        return found[0].length if found and found[0].length <= len(data) else 0
+
     def user_operation(self, number: int) -> str:
         return self._user_operations[number]
 
-    def translate(self, data: bytes, addr: int, flags: Collection[int], most: int = 0) -> list[Instruction]:
+    def translate(
+        self, data: bytes, addr: int, flags: Collection[int], cross_calls: bool
+    ) -> list[Instruction]:
         """As many as can be read. `flags` are the offsets of those registers."""
         try:
-            translation = self.context.translate(data + _PADDING, addr, 0, len(data), most)
-        except (pypcode.BadDataError, pypcode.UnimplError, pypcode.LowlevelError, IndexError):
+            translation = self.context.translate(data + _PADDING, addr, 0, len(data))
+        except _UNREADABLE:
             return []
         instructions = []
         ops: list[Op] = []
@@ -88,7 +99,8 @@ class Sleigh:
                 is_relative = inputs[0][0] == "const" and name.endswith("BRANCH")
                 branches |= is_relative or name == "CBRANCH"
                 loops |= is_relative and inputs[0][1] >= 1 << 31
-                dead = set(flags) if name.startswith(("CALL", "RET")) and not ops else set()
+                is_call = name.startswith(("CALL", "RET")) and not ops
+                dead = set(flags) if is_call and not cross_calls else set()
             elif name == "CALLOTHER" and inputs[0][1] not in self._user_operations:
                 self._user_operations[inputs[0][1]] = op.inputs[0].getUserDefinedOpName()
             ops.append((name, out, inputs, position))

@@ -1,6 +1,6 @@
 """A function in SSA form: values, each defined once, and the blocks that give effects their order."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -96,6 +96,18 @@ def split(value: Value) -> tuple[Value, int]:
     if value.op == "Add" and (right := value.args[1]).op == "Const":
         return value.args[0], right.number - (right.number >> 8 * right.size - 1 << 8 * right.size)
     return value, 0
+
+
+def bottom_up(value: Value, known: Container[Value]) -> Iterator[Value]:
+    """What a pure value is made of, operands first, less what is `known`. The caller makes each known as it comes."""
+    waiting = [value]
+    while waiting:
+        if waiting[-1] in known:
+            waiting.pop()
+        elif missing := [arg for arg in waiting[-1].args if arg not in known]:
+            waiting += missing
+        else:
+            yield waiting.pop()
 
 
 def roots(blocks: list[Block]) -> Iterator[Value]:

@@ -26,8 +26,9 @@ def is_installed(extra: str) -> bool:
     return find_spec(EXTRAS[extra][0]) is not None
 
 
-def require(extra: str) -> None:
-    if not is_installed(extra):
+def require(extra: str, *more: str) -> None:
+    """`more` are others of its modules, which only some of its uses need."""
+    if not is_installed(extra) or not all(map(find_spec, more)):
         message = f"{EXTRAS[extra][1]} needs the extra `{extra}`."
         raise BinloupeError(Code.MISSING_EXTRA, message, f"Install it with: {install_command(extra)}")
 

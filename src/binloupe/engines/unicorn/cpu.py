@@ -9,6 +9,7 @@ import unicorn
 from unicorn import arm64_const, arm_const, x86_const
 from unicorn import unicorn_const as const
 
+from binloupe.arch import PROCESSORS
 from binloupe.engines.unicorn.memory import AddressSpace
 from binloupe.model.emulation import REGISTERS
 from binloupe.model.image import Arch, Header
@@ -92,6 +93,10 @@ class Cpu:
             self["tpidr_el0"] = self["tpidrro_el0"] = self["x18"] = block
         if self.x86:
             self["fpcw"], self["fptag"], self["mxcsr"] = 0x37F, 0xFFFF, 0x1F80
+
+    @property
+    def thread_pointer(self) -> int:
+        return self[PROCESSORS[self.arch].thread_register]
 
     def forget_condition(self) -> None:
         """To call a memory hook inside a Thumb `it` block, Unicorn stores that block's state, and leaves it

@@ -5,6 +5,7 @@ one translation depend on another, so it is shown neither.
 """
 
 import re
+from collections.abc import Iterator
 
 from binloupe.arch.record import Processor
 from binloupe.ir import floats
@@ -98,6 +99,17 @@ class Arm(Semantics):
                 done += 4
         return done
 
+    def instruction_ends(self, data: bytes, addr: int) -> Iterator[tuple[int, bool]]:
+        is_thumb, done, conditions = addr & 1, 0, 0
+        while done + (length := _length(data, done, is_thumb)) <= len(data):
+            is_it = length == 2 and _is_special(data, done, is_thumb)
+            conditions = data[done] & 15 if is_it else conditions << 1 & 15
+            done += length
+            yield addr - is_thumb + done, not conditions
+
+    def next_mode(self, e: Emitter) -> list[Variable]:
+        return [e.get("isamodeswitch")] if e.has_set("isamodeswitch") else []
+
     def emit(self, e: Emitter, instruction: Instruction) -> None:
         is_thumb = self.sleigh is self._sleighs[1]
         suspects, relative = (
@@ -123,7 +135,7 @@ class Arm(Semantics):
             target = addr + 8 + (signed(word << 8 & 0xFFFFFFFF, 4) >> 6) + (word >> 23 & 2)
         e.begin(addr)
         e.put("lr", constant(addr + 4 | is_thumb, 4))
-        e.control("call", constant(target, 4))
+        e.control("call", constant(target, 4), constant(not is_thumb, 1))
 
     def _if_then(self, e: Emitter, data: bytes, addr: int) -> int:
         """Instructions with one condition share a branch, and those with its opposite are its `else`."""

@@ -1,12 +1,11 @@
 """The worker that searches for input."""
 
-import logging
 import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from binloupe.engines.angr.solve.solver import solve
+from binloupe.engines.symbolic.solver import solve
 from binloupe.model.emulation import Solution
 from binloupe.store.program import Program
 from binloupe.workspace.workers.tasks import SolveTask
@@ -15,8 +14,6 @@ TASK = SolveTask
 
 
 def preload() -> None:
-    for name in ("angr", "cle", "pyvex", "claripy"):
-        logging.getLogger(name).setLevel(logging.CRITICAL + 1)
     sys.setrecursionlimit(10_000)
 
 

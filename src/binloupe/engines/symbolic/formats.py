@@ -2,9 +2,20 @@
 
 from typing import Any
 
-from binloupe.engines.angr.solve.path import UNLIKELY, Field
-from binloupe.engines.angr.solve.process import Cells, PathProcess
-from binloupe.engines.angr.solve.terms import Cell, Term, claripy, plain, resized, term
+from binloupe.engines.symbolic.path import UNLIKELY, Field
+from binloupe.engines.symbolic.process import Cells, PathProcess
+from binloupe.engines.symbolic.terms import (
+    Cell,
+    Term,
+    binary,
+    joined,
+    made,
+    plain,
+    resized,
+    select,
+    sliced,
+    term,
+)
 from binloupe.engines.unicorn.library import Stopped
 from binloupe.engines.unicorn.library.formats import (
     BASES,
@@ -36,9 +47,9 @@ def printed(p: PathProcess, form: int | bytes, arguments: Arguments, *, shown: b
         if piece.kind not in "cdiuxX":
             text += converted(p, piece, arguments)
             continue
-        bits = 8 if piece.kind == "c" else 8 * piece.size(p)
-        value = resized(claripy.Concat(*map(p.cpu.raw, reversed(arguments.places(bits // 8)))), bits)
-        if piece.kind != "c" and skips_numbers and value.symbolic:
+        size = 1 if piece.kind == "c" else piece.size(p)
+        value = resized(joined(p.path.word(p.cpu.raw(place)) for place in arguments.places(size)), size)
+        if piece.kind != "c" and skips_numbers and value.op != "Const":
             text += b"?"
             continue
         cells = Cells(p.path, [plain(value)] if piece.kind == "c" else _digits(p, piece, value))
@@ -51,22 +62,22 @@ def printed(p: PathProcess, form: int | bytes, arguments: Arguments, *, shown: b
 def _digits(p: PathProcess, piece: Conversion, value: Term) -> list[Cell]:
     base, prefix = BASES[piece.kind] or 10, b""
     if piece.kind in "di":
-        if p.path.decide(claripy.SLT(value, 0), if_true=2):
-            value, prefix = -value, b"-"
+        if p.path.decide(binary("SLess", value, 0), if_true=2):
+            value, prefix = made("Neg", value.size, value), b"-"
         else:
             prefix = b"+" if "+" in piece.flags else b" " * (" " in piece.flags)
-    elif "#" in piece.flags and p.path.decide(value != 0):
+    elif "#" in piece.flags and p.path.decide(binary("Ne", value, 0)):
         prefix = b"0" + piece.kind.encode()
     padded = int(piece.width or 0) - len(prefix) if "0" in piece.flags and "-" not in piece.flags else 1
     length = max(int(piece.precision or 0), padded, 1)
-    while base**length < 1 << len(value) and p.path.decide(claripy.UGE(value, base**length)):
+    while base**length < 256**value.size and p.path.decide(binary("LessEq", base**length, value)):
         length += 1
     cells: list[Cell] = []
     for _ in range(length):
-        digit = (value % base)[7:0]
-        letter = digit + (0x37 if piece.kind == "X" else 0x57)
-        cells.append(plain(claripy.If(claripy.ULT(digit, 10), digit + 0x30, letter)))
-        value = claripy.LShR(value, 4) if base == 16 else value // base
+        digit = sliced(binary("And", value, 15) if base == 16 else binary("Mod", value, base), 0, 1)
+        first = select(binary("Less", digit, 10), term(0x30), term(0x37 if piece.kind == "X" else 0x57))
+        cells.append(plain(binary("Add", digit, first if base == 16 else 0x30)))
+        value = binary("Shr", value, 4) if base == 16 else binary("Div", value, base)
     return [*prefix, *reversed(cells)]
 
 
@@ -113,28 +124,27 @@ class Reader:
     def number(self, base: int, width: int, ending: int = UNLIKELY) -> Term | None:
         """`ending` is the rank of a number that ends before its line does."""
         self._skip_spaces()
-        if not isinstance(cell := self._next(), int | None) and cell.hash() in self._p.path.fields:
+        if isinstance(cell := self._next(), Term) and cell in self._p.path.fields:
             self.used, self._p.consumed = self.used + 1, self._p.consumed + 1
-            return resized(cell, 64)
+            return resized(cell, 8)
         end = self.used + width
         negative = self._accept(b"-", if_true=3) is not None
         if not negative:
             self._accept(b"+", if_true=UNLIKELY)
         value = None
         if base in (0, 16) and self._accept(b"0", if_true=3) is not None:
-            value = term(0, 64)
+            value = term(0, 8)
             base = 16 if self._accept(b"xX", if_true=3) is not None else base or 8
         digits = _DIGITS[: (base := base or 10)]
         while self.used < end:
             rank = UNLIKELY if value is None else ending
             if (cell := self._accept(digits + digits.upper(), if_false=rank)) is None:
                 break
-            low = term(cell) & 15
-            digit = (
-                low if base <= 10 else claripy.If(claripy.ULE(term(cell), 0x39), low, (term(cell) & 31) + 9)
-            )
-            value = resized(digit, 64) + (0 if value is None else value * base)
-        return -value if negative and value is not None else value
+            digit = binary("And", cell, 15)
+            if base > 10:
+                digit = select(binary("LessEq", cell, 0x39), digit, binary("Add", binary("And", cell, 31), 9))
+            value = binary("Add", binary("Mul", value or term(0, 8), base), resized(digit, 8))
+        return made("Neg", 8, value) if negative and value else value
 
     def _word(self, piece: Conversion, width: int, ending: int) -> list[Cell]:
         cells: list[Cell] = []
@@ -175,7 +185,7 @@ class Reader:
     def _field(self, piece: Conversion, width: int, ending: int) -> Any:
         if piece.kind in BASES:
             value = self.number(BASES[piece.kind], width, ending)
-            return value is not None and [plain(value[8 * n + 7 : 8 * n]) for n in range(piece.size(self._p))]
+            return value is not None and [plain(sliced(value, n, 1)) for n in range(piece.size(self._p))]
         if piece.kind[0] not in "sc[":
             raise Stopped("unmodelled", f"Unknown input is read with %{piece.kind}, which is not followed.")
         if piece.kind == "s":

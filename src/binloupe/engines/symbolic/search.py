@@ -7,14 +7,25 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from binloupe.engines.angr.solve import models
-from binloupe.engines.angr.solve.engine import Engine, Step
-from binloupe.engines.angr.solve.merging import Merger
-from binloupe.engines.angr.solve.path import Fork, Path, World
-from binloupe.engines.angr.solve.process import PathProcess
-from binloupe.engines.angr.solve.terms import Term, claripy, is_letter, resized
+from binloupe.engines.symbolic import models
+from binloupe.engines.symbolic.engine import Engine, Step
+from binloupe.engines.symbolic.merging import Merger
+from binloupe.engines.symbolic.oracle import Undecided
+from binloupe.engines.symbolic.path import Fork, Path, World
+from binloupe.engines.symbolic.process import PathProcess
+from binloupe.engines.symbolic.terms import (
+    FALSE,
+    Term,
+    all_of,
+    any_of,
+    equal,
+    is_letter,
+    resized,
+    term,
+    unknowns,
+)
 from binloupe.engines.unicorn.library import MODELS, Model, Stopped, linux
 from binloupe.engines.unicorn.memory import Fault
 from binloupe.model.emulation import Spot
@@ -40,33 +51,11 @@ class _Family:
     visits: Counter[int] = field(default_factory=Counter)
 
 
-class _Stops:
-    """Where a block must end: at a goal or a hook, and where the index starts one, so that sides can meet."""
-
-    def __init__(self, world: World) -> None:
-        self._program = world.session.program
-        spots = (*world.goal.find, *world.goal.avoid, *world.session.hooks)
-        self._addresses = {spot for spot in spots if isinstance(spot, int)}
-        self._learnt: set[int] = set()
-
-    def learn(self, addr: int) -> None:
-        if addr not in self._learnt:
-            self._learnt.add(addr)
-            function = self._program.function_at(addr)
-            if function and ~function.addr not in self._learnt:
-                self._learnt.add(~function.addr)
-                self._addresses.update(block.start for block in self._program.blocks(function.addr))
-
-    def __contains__(self, addr: object) -> bool:
-        return addr in self._addresses
-
-
 class Search:
     def __init__(self, world: World) -> None:
         self._world, self._session, self._goal = world, world.session, world.goal
-        self._stops = _Stops(world)
-        self.engine = Engine(world, self._stops)
-        self._merger = Merger(world.session.program, self._advance_quietly, self._stack_pointer)
+        self.engine = Engine(world)
+        self._merger = Merger(world.session.program, self._advance_quietly)
         self._families: list[tuple[float, int, _Family]] = []
         self._order = count()
         self._waiting = 0
@@ -77,14 +66,8 @@ class Search:
 
     def process(self, path: Path, found: Model | None = None) -> PathProcess:
         """For one call. It becomes the path's."""
-        path.process = made = PathProcess(
-            path, self.engine.arch.registers, transparent=models.sees_cells(found)
-        )
+        path.process = made = PathProcess(path, transparent=models.sees_cells(found))
         return made
-
-    def _stack_pointer(self, path: Path) -> int:
-        value = path.registers.load(self.engine.arch.sp_offset, self.engine.arch.bytes)
-        return id(path) if value.symbolic else value.concrete_value
 
     # The order
 
@@ -127,9 +110,7 @@ class Search:
             self._waiting -= 1
             try:
                 yield from self._follow(family, heapq.heappop(family.paths)[2]())
-            except claripy.errors.UnsatError:
-                self.ended += 1
-            except claripy.errors.ClaripyError as error:
+            except (Undecided, RecursionError) as error:
                 if time.monotonic() < self._world.deadline - 0.1:
                     self.doubts[f"The solver gave up on a path: {error}"] = None
                 else:
@@ -138,7 +119,7 @@ class Search:
 
     def _follow(self, family: _Family, path: Path) -> Iterator[Candidate]:
         """Until it splits or ends, or its turn is over."""
-        tested = {name for guard in path.guards for name in guard.variables}
+        tested = {each for guard in path.guards for each in unknowns(guard)}
         if not path.settle():
             return
         # A linked-in scanf tests each letter for a space, and would else be followed into every way of spacing.
@@ -154,13 +135,15 @@ class Search:
             family.steps += 1
             family.visits[path.pc] += 1
             try:
+                if path.failure:
+                    raise path.failure
                 callee, found = self._callee(path)
                 if self._is_at(path, callee, self._goal.avoid):
                     raise Stopped("exited")
                 if self._is_at(path, callee, self._goal.find):
                     yield Candidate(path, sure=True)
                     raise Stopped("exited")
-                if path.pc == self._session.machine.exit and not path.pending:
+                if path.pc == self._session.machine.exit and not path.in_system_call:
                     yield from self._with(path, self._returned(path))
                     raise Stopped("exited")
                 steps = self._advance(path, callee, found)
@@ -171,7 +154,7 @@ class Search:
                 if isinstance(stop, Stopped) and stop.reason == "unmodelled":
                     self._doubt(path, stop.detail)
                 elif isinstance(stop, Stopped) and stop.status is not None and self._goal.result is not None:
-                    yield from self._with(path, claripy.BoolV(is_result(stop.status, self._goal.result)))
+                    yield from self._with(path, term(is_result(stop.status, self._goal.result)))
                 self.ended += 1
                 return
             if callee is not None:
@@ -193,7 +176,7 @@ class Search:
     def _callee(self, path: Path) -> tuple[Spot | None, Model | None]:
         """What a model or a hook is to answer here, if anything."""
         session, addr = self._session, self._session.cpu.without_mode(path.pc)
-        if path.pending:
+        if path.in_system_call:
             name = linux.name_of(self.process(path.copy()))
             return name, linux.SYSTEM_CALLS.get(name)
         if addr in session.machine.stubs:
@@ -203,29 +186,27 @@ class Search:
         return None, None
 
     def _is_at(self, path: Path, callee: Spot | None, spots: list[Spot]) -> bool:
-        return callee in spots or (not path.pending and self._session.cpu.without_mode(path.pc) in spots)
+        return callee in spots or (
+            not path.in_system_call and self._session.cpu.without_mode(path.pc) in spots
+        )
 
     def _advance(self, path: Path, callee: Spot | None, found: Model | None) -> list[Step]:
         if callee is None:
-            self._stops.learn(self._session.cpu.without_mode(path.pc))
-            steps = self.engine.step(path)
-            for step in steps:
-                step.path.pending = step.kind * step.kind.startswith("Ijk_Sys")
-            return steps
+            return self.engine.step(path)
         p = self.process(after := path.copy(), found)
         hook = self._session.hook_for(callee, found)
         if hook:
-            result: int | Term | None = p.store(hook.data) if hook.kind == "buffer" else hook.number
+            result: Any = p.store(hook.data) if hook.kind == "buffer" else hook.number
         elif found:
-            result = linux.call(p, found) if path.pending else models.call(p, found)
+            result = linux.call(p, found) if path.in_system_call else models.call(p, found)
         else:
             raise Stopped("unmodelled", f"{callee} has no model. A hook can give its result.")
-        if path.pending:
-            after.pending, p.cpu[p.cpu.result] = "", result or 0
-            return [Step(after, "Ijk_Boring")]
+        if path.in_system_call:
+            after.in_system_call, p.cpu[p.cpu.result] = False, result or 0
+            return [Step(after, "jump")]
         stub = self._session.machine.stubs.get(path.pc)
         after.pc = p.cpu.leave(result, p.popped(*stub) if stub else p.machine.popped_by(callee))
-        return [Step(after, "Ijk_Ret")]
+        return [Step(after, "return")]
 
     def _advance_quietly(self, path: Path) -> list[Step] | None:
         """Only if the step has no effect that a join could not express, and meets no goal."""
@@ -233,7 +214,7 @@ class Search:
             callee, found = self._callee(path)
             is_pure = callee is None or (found and found.run in models.PURE)
             spots = [*self._goal.find, *self._goal.avoid, self._session.machine.exit]
-            if path.pending or not is_pure or self._is_at(path, callee, spots):
+            if path.in_system_call or not is_pure or self._is_at(path, callee, spots):
                 return None
             return self._advance(path, callee, found)
         except (Fork, Stopped, Fault):
@@ -242,7 +223,7 @@ class Search:
     # Goals
 
     def _with(self, path: Path, condition: Term | None) -> Iterator[Candidate]:
-        if condition is not None and not condition.is_false() and path.allows(condition):
+        if condition is not None and condition is not FALSE and path.allows(condition):
             winner = path.copy()
             winner.assume(condition)
             yield Candidate(winner, sure=True)
@@ -250,8 +231,8 @@ class Search:
     def _returned(self, path: Path) -> Term | None:
         if (wanted := self._goal.result) is None:
             return None
-        cpu, bits = self.process(path.copy()).cpu, _result_bits(wanted)
-        return resized(cpu.raw(cpu.result), bits) == wanted % (1 << bits)
+        cpu, size = self.process(path.copy()).cpu, _result_bits(wanted) // 8
+        return equal(resized(cpu.raw(cpu.result), size), wanted)
 
     def _printed(self, before: Path, after: Path) -> Term | None:
         """Input that the program only echoes does not count, or typing the goal would be an answer."""
@@ -261,9 +242,8 @@ class Search:
         for start in range(max(earlier - len(wanted) + 1, 0), len(cells) - len(wanted) + 1) if wanted else ():
             pairs = list(zip(cells[start : start + len(wanted)], wanted, strict=True))
             if all(cell == byte if isinstance(cell, int) else not is_letter(cell) for cell, byte in pairs):
-                tests = [cell == byte for cell, byte in pairs if not isinstance(cell, int)]
-                matches.append(claripy.And(claripy.true(), *tests))
-        return claripy.Or(*matches) if matches else None
+                matches.append(all_of(equal(cell, byte) for cell, byte in pairs))
+        return any_of(matches)
 
 
 def _result_bits(wanted: int) -> int:

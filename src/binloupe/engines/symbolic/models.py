@@ -5,9 +5,25 @@ from functools import partial
 from itertools import count, islice
 from typing import Any
 
-from binloupe.engines.angr.solve import formats
-from binloupe.engines.angr.solve.process import PathProcess
-from binloupe.engines.angr.solve.terms import Cell, Term, among, chosen, claripy, ordering, term
+from binloupe.engines.symbolic import formats
+from binloupe.engines.symbolic.process import PathProcess
+from binloupe.engines.symbolic.terms import (
+    FALSE,
+    Cell,
+    Number,
+    Term,
+    among,
+    binary,
+    chosen,
+    equal,
+    made,
+    ordering,
+    resized,
+    select,
+    sliced,
+    term,
+    within,
+)
 from binloupe.engines.unicorn.library import MODELS, Model, Process, cpp, linux, runtime, stdio, strings
 
 _LONGEST_COMPARISON = 4096
@@ -36,7 +52,7 @@ def sees_cells(found: Model | None) -> bool:
     return found is not None and (found.run in _SEES_CELLS or found.run in _OWN)
 
 
-def call(p: PathProcess, found: Model) -> int | Term | None:
+def call(p: PathProcess, found: Model) -> Number | None:
     return _OWN[found.run](p) if found.run in _OWN else p.call(found)
 
 
@@ -45,7 +61,7 @@ def _cells(p: PathProcess, position: int) -> Iterator[Cell]:
 
 
 def _shifted(letter: Term, first: int, by: int) -> Term:
-    return claripy.If(claripy.ULE(letter - first, 25), letter + by, letter)
+    return select(within(letter, first, first + 25), binary("Add", letter, by), letter)
 
 
 def _compare(p: PathProcess, *, counted: bool, ends: bool = True, fold: bool = False) -> Term:
@@ -55,9 +71,9 @@ def _compare(p: PathProcess, *, counted: bool, ends: bool = True, fold: bool = F
     for cells in islice(zip(_cells(p, 0), _cells(p, 1), strict=True), min(limit, 1 << 20)):
         first, second = (_shifted(term(cell), 0x41, 32) if fold else term(cell) for cell in cells)
         pairs.append((first, second))
-        if (first != second).is_true() or (ends and any(isinstance(c, int) and c == 0 for c in cells)):
+        if equal(first, second) is FALSE or (ends and any(isinstance(c, int) and c == 0 for c in cells)):
             break
-    return ordering(pairs, 8 * p.cpu.word, ends=ends)
+    return ordering(pairs, p.cpu.word, ends=ends)
 
 
 _instead_of("memcmp", partial(_compare, counted=True, ends=False))
@@ -67,9 +83,9 @@ _instead_of("strcasecmp", partial(_compare, counted=False, fold=True))
 _instead_of("strncasecmp", partial(_compare, counted=True, fold=True))
 
 
-def _find(p: PathProcess, in_text: bool) -> int | Term:
+def _find(p: PathProcess, in_text: bool) -> Number:
     """Looking an unknown letter up in an alphabet gives a term. Looking for a known one forks."""
-    start, wanted = p.cpu.argument(0), p.raw_argument(1, 8)
+    start, wanted = p.cpu.argument(0), p.raw_argument(1, 1)
     if isinstance(wanted, int):
         return (
             strings.strchr(p, start, wanted)
@@ -79,16 +95,16 @@ def _find(p: PathProcess, in_text: bool) -> int | Term:
     cells = p.memory.text(start) + b"\0" if in_text else p.memory.read(start, p.cpu.argument(2))
     found = p.path.word(0)
     for addr, cell in reversed(list(enumerate(cells, start))):
-        found = claripy.If(wanted == term(cell), p.path.word(addr), found)
+        found = select(equal(wanted, cell), p.path.word(addr), found)
     return found
 
 
-def _put_letter(p: PathProcess) -> int | Term:
-    p.print([letter := p.raw_argument(0, 8)])
+def _put_letter(p: PathProcess) -> Number:
+    p.print([letter := p.raw_argument(0, 1)])
     return letter
 
 
-def _put_back(p: PathProcess) -> int | Term:
+def _put_back(p: PathProcess) -> Number:
     """An unknown letter is taken to be the one that was read."""
     if isinstance(letter := p.raw_argument(0), int):
         return stdio.ungetc(p, letter, 0)
@@ -97,16 +113,21 @@ def _put_back(p: PathProcess) -> int | Term:
 
 
 def _is_one_of(members: set[int], p: PathProcess) -> Term:
-    return claripy.If(among(term(p.raw_argument(0), 32), members), term(1, 32), term(0, 32))
+    return resized(among(term(p.raw_argument(0), 4), frozenset(members)), 4)
 
 
 def _rune_classes(p: PathProcess) -> Term:
-    letter, mask = term(p.raw_argument(0), 32), p.cpu.argument(1)
-    return chosen(letter, [(n, term(strings.rune_classes(n) & mask, 32)) for n in range(129)])
+    letter, mask = term(p.raw_argument(0), 4), p.cpu.argument(1)
+    return chosen(letter, [(n, term(strings.rune_classes(n) & mask, 4)) for n in range(129)])
+
+
+def _absolute(p: PathProcess) -> Term:
+    number = term(p.raw_argument(0), 4)
+    return select(binary("SLess", number, 0), made("Neg", 4, number), number)
 
 
 def _fill(p: PathProcess) -> int:
-    target, value, size = p.cpu.argument(0), p.raw_argument(1, 8), p.cpu.argument(2)
+    target, value, size = p.cpu.argument(0), p.raw_argument(1, 1), p.cpu.argument(2)
     cells: Any = [value] * min(size, 2 << 20)
     p.memory.write(target, cells)
     return target
@@ -118,9 +139,9 @@ _instead_of("memset", _fill)
 _instead_of("__maskrune", _rune_classes)
 _instead_of("putchar", _put_letter)
 _instead_of("ungetc", _put_back)
-_instead_of("toupper", lambda p: _shifted(term(p.raw_argument(0), 32), 0x61, -32))
-_instead_of("tolower", lambda p: _shifted(term(p.raw_argument(0), 32), 0x41, 32))
-_instead_of("abs", lambda p: claripy.If(claripy.SLT(n := term(p.raw_argument(0), 32), 0), -n, n))
+_instead_of("toupper", lambda p: _shifted(term(p.raw_argument(0), 4), 0x61, -32))
+_instead_of("tolower", lambda p: _shifted(term(p.raw_argument(0), 4), 0x41, 32))
+_instead_of("abs", _absolute)
 for _name, _members in strings.CLASSES.items():
     _instead_of(f"is{_name}", partial(_is_one_of, _members))
 
@@ -131,9 +152,9 @@ def _to_number(p: PathProcess, *, has_end: bool, wide: bool = False) -> Term:
     reader = formats.Reader(p, start)
     value = reader.number(base, 1000)
     p.put(end, start if value is None else start + reader.used, p.cpu.word)
-    value = term(0, 64) if value is None else value
+    value = term(0, 8) if value is None else value
     if wide and p.cpu.word == 4:
-        p.cpu["edx" if p.cpu.x86 else "r1"] = value[63:32]
+        p.cpu["edx" if p.cpu.x86 else "r1"] = sliced(value, 4, 4)
     return value
 
 

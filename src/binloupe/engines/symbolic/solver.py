@@ -1,16 +1,18 @@
 """Finds input that meets a goal, and believes it only once the emulator has replayed it."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
 
 from msgspec.structs import replace
 
-from binloupe.engines.angr.solve.models import READERS, make_tables
-from binloupe.engines.angr.solve.path import Path, World
-from binloupe.engines.angr.solve.process import MOST_LINES
-from binloupe.engines.angr.solve.search import Search, is_result
-from binloupe.engines.angr.solve.terms import Cell, Term, among, claripy, letter
+from binloupe.engines.symbolic.models import READERS, make_tables
+from binloupe.engines.symbolic.oracle import Undecided
+from binloupe.engines.symbolic.path import Path, World
+from binloupe.engines.symbolic.process import MOST_LINES
+from binloupe.engines.symbolic.search import Search, is_result
+from binloupe.engines.symbolic.terms import Cell, Term, all_of, among, binary, letter, unknown
 from binloupe.engines.unicorn import starting
 from binloupe.engines.unicorn.calling import unused_hooks
 from binloupe.engines.unicorn.library import Stopped, runtime
@@ -82,11 +84,11 @@ def _missed(session: Session) -> list[str]:
     return [f"It asks for {missed}, which the emulator does not have. {hint}"] if missed else []
 
 
-def _wishes(cells: list[Term], tidy: set[int], numbers: list[Term]) -> Iterator[Term]:
+def _wishes(cells: list[Term], tidy: frozenset[int], numbers: list[Term]) -> Iterator[Term]:
     if cells:
-        yield claripy.And(*(among(cell, tidy) for cell in cells))
+        yield all_of(among(cell, tidy) for cell in cells)
     for number in numbers:
-        yield from (claripy.ULE(number, (1 << bits) - 1) for bits in (32, 16, 8) if bits < len(number))
+        yield from (binary("Less", number, 256**size) for size in (4, 2, 1) if size < number.size)
 
 
 class _Attempt:
@@ -139,7 +141,7 @@ class _Attempt:
             self.reads_input = True
             make_tables(session.process)
             search.engine.take_registers(path)
-            path.pc, path.pending = session.halt.pc, "Ijk_Sys" * (session.halt.kind == "syscall")
+            path.pc, path.in_system_call = session.halt.pc, session.halt.kind == "syscall"
         for candidate, sure in search.candidates(path):
             if found := self._tried(candidate):
                 return found
@@ -159,7 +161,7 @@ class _Attempt:
     def _tried(self, path: Path) -> Solution | None:
         """Of the many answers that a path may have, one that is easy to type is preferred."""
         found = None
-        with suppress(claripy.errors.ClaripyError):
+        with suppress(Undecided):
             if found := self._replayed(*self._answer(path.copy(), tidy=False)):
                 path.constraints.oracle.deadline = time.monotonic() + _TIDYING_SECONDS
                 return self._replayed(*self._answer(path.copy(), tidy=True)) or found
@@ -205,12 +207,12 @@ class _Attempt:
         p = search.process(path)
         for position, value in enumerate(arguments):
             if value.kind == "unknown number":
-                self._numbers[position] = number = claripy.BVS(f"number_{position}", 8 * cpu.word)
+                self._numbers[position] = number = unknown(f"number_{position}", cpu.word)
                 place = cpu.place_of(position)
                 if isinstance(place, str):
                     p.cpu[place] = number
                 else:
-                    path.memory.store(place, number)
+                    path.memory.store(place, number, cpu.word)
 
     def _answer(self, path: Path, *, tidy: bool) -> tuple[list[Value], bytes | None]:
         shortest, letters = self._goal.lengths[0], self._goal.letters
@@ -221,25 +223,25 @@ class _Attempt:
         stdin: list[Cell] = list(path.stdin)
         if path.open_line and not path.ended:
             stdin += [*(letter(f"rest_{n}") for n in range(shortest - path.open_line)), ord("\n")]
-        cells = [cell for text in (*texts.values(), stdin) for cell in text if not isinstance(cell, int)]
-        numbers = [*self._numbers.values(), *(cell for cell in cells if cell.hash() in path.fields)]
-        cells = [cell for cell in cells if cell.hash() not in path.fields]
-        for wish in _wishes(cells, set(_TIDY) & set(letters), numbers) if tidy else ():
+        cells = [cell for cell in chain(*texts.values(), stdin) if isinstance(cell, Term)]
+        numbers = [*self._numbers.values(), *(cell for cell in cells if cell in path.fields)]
+        cells = [cell for cell in cells if cell not in path.fields]
+        for wish in _wishes(cells, frozenset(_TIDY) & set(letters), numbers) if tidy else ():
             if path.allows(wish):
                 path.assume(wish)
         values = path.constraints.example([*cells, *numbers])
 
-        def unknown(key: int) -> bytes:
+        def typed(key: Term) -> bytes:
             return path.fields[key].spelt(values[key]) if key in path.fields else bytes([values[key]])
 
-        def spelt(text: list[Cell]) -> bytes:
-            return b"".join(bytes([cell]) if isinstance(cell, int) else unknown(cell.hash()) for cell in text)
+        def spelt(text: Iterable[Cell]) -> bytes:
+            return b"".join(bytes([cell]) if isinstance(cell, int) else typed(cell) for cell in text)
 
         arguments = list(self._setup.arguments)
         for position, text in texts.items():
             arguments[position] = Value("buffer", data=spelt(text) + b"\0")
         for position, number in self._numbers.items():
-            arguments[position] = Value("number", values[number.hash()])
+            arguments[position] = Value("number", values[number])
         return arguments, self._setup.stdin + spelt(stdin) if stdin or self._setup.stdin else None
 
     def _replayed(self, arguments: list[Value], stdin: bytes | None) -> Solution | None:

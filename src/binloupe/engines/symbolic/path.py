@@ -4,30 +4,46 @@ import copy
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from binloupe.engines.angr.solve.constraints import Constraints, Oracle
-from binloupe.engines.angr.solve.shapes import possible
-from binloupe.engines.angr.solve.terms import (
+from binloupe.arch import PROCESSORS
+from binloupe.engines.symbolic.constraints import Constraints
+from binloupe.engines.symbolic.memory import Memory
+from binloupe.engines.symbolic.oracle import Oracle
+from binloupe.engines.symbolic.sampling import Sampler
+from binloupe.engines.symbolic.shapes import possible
+from binloupe.engines.symbolic.terms import (
+    TRUE,
     Cell,
-    Store,
+    Number,
     Term,
+    all_of,
     among,
+    any_of,
     chosen,
-    claripy,
+    equal,
     is_letter,
     letter,
+    negated,
+    plain,
     resized,
+    select,
     term,
+    unknown,
+    within,
 )
 from binloupe.engines.unicorn.library import Stopped
 from binloupe.engines.unicorn.memory import PAGE, WRITE, Fault
 from binloupe.engines.unicorn.session import Session
+from binloupe.ir.code import Variable
+from binloupe.ir.lifting import Lifter
 from binloupe.model.emulation import Goal
 
 UNLIKELY = 24
 """A rank. Paths are tried from the lowest sum of ranks up, and each letter of input counts one."""
 _FEW, _MOST_PLACES, _MOST_FIELDS = 24, 256, 32
+_RED_ZONE = 128
+_T = TypeVar("_T")
 Choice = tuple[int, Callable[["Path"], None]]
 
 
@@ -73,6 +89,7 @@ class World:
 
     def __post_init__(self) -> None:
         self.letters = set(self.goal.letters)
+        self.lifter = Lifter(PROCESSORS[self.session.program.header.arch], flags_cross_calls=True)
 
     def byte(self, addr: int) -> int:
         if (page := addr & -PAGE) not in self.pages:
@@ -86,26 +103,39 @@ class World:
 class Path:
     def __init__(self, world: World, process: Any) -> None:
         self.world, self.process = world, process
-        self.registers, self.memory = Store(lambda _: 0), Store(world.byte)
+        self.values: dict[Variable, Number] = {}
+        """Those of the registers, and within a block those of its temporaries."""
+        self.memory = Memory(world.byte)
         self.pc = 0
-        self.pending = ""
-        """A system call that is to be made before `pc`."""
+        self.in_system_call = False
+        """It is to be made before `pc`."""
+        self.failure: Stopped | Fault | None = None
+        """What ends the path, if its guards can hold."""
         self.guards: tuple[Term, ...] = ()
         """Conditions that have been passed, and that the solver has not yet been asked about."""
         self.stdin: tuple[Cell, ...] = ()
-        self.fields: dict[int, Field] = {}
+        self.fields: dict[Term, Field] = {}
         """The cells of standard input that are whole numbers, each on a line of its own."""
         self.ended = False
         self.latest = 0
         """The answer that it was given at its last fork."""
         self.lengths: dict[int, int] = {}
-        self.constraints = Constraints(Oracle(world.goal.letters, world.deadline))
-        self._decided: dict[int, int] = {}
+        self.constraints = Constraints(
+            Oracle(world.goal.letters, world.deadline), Sampler(world.goal.letters)
+        )
+        self._decided: dict[Term, int] = {}
 
     def copy(self) -> "Path":
         other = copy.copy(self)
-        other.registers, other.memory = self.registers.copy(), self.memory.copy()
+        other.values, other.memory = self.values.copy(), self.memory.copy()
         return other
+
+    def forget_temporaries(self) -> None:
+        self.values = {cell: value for cell, value in self.values.items() if cell.name}
+
+    @property
+    def stack_pointer(self) -> Number:
+        return self.values[self.world.lifter.registers.stack_pointer]
 
     # The solver
 
@@ -123,36 +153,35 @@ class Path:
             self.constraints, self.guards, self._decided = more, (), self._decided.copy()
         return more is not None
 
-    def has_become_space(self, name: str) -> bool:
-        own = name.removeprefix("letter_")
-        return own != name and self.constraints.all_values(letter(own)) == [0x20]
+    def has_become_space(self, value: Term) -> bool:
+        return is_letter(value) and self.constraints.all_values(value) == [0x20]
 
     # Questions
 
     def _fix(self, value: Term, condition: Term, answer: int) -> None:
         self.assume(condition)
-        self._decided[value.hash()] = self.latest = answer
+        self._decided[value] = self.latest = answer
 
     def decide(self, condition: Term, *, if_true: int = 0, if_false: int = 0) -> bool:
         """Each answer has a rank."""
-        if not condition.symbolic:
-            return bool(condition.is_true())
-        if (key := condition.hash()) not in self._decided:
-            opposite = claripy.Not(condition)
+        if condition.op == "Const":
+            return bool(condition.number)
+        if condition not in self._decided:
+            opposite = negated(condition)
             may_hold = self.allows(condition)
             if may_hold and self.allows(opposite):
                 sides = [(if_false, opposite, 0), (if_true, condition, 1)]
                 raise Fork(
                     (rank, partial(Path._fix, value=condition, condition=c, answer=a)) for rank, c, a in sides
                 )
-            self._decided[key] = may_hold
-        return bool(self._decided[key])
+            self._decided[condition] = may_hold
+        return bool(self._decided[condition])
 
     def is_among(self, cell: Cell, members: Iterable[int], *, if_true: int = 0, if_false: int = 0) -> bool:
         wanted = frozenset(members)
         if isinstance(cell, int):
             return cell in wanted
-        if cell.hash() in self.fields:
+        if cell in self.fields:
             return False
         if is_letter(cell):
             if wanted.isdisjoint(self.world.letters):
@@ -161,21 +190,21 @@ class Path:
                 return True
         return self.decide(among(cell, wanted), if_true=if_true, if_false=if_false)
 
-    def concrete(self, value: Term, what: str, most: int = _FEW) -> int:
-        if not value.symbolic:
-            return int(value.concrete_value)
-        if (key := value.hash()) not in self._decided:
+    def concrete(self, value: Number, what: str, most: int = _FEW) -> int:
+        if isinstance(value, int):
+            return value
+        if value not in self._decided:
             found = self.constraints.examples(value, most + 1)
             if len(found) > 1:
                 tried = found[:1] if len(found) > most else found
                 choices = (
-                    (0, partial(Path._fix, value=value, condition=value == n, answer=n)) for n in tried
+                    (0, partial(Path._fix, value=value, condition=equal(value, n), answer=n)) for n in tried
                 )
                 raise Fork(choices, f"Only one of the many values of {what} was tried." * (len(found) > most))
             if not found:
                 raise Stopped("exited")
-            self._decided[key] = found[0]
-        return self._decided[key]
+            self._decided[value] = found[0]
+        return self._decided[value]
 
     # Memory
 
@@ -184,7 +213,7 @@ class Path:
         self.lengths = {**self.lengths, page: length}
         self.memory.put(page, [*(letter(f"{number}_{n}") for n in range(length)), *bytes(256)])
 
-    def _read(self, read: Callable[[], Any]) -> Any:
+    def _read(self, read: Callable[[], _T]) -> _T:
         try:
             return read()
         except _Untouched as untouched:
@@ -198,8 +227,8 @@ class Path:
         return self._read(lambda: self.memory.cell(addr))
 
     def _places(self, addr: Term, size: int) -> list[int]:
-        if not addr.symbolic or addr.hash() in self._decided:
-            return [self.concrete(addr, "")]
+        if addr in self._decided:
+            return [self._decided[addr]]
         found: Collection[int] = self.constraints.all_values(addr) or possible(addr) or ()
         if not found and len(found := self.constraints.examples(addr, _MOST_PLACES + 1)) > _MOST_PLACES:
             return [self.concrete(addr, "an address")]
@@ -208,9 +237,11 @@ class Path:
         rights = self.world.session.memory.rights
         return sorted(place for place in found if rights(place) and rights(place + size - 1)) or [min(found)]
 
-    def load(self, addr: Term, size: int) -> Term:
-        places = self._places(addr, size)
-        return chosen(addr, self._read(lambda: [(place, self.memory.load(place, size)) for place in places]))
+    def load(self, addr: Number, size: int) -> Number:
+        if isinstance(addr, int):
+            return self._read(lambda: self.memory.load(addr, size))
+        table = [(place, term(self.load(place, size), size)) for place in self._places(addr, size)]
+        return plain(chosen(addr, table))
 
     def check_write(self, addr: int, size: int) -> None:
         for place in (addr, addr + size - 1) if size else ():
@@ -218,17 +249,15 @@ class Path:
             if not self.world.session.memory.rights(place) & WRITE:
                 raise Fault(place, WRITE, "it is read-only")
 
-    def store(self, addr: Term, value: Term) -> None:
-        size = len(value) // 8
-        places = self._places(addr, size)
+    def store(self, addr: Number, value: Number, size: int) -> None:
+        places = [addr] if isinstance(addr, int) else self._places(addr, size)
         if len(places) == 1:
             self.check_write(places[0], size)
-            self.memory.store(places[0], value)
+            self.memory.store(places[0], value, size)
             return
         for place in places:
-            self.memory.store(
-                place, claripy.If(addr == place, value, self.load(term(place, len(addr)), size))
-            )
+            old = term(self.load(place, size), size)
+            self.memory.store(place, plain(select(equal(addr, place), term(value, size), old)), size)
 
     # Standard input
 
@@ -237,13 +266,13 @@ class Path:
         self.stdin, self.ended = (*self.stdin, *fresh, *b"\n" * newline), ended
 
     def _add_field(self, field: Field) -> None:
-        number = claripy.BVS(f"field_{len(self.stdin)}_{field.bits}", field.bits, explicit_name=True)
-        self.stdin, self.fields = (*self.stdin, number, ord("\n")), {**self.fields, number.hash(): field}
+        number = unknown(f"field_{len(self.stdin)}_{field.bits}", field.bits // 8)
+        self.stdin, self.fields = (*self.stdin, number, ord("\n")), {**self.fields, number: field}
         base, longest, is_signed = len(field.digits), self.world.goal.lengths[1], field.kind in "di"
         highest = min(base**longest, 1 << field.bits - is_signed) - 1
         lowest = -min(base ** (longest - 1) - 1, highest + 1) * (is_signed and ord("-") in self.world.letters)
         if highest - lowest + 1 < 1 << field.bits:
-            self.assume(claripy.ULE(number - lowest, highest - lowest))
+            self.assume(within(number, lowest, highest))
 
     @property
     def lines(self) -> int:
@@ -280,5 +309,40 @@ class Path:
                 offer(count, count)
         return Fork(choices)
 
-    def word(self, value: int | Term) -> Term:
-        return resized(value, 8 * self.world.session.cpu.word)
+    def word(self, value: Number) -> Term:
+        return resized(value, self.world.session.cpu.word)
+
+
+def merged(paths: list[Path]) -> Path:
+    """The first of some paths that parted by their guards alone, changed to stand for them all."""
+    first, *others = paths
+    if not others:
+        return first
+    common = [guard for guard in first.guards if all(guard in other.guards for other in others)]
+    own = [tuple(guard for guard in path.guards if guard not in common) for path in paths]
+    stack, sp = first.world.session.machine.stack, first.stack_pointer
+    unused = range(0)
+    if isinstance(sp, int) and sp in stack and all(other.stack_pointer == sp for other in others):
+        unused = range(stack.start, sp - _RED_ZONE)
+    for other, guards in zip(others, own[1:], strict=True):
+        when = all_of(guards)
+        for variable in first.values | other.values:
+            mine, theirs = first.values.get(variable, 0), other.values.get(variable, 0)
+            if mine != theirs:
+                size = variable.size
+                first.values[variable] = plain(select(when, term(theirs, size), term(mine, size)))
+        first.memory.absorb(other.memory, when, unused)
+    either = _either(own)
+    first.guards = (*common, *[either] * (either is not TRUE))
+    return first
+
+
+def _either(sides: list[tuple[Term, ...]]) -> Term:
+    """That one of some lists of guards holds. Sides of a branch that are both there cancel out."""
+    if () in sides:
+        return TRUE
+    rests: dict[Term, list[tuple[Term, ...]]] = {}
+    for guards in sides:
+        rests.setdefault(guards[0], []).append(guards[1:])
+    choices = [all_of([guard, _either(rest)]) for guard, rest in rests.items()]
+    return TRUE if any(negated(choice) in choices for choice in choices) else any_of(choices)

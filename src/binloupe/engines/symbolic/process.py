@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from binloupe.engines.angr.solve.path import UNLIKELY, Field, Path
-from binloupe.engines.angr.solve.terms import Cell, Term, ordering, plain, resized, term
+from binloupe.engines.symbolic.path import UNLIKELY, Field, Path
+from binloupe.engines.symbolic.terms import Cell, Number, equal, ordering, plain, resized, term
 from binloupe.engines.unicorn.cpu import Cpu, Place
 from binloupe.engines.unicorn.library import Process, Stopped
 from binloupe.engines.unicorn.library.formats import Arguments
 from binloupe.engines.unicorn.memory import AddressSpace
+from binloupe.ir.code import Variable
 
 MOST_LINES = 4
 _LARGEST = 1 << 20
@@ -37,7 +38,7 @@ class Cells:
         return Cells(self._path, self._cells * times)
 
     def __bytes__(self) -> bytes:
-        return bytes(self._path.concrete(term(cell), "some text", 1) for cell in self)
+        return bytes(self._path.concrete(cell, "some text", 1) for cell in self)
 
     def __ne__(self, other: object) -> bool:
         assert isinstance(other, bytes)
@@ -47,7 +48,7 @@ class Cells:
         return all(
             self._path.is_among(self._cells[n], [cell])
             if isinstance(cell, int)
-            else self._path.decide(term(self._cells[n]) == cell)
+            else self._path.decide(equal(self._cells[n], cell))
             for n, cell in enumerate(wanted, at)
         )
 
@@ -107,14 +108,13 @@ class _Memory:
         self._path.memory.put(addr, data)
 
     def integer(self, addr: int, size: int) -> int:
-        return self._path.concrete(self._path.load(self._path.word(addr), size), "an argument")
+        return self._path.concrete(self._path.load(addr, size), "an argument")
 
-    def write_integer(self, addr: int, value: int | Term, size: int) -> None:
-        self._path.store(self._path.word(addr), resized(value, 8 * size))
+    def write_integer(self, addr: int, value: Number, size: int) -> None:
+        self._path.store(addr, plain(resized(value, size)), size)
 
     def clear(self, start: int, size: int) -> None:
-        written = self._path.memory.written
-        written.update({addr: 0 for addr in written if start <= addr < start + size})
+        self._path.memory.clear(range(start, start + size))
 
 
 def _check_size(size: int) -> None:
@@ -123,20 +123,25 @@ def _check_size(size: int) -> None:
 
 
 class PathCpu(Cpu):
-    def __init__(self, path: Path, memory: Any, offsets: dict[str, tuple[int, int]]) -> None:
+    def __init__(self, path: Path, memory: Any) -> None:
         vars(self).update(vars(path.world.session.cpu))
-        self._path, self._memory, self._offsets = path, memory, offsets
+        self._path, self._memory = path, memory
 
-    def raw(self, place: Place) -> Term:
+    def _cell(self, name: str) -> Variable:
+        lifter = self._path.world.lifter
+        return lifter.registers.cell(lifter.processor.aliases.get(name, name))
+
+    def raw(self, place: Place) -> Any:
         if isinstance(place, str):
-            return self._path.registers.load(*self._offsets[place])
-        return self._path.load(self._path.word(place), self.word)
+            return self._path.values.get(self._cell(place), 0)
+        return self._path.load(place, self.word)
 
     def __getitem__(self, name: str) -> int:
         return self._path.concrete(self.raw(name), "an argument")
 
-    def __setitem__(self, name: str, value: int | Term) -> None:
-        self._path.registers.store(self._offsets[name][0], self._path.word(value))
+    def __setitem__(self, name: str, value: Number) -> None:
+        cell = self._cell(name)
+        self._path.values[cell] = plain(resized(value, cell.size))
 
     def give_double(self, value: float) -> None:
         raise Stopped(
@@ -149,11 +154,11 @@ class PathProcess(Process):
 
     cpu: PathCpu
 
-    def __init__(self, path: Path, offsets: dict[str, tuple[int, int]], *, transparent: bool) -> None:
+    def __init__(self, path: Path, *, transparent: bool) -> None:
         earlier = vars(path.process)
         vars(self).update({k: v.copy() if isinstance(v, dict | list) else v for k, v in earlier.items()})
         memory: Any = _Memory(path, path.world.session.memory, transparent)
-        self.path, self.memory, self.cpu = path, memory, PathCpu(path, memory, offsets)
+        self.path, self.memory, self.cpu = path, memory, PathCpu(path, memory)
         self.printed: list[Cell] = list(earlier.get("printed", self.output))
         self.invoke, self.missed = self._refuse_callback, path.world.session.process.missed
 
@@ -196,21 +201,21 @@ class PathProcess(Process):
         return self._take(size, ending)
 
     def letter(self, position: int) -> Any:
-        return Cells(self.path, [self.raw_argument(position, 8)])
+        return Cells(self.path, [self.raw_argument(position, 1)])
 
     def order(self, first: Any, second: Any) -> Any:
         pairs = [*zip(first, second, strict=False), (len(first) > len(second), len(first) < len(second))]
-        return ordering([(term(one), term(other)) for one, other in pairs], 8 * self.cpu.word)
+        return ordering([(term(one), term(other)) for one, other in pairs], self.cpu.word)
 
     def formatted(self, form: bytes) -> Any:
-        from binloupe.engines.angr.solve import formats
+        from binloupe.engines.symbolic import formats
 
         return formats.printed(self, form, Arguments.single(self, self.cpu.place_of(1)), shown=True)
 
     def scan(self, form: bytes, place: int) -> bool:
-        from binloupe.engines.angr.solve import formats
+        from binloupe.engines.symbolic import formats
 
         return formats.Reader(self, None).scan(form, Arguments.single(self, self.array([place]))) == 1
 
-    def raw_argument(self, position: int, bits: int = 32) -> int | Term:
-        return plain(resized(self.cpu.raw(self.cpu.place_of(position)), bits))
+    def raw_argument(self, position: int, size: int = 4) -> Number:
+        return plain(resized(self.cpu.raw(self.cpu.place_of(position)), size))
