@@ -71,9 +71,9 @@ def chosen(source: Source, part: str) -> Iterator[Path]:
 
     A file is in one `part` only. Faults were looked for in `tuning`, and the figure is from `unseen`.
     """
+    # By name alone, since some packages hold dozens of copies of one header.
     hashed = {
-        hashlib.sha256(path.name.encode()).digest() + bytes(path): path
-        for path in Path(source.folder).rglob("*.h")
+        hashlib.sha256(path.name.encode()).digest(): path for path in sorted(Path(source.folder).rglob("*.h"))
     }
     for key, path in sorted(
         hashed.items(), key=lambda item: hashlib.sha256(source.target.encode() + item[0]).digest()

@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+from pathlib import Path
 
 from binloupe.declarations.includes import MULTIARCH
 from binloupe.declarations.scope import PREDEFINED
@@ -11,6 +12,9 @@ from scripts.type_libraries.targets import HEADERS, ZIG, Target, Unit
 
 _LINE = re.compile(
     r'^# \d+ "(.*)"|^#(define|undef) (\w+)(.*)|^#include(?:_next)? [<"](.*?)[>"]', re.MULTILINE
+)
+_FALLBACK = re.compile(
+    r"^\s*#\s*(?:ifndef|if\s*!\s*defined)[\s(]*(\w+)\b.*\n\s*#\s*define\s+\1\b", re.MULTILINE
 )
 _OF_THIS_SCRIPT = re.compile(r"__(?:X86INTRIN|IMMINTRIN|INTRIN)_H_?|_Noreturn|IS_DRIVER|_MSC_\w+|[a-z]\w*")
 """With the lower-case ones, such as `unix`, which only gcc's dialect has and programs use as names."""
@@ -56,6 +60,7 @@ def _of_unit(target: Target, unit: Unit) -> dict[str, SystemHeader]:
     printed = subprocess.run(command, input=source, capture_output=True, encoding="latin-1").stdout
     headers = {PREDEFINED: SystemHeader([], {})}
     owners: dict[str, list[SystemHeader]] = {}
+    files: dict[str, SystemHeader] = {}
     current: SystemHeader | None = None
     spelled = str.lower if target.header.os == "windows" else str
     for path, action, macro, rest, included in _LINE.findall(printed):
@@ -63,6 +68,8 @@ def _of_unit(target: Target, unit: Unit) -> dict[str, SystemHeader]:
             name = next((spelled(path.removeprefix(root)) for root in roots if path.startswith(root)), "")
             name = PREDEFINED if path in ("<built-in>", "<command line>") else name
             current = headers.setdefault(name, SystemHeader([], {})) if name else None
+            if current and name != PREDEFINED:
+                files[path] = current
         elif current and included and spelled(included) not in current.includes:
             current.includes.append(spelled(included))
         elif current and action == "undef":
@@ -73,4 +80,9 @@ def _of_unit(target: Target, unit: Unit) -> dict[str, SystemHeader]:
                 continue
             current.macros[macro] = rest.rstrip()
             owners.setdefault(macro, []).append(current)
+    # A header that defines a macro unless another has done so also defines it when it is included alone.
+    for path, header in files.items():
+        for macro in _FALLBACK.findall(Path(path).read_text(encoding="latin-1")):
+            if macro in owners:
+                header.macros.setdefault(macro, owners[macro][-1].macros[macro])
     return headers
