@@ -140,6 +140,21 @@ def test_undefining_and_defining_again(own):
     }
 
 
+@pytest.mark.parametrize("order", [[1], [1, 2, 3], [3, 2, 1]])
+def test_code_that_is_defined_again_rejoins_its_function(own, order):
+    def state():
+        return own.one("lookup_funcs", queries="checksum"), own.disasm(addr="checksum"), own.code("checksum")
+
+    before = state()
+    addrs = ["0x" + before[1]["asm"]["lines"][n]["addr"] for n in order]
+    for addr in sorted(addrs, reverse=True):
+        assert "error" not in own.one("undefine", items={"addr": addr})
+    assert own.one("lookup_funcs", queries="checksum") != before[0]
+    for addr in addrs:
+        assert "error" not in own.one("define_code", items={"addr": addr})
+    assert state() == before
+
+
 def test_patches(own):
     assert own.one("patch", patches={"addr": "greeting", "data": "41 42"}) == {"addr": "greeting", "size": 2}
     rows = own.put_int(items=[{"addr": "greeting", "ty": "u8", "value": value} for value in ("0x43", "256")])

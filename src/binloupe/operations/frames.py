@@ -1,13 +1,26 @@
 """A function's stack frame."""
 
+import os
 import re
 from typing import NamedTuple
 
+from binloupe.arch import PROCESSORS
+from binloupe.arch.record import Processor
 from binloupe.declarations.printing import declaration
+from binloupe.model.stack import StackUse
 from binloupe.operations.call import Call
 from binloupe.operations.pseudocode import pseudocode_of
 from binloupe.store.program import StoredFunction
+from binloupe.workspace.workers.protocol import Engine
+from binloupe.workspace.workers.tasks import FrameTask
 
+_FRAMER = Engine(
+    "binloupe.workspace.workers.framing",
+    list[StackUse],
+    "Following the stack pointer",
+    ("dataflow/stack.py", "model/stack.py", "ir/**/*.py", "arch/*.py", "library/data/*.bin"),
+)
+_PLAIN = {1: "_BYTE", 2: "_WORD", 4: "_DWORD", 8: "_QWORD"}
 _STACK_KEY = re.compile(r"stack([+-]0x[0-9a-f]+)")
 
 
@@ -19,6 +32,8 @@ class Slot(NamedTuple):
     type: str
     key: str
     argument: bool = False
+    special: bool = False
+    """The return address or saved registers, which are no variable."""
 
 
 def slot_key(offset: int) -> str:
@@ -37,12 +52,41 @@ def declared_slots(call: Call, function: int) -> list[Slot]:
     return sorted(slots)
 
 
+def _stack_uses(call: Call, function: int) -> list[StackUse]:
+    task = FrameTask(os.fsencode(call.program.folder), function)
+    return call.workspace.derive(
+        call.binary, call.program, _FRAMER, f"frame-{function:x}", task, call.control
+    )
+
+
+def _plain_slot(offset: int, name: str, size: int, *, argument: bool = False) -> Slot:
+    return Slot(offset, name, size, _PLAIN.get(size, f"_BYTE[{size}]"), slot_key(offset), argument)
+
+
+def _special_slots(processor: Processor, uses: list[StackUse]) -> list[Slot]:
+    """The return address and the saved registers. As in IDA, the highest run of those is one member."""
+    saved = list({use.offset: use for use in uses if use.saved}.values())
+    links = [use.offset for use in saved if use.saved == processor.link] if processor.link else [0]
+    slots = [_plain_slot(offset, "__return_address", processor.word) for offset in links[-1:]]
+    others = [use for use in saved if use.saved != processor.link]
+    run: list[StackUse] = []
+    for use in reversed(others):
+        if use.offset < 0 and (not run or use.offset + use.size == run[-1].offset):
+            run.append(use)
+    if run:
+        slots.append(_plain_slot(run[-1].offset, "__saved_registers", sum(use.size for use in run)))
+    slots += [_plain_slot(use.offset, f"__saved_{use.saved}", use.size) for use in others if use not in run]
+    return [slot._replace(special=True) for slot in slots]
+
+
 def frame_of(call: Call, function: StoredFunction) -> list[Slot]:
-    """The decompiler's stack variables and the user's, lowest first."""
-    slots = {slot.key: slot for slot in declared_slots(call, function.addr)}
+    """The user's stack variables, the decompiler's, and whatever else the instructions use, lowest first."""
+    named = {slot.key: slot for slot in declared_slots(call, function.addr)}
+    untyped = named.keys() - call.program.annotations.at("local_type", function.addr).keys()
     for variable in pseudocode_of(call, function).variables:
         if variable.stack_offset is not None:
-            slots[variable.key] = Slot(
+            untyped.discard(variable.key)
+            named[variable.key] = Slot(
                 variable.stack_offset,
                 variable.name,
                 variable.size,
@@ -50,4 +94,15 @@ def frame_of(call: Call, function: StoredFunction) -> list[Slot]:
                 variable.key,
                 variable.argument,
             )
-    return sorted(slots.values())
+    processor, uses = PROCESSORS[call.program.header.arch], _stack_uses(call, function.addr)
+    # The uses are sorted, so the widest at each offset is the one that stays.
+    sizes = {use.offset: use.size or 1 for use in uses}
+    for key in untyped:
+        named[key] = _plain_slot(named[key].offset, named[key].name, sizes.get(named[key].offset, 1))
+    slots = sorted([*named.values(), *_special_slots(processor, uses)])
+    for offset, size in sizes.items():
+        if not any(slot.offset <= offset < slot.offset + slot.size for slot in slots):
+            size = min([size, *(slot.offset - offset for slot in slots if slot.offset > offset)])
+            name = f"var_{-offset:x}" if offset < 0 else f"arg_{offset - processor.return_address:x}"
+            slots.append(_plain_slot(offset, name, size, argument=offset >= 0))
+    return sorted(slots)

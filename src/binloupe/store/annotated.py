@@ -21,10 +21,31 @@ def overrides(program: Program, annotations: Annotations) -> Overrides:
         tuple((addr, d.size, d.thumb) for addr, d in defined if d.kind == "function"),
         tuple(
             (addr, addr + d.size)
-            for addr, d in defined
-            if d.kind != "function" and (section := program.section_at(addr)) and section.executable
+            for run in _runs(defined)
+            if not _is_code_again(program, run)
+            for addr, d in run
+            if (section := program.section_at(addr)) and section.executable
         ),
     )
+
+
+def _runs(defined: list[tuple[int, Definition]]) -> list[list[tuple[int, Definition]]]:
+    """The definitions of bytes, grouped where they touch."""
+    runs: list[list[tuple[int, Definition]]] = []
+    end = None
+    for addr, definition in defined:
+        if definition.kind != "function":
+            if addr != end:
+                runs.append([])
+            runs[-1].append((addr, definition))
+            end = addr + definition.size
+    return runs
+
+
+def _is_code_again(program: Program, run: list[tuple[int, Definition]]) -> bool:
+    """A function that flows into such a run takes it back. One whose start was undefined stays gone, as in IDA."""
+    start, end = run[0][0], run[-1][0] + run[-1][1].size
+    return all(d.kind == "code" for _, d in run) and not program.functions_between(start, end)
 
 
 class AnnotatedProgram(Program):

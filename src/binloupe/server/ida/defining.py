@@ -230,8 +230,10 @@ def delete_stack(call: IdaCall, items: list[StackName]) -> list[Json]:
         function = call.function(item.addr)
         declared = [slot for slot in declared_slots(call, function.addr) if slot.name == item.name]
         slot = next((slot for slot in declared or frame_of(call, function) if slot.name == item.name), None)
-        if slot is None or slot.argument:
-            raise refusal(f"{item.name} is an argument" if slot else f"{item.name} not found in the frame")
+        if slot is None:
+            raise refusal(f"{item.name} not found in the frame")
+        if slot.special or slot.argument:
+            raise refusal(f"{item.name} is {'a special frame member' if slot.special else 'an argument'}")
         _set_slot(call, function.addr, slot.key, "", "")
         return _named(item)
 

@@ -3,7 +3,7 @@
 import msgspec
 
 from binloupe.operations.editing.draft import Action, Edit
-from binloupe.operations.frames import declared_slots
+from binloupe.operations.frames import declared_slots, frame_of
 from binloupe.server.ida.code import as_text, pseudocode
 from binloupe.server.ida.context import IdaCall, refusal
 from binloupe.server.ida.shapes import At, echo
@@ -33,8 +33,11 @@ class Renamings(Item, kw_only=True):
 
 
 def variable_named(call: IdaCall, function: int, name: str) -> str:
-    """A stack slot that the user declared may be unknown to the decompiler, so it goes by its key."""
-    return next((f"key:{slot.key}" for slot in declared_slots(call, function) if slot.name == name), name)
+    """A stack slot may be unknown to the decompiler, so it goes by its key."""
+    slots = declared_slots(call, function)
+    if name.startswith(("var_", "arg_")) and all(slot.name != name for slot in slots):
+        slots = frame_of(call, call.function(hex(function)))
+    return next((f"key:{slot.key}" for slot in slots if slot.name == name), name)
 
 
 def _give_name(call: IdaCall, addr: int, name: str, batch: Renamings) -> None:

@@ -81,6 +81,11 @@ class CompareTask(Struct):
     folder: Readable
 
 
+class FrameTask(Struct):
+    folder: Readable
+    function: int
+
+
 class SketchTask(Struct, tag=True):
     folder: Readable
 
