@@ -75,7 +75,10 @@ def _tree(node: ast.expr) -> Tree:
 
 @cache
 def table() -> list[Rule]:
-    text = files("binloupe.ir").joinpath("rules.txt").read_text(encoding="utf-8")
+    return parsed(files("binloupe.ir").joinpath("rules.txt").read_text(encoding="utf-8"))
+
+
+def parsed(text: str) -> list[Rule]:
     lines = [line for line in text.splitlines() if line and line[0] != "#"]
     rows = ast.parse("\n".join(line.replace(" -> ", ", ").replace(" if ", ", ") for line in lines)).body
     rules = []
@@ -172,7 +175,7 @@ def _number(tree: Tree, bound: Bound, builder: "Builder") -> int:
 
 
 @cache
-def _plan(tree: Tree, size: int, sizes: tuple[tuple[str, int], ...]) -> Tree:
+def planned(tree: Tree, size: int, sizes: tuple[tuple[str, int], ...]) -> Tree:
     """The tree with the size of each node settled."""
     if is_numeric(tree):
         return "number", size, tree
@@ -181,14 +184,14 @@ def _plan(tree: Tree, size: int, sizes: tuple[tuple[str, int], ...]) -> Tree:
     known = dict(sizes).__getitem__
     size = size_of(tree, known) or size
     wanted = operand_sizes(tree, size, known)
-    return tree[0], size, *(_plan(part, own, sizes) for part, own in zip(tree[1:], wanted, strict=False))
+    return tree[0], size, *(planned(part, own, sizes) for part, own in zip(tree[1:], wanted, strict=False))
 
 
 def _built(tree: Tree, size: int, bound: Bound, builder: "Builder") -> Value:
     if tree[0] == "name" and bound[tree[1]].size == size:
         return bound[tree[1]]
     return _follow(
-        _plan(tree, size, tuple([(name, value.size) for name, value in bound.items()])), bound, builder
+        planned(tree, size, tuple([(name, value.size) for name, value in bound.items()])), bound, builder
     )
 
 
