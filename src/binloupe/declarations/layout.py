@@ -177,7 +177,9 @@ class Types:
             widest = max(widest, end, sum(unit))
             padding_aligns = (self._windows and field.bits) or (field.by_abi and self._padding_aligns)
             if field.bits is None or field.name or padding_aligns:
-                alignment = max(alignment, step)
+                # For a bit field, gcc lets the pragma overrule the attribute.
+                by_pragma = min(natural, record.pack) if field.bits and not self._windows else 0
+                alignment = max(alignment, step, by_pragma)
             offset = (unit[0] if unit[1] else start - start % (step * 8)) // 8
             if field.bits is None or field.name:
                 members.append(Member(field.name, field.type, offset, size, field.bits, start - offset * 8))
