@@ -41,8 +41,7 @@ def as_edits(program: AnnotatedProgram) -> Iterator[Edit]:
         if defined.kind in ("undefined", "code"):
             yield Edit(action="undefine", target=hex(addr), size=defined.size)
         if defined.kind != "undefined":
-            is_arm = defined.kind == "function" and program.header.arch in ("arm", "thumb")
-            word = ("thumb" if defined.thumb else "arm") if is_arm else defined.kind
+            word = _function_word(program, defined.thumb) if defined.kind == "function" else defined.kind
             yield Edit(action="define", target=hex(addr), value=word, size=defined.size)
     for addr, _, kind in annotations.all("type"):
         yield Edit(action="type", target=hex(addr), value=_spelled(program, kind))
@@ -134,8 +133,21 @@ def export(program: AnnotatedProgram, form: ExportFormat) -> str:
         return json.dumps(plain, indent=1) + "\n"
     template = resources.files(__package__).joinpath(f"{form}.py.txt").read_text(encoding="utf-8")
     plain["spellings"] = _spellings(program)
+    plain["raw"] = program.header.format == "raw"
+    plain["functions"] = _functions(program, document.edits)
     # The script holds the user's text only as JSON inside one escaped literal, so none of it can run.
     return template.replace("@ANNOTATIONS@", repr(json.dumps(plain)))
+
+
+def _function_word(program: AnnotatedProgram, thumb: bool) -> str:
+    return ("thumb" if thumb else "arm") if program.header.arch in ("arm", "thumb") else "function"
+
+
+def _functions(program: AnnotatedProgram, edits: list[Edit]) -> dict[str, str]:
+    """Those that are edited, as `define` would make them. In firmware the other tool may not have found them."""
+    places = {edit.target for edit in edits if edit.action in ("rename", "type", "comment")}
+    found = filter(None, (program.function(int(place, 16)) for place in sorted(places)))
+    return {hex(function.addr): _function_word(program, function.thumb) for function in found}
 
 
 def _spellings(program: AnnotatedProgram) -> list[str]:
