@@ -233,3 +233,23 @@ def test_large_results_are_whole_and_text_is_harmless(wire, copy):
     addr = db.find_regex(pattern="hello there")["matches"][0]["addr"]
     db.patch(patches={"addr": addr, "data": "\x1b[\u2028\x85".encode().hex()})
     assert db.make_string(addr=addr)["text"] == r"\x1b[\u2028\u0085here"
+
+
+def test_a_jump_refers_to_its_label(db):
+    lines = db.disasm(addr="checksum")["asm"]["lines"]
+    labels = {line["label"]: f"0x{line['addr']}" for line in lines if "label" in line}
+    jumps = [line for line in lines if line["instruction"].startswith("j")]
+    assert jumps
+    for line in jumps:
+        name = line["instruction"].split()[-1]
+        assert line["refs"] == [{"addr": labels[name], "name": name}]
+
+
+def test_main_is_an_entry_point_of_a_stripped_program(wire, copy, sample):
+    points = Database(wire, copy(sample.path)).survey_binary()["entrypoints"]
+    assert {point["name"]: point["addr"] for point in points}["main"] == hex(sample.symbols["main"])
+
+
+def test_what_cannot_be_answered_is_an_error(db):
+    assert "out of range" in db.one("find", type="immediate", targets=hex(1 << 64))["error"]
+    assert "Empty" in db.analyze_component(addrs=[])["error"]
