@@ -20,6 +20,8 @@ _OF_THIS_SCRIPT = re.compile(r"__(?:X86INTRIN|IMMINTRIN|INTRIN)_H_?|_Noreturn|IS
 """With the lower-case ones, such as `unix`, which only gcc's dialect has and programs use as names."""
 _NOT_FOR_TYPES = re.compile(r'\s*(?:L?"|_HRESULT_TYPEDEF_|\(\(NTSTATUS\)|__MINGW_NAME_AW\([A-Z][a-z])')
 """Strings, error codes and the names of functions are half of Windows' macros, and no declaration needs them."""
+_CHANGED_MEANING = "__USE_TIME_BITS64"
+"""New releases of glibc define it on 64-bit processors. To an older release's header it asks for other types."""
 _ALWAYS_ON_WINDOWS = ["sdkddkver.h", "winapifamily.h"]
 _MORE = (
     "stdalign.h",
@@ -75,7 +77,7 @@ def _of_unit(target: Target, unit: Unit) -> dict[str, SystemHeader]:
         elif current and action == "undef":
             for owner in owners.pop(macro, []):
                 owner.macros.pop(macro, None)
-        elif current and action == "define" and not _NOT_FOR_TYPES.match(rest):
+        elif current and action == "define" and macro != _CHANGED_MEANING and not _NOT_FOR_TYPES.match(rest):
             if current is headers[PREDEFINED] and _OF_THIS_SCRIPT.fullmatch(macro):
                 continue
             current.macros[macro] = rest.rstrip()

@@ -136,9 +136,12 @@ class _Reader(Mapping[str, CType]):
             except (Unsupported, BinloupeError):
                 found.left_out.append(cursor.spelling)
         # The compiler's own, such as `__va_list_tag`, are met only on the way.
-        found.types |= {
-            name: kind for name in [*self, *self._converted] if (kind := self.get(name)) is not None
-        }
+        while more := {
+            name: kind
+            for name in [*self, *self._converted]
+            if name not in found.types and (kind := self.get(name)) is not None
+        }:
+            found.types |= more
         return found
 
     def _symbol(self, cursor: Cursor) -> None:

@@ -75,6 +75,9 @@ class Names:
         return Named(name, keyword)
 
     def typedef(self, name: str, kind: CType) -> None:
+        if name == "va_list" and self.types.resolve(kind) == self.types.resolve(Named("__builtin_va_list")):
+            # In prototypes, the library's too, it has to stay one pointer.
+            return
         if isinstance(kind, Named) and kind.name == name and not kind.align:
             # `typedef struct a a;` says nothing about a type that is already there.
             if name not in self._all and name not in BUILT_IN and self.types.scalar_size(name) is None:
