@@ -45,6 +45,11 @@ class Emitter:
         self.steps.append(Step(op, NOWHERE, args, self.addr, label))
         self._known.clear()
 
+    def discard(self, first: int) -> None:
+        """Take back the steps from a position on."""
+        del self.steps[first:]
+        self._known.clear()
+
     def mark_relative(self, near: int) -> None:
         """Of this instruction's constants, the one that is nearest to its own address is an address too."""
         steps = list(takewhile(lambda step: step.addr == self.addr, reversed(self.steps)))

@@ -30,6 +30,7 @@ _OUTCOMES = {
     "FLOAT_NOTEQUAL": floats.LESS | floats.GREATER | floats.UNORDERED,
     "FLOAT_LESS": floats.LESS,
     "FLOAT_LESSEQUAL": floats.LESS | floats.EQUAL,
+    "FLOAT_NOTGREATER": floats.LESS | floats.EQUAL | floats.UNORDERED,  # Not P-code, but a correction of it.
 }
 _LEAVING = {"BRANCHIND": "indirect", "CALLIND": "call", "RETURN": "return"}
 
@@ -72,11 +73,14 @@ class Semantics:
     def emit(self, e: Emitter, instruction: Instruction) -> None:
         if instruction.loops or (self.SUSPECTS and self.SUSPECTS.match(instruction.data)):
             e.begin(instruction.addr)
-            if self.correct(e, instruction, *self.sleigh.text(instruction)):
+            if self.correct(e, instruction, *self.text(instruction)):
                 return
         self.emit_pcode(e, instruction)
         if self.RELATIVE and self.RELATIVE.match(instruction.data):
             e.mark_relative(instruction.addr + len(instruction.data))
+
+    def text(self, instruction: Instruction) -> tuple[str, list[str]]:
+        return self.sleigh.text(instruction)
 
     def correct(self, e: Emitter, instruction: Instruction, mnemonic: str, operands: list[str]) -> bool:
         """Write the instruction's steps in place of its P-code, or else say no."""

@@ -12,6 +12,8 @@ from binloupe.ir import floats
 from binloupe.ir.code import Variable
 from binloupe.ir.emitter import Emitter, Node, constant
 from binloupe.ir.evaluate import signed
+from binloupe.ir.processors.arm_vectors import emit_saturating, emit_vector, is_malformed, is_vector
+from binloupe.ir.processors.neon import ROUNDING
 from binloupe.ir.semantics import SYSTEM_CALL, TRAP, Model, Semantics
 from binloupe.ir.sleigh import Instruction, sleigh_of
 
@@ -25,12 +27,16 @@ def _any_condition(*kinds: int) -> bytes:
 _THUMB_SUSPECTS = re.compile(
     rb"""[\x00-\x3f]\xba | [\x90-\x9f]\xfa[\x80-\x8f\xa0-\xaf][\xf0-\xff]  # rev, rbit
     | [\x80-\xbf]\x41 | [\x70-\x7f][\xeb\xf1\xf5]                         # sbcs
-    | [\x80-\xff][\xee\xfe]                                               # conversions and fused arithmetic
+    | [\x80-\x8f]\xf3\x00\x88                                             # msr of the flags alone
+    | [\x80-\xff]\xee | .\xfe                                              # conversions, fused arithmetic, vsel
     """,
-    re.VERBOSE,
+    re.VERBOSE | re.DOTALL,
 )
 _ARM_SUSPECTS = re.compile(
-    rb"[\x30-\x3f].[\xbf\xff]\xe6 | ..[\x80-\xff][\xee\xfe] | ..[\xd0-\xff][\xe0\xe2]", re.X | re.S
+    rb"""[\x30-\x3f].[\xbf\xff]\xe6 | ..[\xd0-\xff][\xe0\xe2] | [\x00-\x0f]\xf0\x28\xe1
+    | ..[\x80-\xff]\xee | ...\xfe
+    """,
+    re.VERBOSE | re.DOTALL,
 )
 # Those that add to the program counter, or load from an index to it.
 _THUMB_RELATIVE = re.compile(
@@ -39,7 +45,10 @@ _THUMB_RELATIVE = re.compile(
 _ARM_RELATIVE = re.compile(
     rb"..(?:[\x4f\x8f][" + _any_condition(0, 2) + rb"]|\x9f[" + _any_condition(7) + rb"])", re.S
 )
-_ROUNDING = {"z": floats.TRUNCATE, "m": floats.FLOOR, "p": floats.CEILING, "a": floats.AWAY}
+_THUMB_LOGIC = re.compile(
+    rb"[\x10-\x1f\x30-\x3f\x50-\x5f\x70-\x7f\x90-\x9f](?:\xea|[\xf0\xf4].[\x00-\x7f])", re.S
+)
+"""Those that set the flags from a shifted operand. SLEIGH leaves out the carry in some."""
 
 
 def condition(e: Emitter, code: int) -> Variable:
@@ -95,7 +104,8 @@ class Arm(Semantics):
             if done < len(data) and is_thumb and data[done + 1] == 0xBF:
                 done += self._if_then(e, data[done:], addr + done)
             elif done < len(data):
-                self._exchange(e, data[done : done + 4], addr + done, is_thumb)
+                if not self._special(e, data[done : done + 4], addr + done, is_thumb):
+                    break
                 done += 4
         return done
 
@@ -116,12 +126,41 @@ class Arm(Semantics):
             (_THUMB_SUSPECTS, _THUMB_RELATIVE) if is_thumb else (_ARM_SUSPECTS, _ARM_RELATIVE)
         )
         e.begin(instruction.addr)
+        if len(instruction.data) == 4 and _word(instruction.data, is_thumb) & 0x0FBE0E50 == 0x0EB40A40:
+            # `vcmp` sets the carry for a NaN too.
+            instruction.ops = [(op[0].replace("LESSEQUAL", "NOTGREATER"), *op[1:]) for op in instruction.ops]
+        if any(op[0] == "CALLOTHER" for op in instruction.ops) and emit_saturating(
+            e, instruction.data, is_thumb
+        ):
+            return
         if not (
             suspects.match(instruction.data) and self.correct(e, instruction, *self.sleigh.text(instruction))
         ):
             self.emit_pcode(e, instruction)
+        if is_thumb and _THUMB_LOGIC.match(instruction.data) and e.has_set("shift_carry"):
+            e.put("cy", e.get("shift_carry"))
         if relative.match(instruction.data):
             e.mark_relative(instruction.addr + 2 * len(instruction.data))
+
+    def _special(self, e: Emitter, data: bytes, addr: int, is_thumb: int) -> bool:
+        """False if it cannot be read."""
+        word = _word(data, is_thumb)
+        if not is_vector(word, is_thumb):
+            self._exchange(e, data, addr, is_thumb)
+            return True
+        if is_malformed(data, word, is_thumb):
+            return False
+        e.begin(addr)
+        first, code = len(e.steps), word >> 28
+        if code < _ALWAYS:
+            e.control("jump", condition(e, code ^ 1), label=f"{addr}.end")
+            data = data[:3] + bytes([_ALWAYS << 4 | data[3] & 15])
+        if not (emit_vector(e, data, word, is_thumb) or super().emit_all(e, data, addr)):
+            e.discard(first)
+            return False
+        if code < _ALWAYS:
+            e.control("label", label=f"{addr}.end")
+        return True
 
     def _exchange(self, e: Emitter, data: bytes, addr: int, is_thumb: int) -> None:
         """`blx` to an address."""
@@ -158,9 +197,11 @@ class Arm(Semantics):
                 waiting.append(f"{at}.else")
                 e.control("jump", condition(e, state >> 4 ^ 1), label=waiting[0])
             first = len(e.steps)
-            if _is_special(own, 0, 1) and len(own) == 4:
-                self._exchange(e, own, at, 1)
-            elif _is_special(own, 0, 1) or not super().emit_all(e, own, at):
+            if not _is_special(own, 0, 1):
+                is_read = super().emit_all(e, own, at) > 0
+            else:
+                is_read = len(own) == 4 and self._special(e, own, at, 1)
+            if not is_read:
                 break
             if len(own) == 2 and not _compares(own):
                 e.steps[first:] = [step for step in e.steps[first:] if step.out not in self.registers.flags]
@@ -174,23 +215,33 @@ class Arm(Semantics):
         name, *kinds = mnemonic.split(".")
         if name in ("rev", "rbit"):
             e.put(operands[0], e.op("Bswap" if name == "rev" else "Rbit", e.get(operands[1])))
+        elif name == "msr":
+            word = e.get(operands[1])
+            for flag, bit in self.processor.flag_bits.items():
+                e.put(flag, e.with_number("Ne", e.with_number("And", word, 1 << bit), 0))
         elif name in ("sbcs", "rscs"):
             self._subtract(e, instruction)
-        elif name == "vcvt" and kinds[0][0] in "su" and len(operands) == 2:
-            e.put(
-                operands[0],
-                e.op("FloatToInt" if kinds[0] == "s32" else "FloatToUInt", e.get(operands[1]), size=4),
-            )
+        elif name in ("vcvt", "vcvtr") and kinds[0][0] in "su" and len(operands) == 2:
+            real = e.get(operands[1])
+            real = e.op("FRound", real, constant(floats.NEAREST, 1)) if name == "vcvtr" else real
+            e.put(operands[0], e.op("FloatToInt" if kinds[0] == "s32" else "FloatToUInt", real, size=4))
+        elif name == "vcvt" and kinds[0] in ("s32", "u32") and kinds[1] == "f32":
+            scale = floats.rounded((1, int(operands[2].lstrip("#"), 0)), 4)
+            real = e.with_number("FMul", e.get(operands[1]), scale)
+            e.put(operands[0], e.op("FloatToInt" if kinds[0] == "s32" else "FloatToUInt", real))
         elif name == "vcvt" and kinds[1][0] in "su" and len(operands) == 3:
             size = e.node(operands[0])[2]
             whole = e.slice(e.get(operands[1]), 0, int(kinds[1][1:]) // 8)
             real = e.op("IntToFloat" if kinds[1][0] == "s" else "UIntToFloat", whole, size=size)
             scale = floats.rounded((1, -int(operands[2].lstrip("#"), 0)), size)
             e.put(operands[0], e.op("FMul", real, constant(scale, size)))
+        elif name.startswith("vsel"):
+            test = condition(e, {"eq": 0, "vs": 6, "ge": 10, "gt": 12}[name[4:]])
+            e.put(operands[0], e.select(test, e.get(operands[1]), e.get(operands[2])))
         elif name.startswith("vrint"):
             e.put(
                 operands[0],
-                e.op("FRound", e.get(operands[1]), constant(_ROUNDING.get(name[5], floats.NEAREST), 1)),
+                e.op("FRound", e.get(operands[1]), constant(ROUNDING.get(name[5], floats.NEAREST), 1)),
             )
         elif name in ("vfma", "vfms", "vfnma", "vfnms"):
             addend, left, right = map(e.get, operands)
@@ -211,7 +262,7 @@ class Arm(Semantics):
         e.write(out, subtract_with_borrow(e, left, right, carry))
 
     def emit_named(self, e: Emitter, name: str, out: Node, inputs: list[Node]) -> None:
-        if name == "coprocessor_movefromRt" and inputs[3] == e.node("cr13") and inputs[2][1] == 3:
+        if name == "coprocessor_movefromRt" and inputs[3:4] == [e.node("cr13")] and inputs[2][1] == 3:
             e.write(out, e.get("cr13"))
         else:
             super().emit_named(e, name, out, inputs)
@@ -224,14 +275,19 @@ def _length(data: bytes, at: int, is_thumb: int) -> int:
     return 2 if is_thumb and data[at + 1 : at + 2] < b"\xe8" else 4
 
 
+def _word(data: bytes, is_thumb: int) -> int:
+    return int.from_bytes(data[2:] + data[:2] if is_thumb else data, "little")
+
+
 def _is_special(data: bytes, at: int, is_thumb: int) -> bool:
-    """Whether it is `it`, or `blx` to an address."""
+    """Whether it is `it`, `blx` to an address, or a vector instruction."""
     own = data[at : at + 4]
-    if not is_thumb:
-        return len(own) == 4 and own[3] & 0xFE == 0xFA
-    if len(own) >= 2 and own[1] == 0xBF:
-        return own[0] & 15 != 0
-    return len(own) == 4 and own[1] & 0xF8 == 0xF0 and own[3] & 0xD0 == 0xC0
+    if is_thumb and len(own) >= 2 and own[1] < 0xE8:
+        return own[1] == 0xBF and own[0] & 15 != 0
+    if len(own) < 4:
+        return False
+    word = _word(own, is_thumb)
+    return (word & 0xF800D000 == 0xF000C000 if is_thumb else word >> 25 == 0x7D) or is_vector(word, is_thumb)
 
 
 def _compares(data: bytes) -> bool:

@@ -5,62 +5,18 @@ import re
 from binloupe.ir import floats
 from binloupe.ir.code import Variable
 from binloupe.ir.emitter import Emitter, constant
-from binloupe.ir.processors import lanes
+from binloupe.ir.processors import lanes, neon
 from binloupe.ir.processors.arm import subtract_with_borrow
+from binloupe.ir.processors.arm_text import text_of
 from binloupe.ir.semantics import SYSTEM_CALL, TRAP, Model, Semantics
 from binloupe.ir.sleigh import Instruction
 
 _SIZES = {"b": 1, "h": 2, "s": 4, "d": 8, "q": 16}
 _VECTOR = re.compile(r"v(\d+)\.(\d*)([bhsd])(?:\[(\w+)\])?")
-_ROUNDING = {"z": floats.TRUNCATE, "m": floats.FLOOR, "p": floats.CEILING, "a": floats.AWAY}
-_REDUCERS = {
-    "add": lanes.plain("Add"), "umin": lanes.choosing("Less"), "smin": lanes.choosing("SLess"),
-    "umax": lanes.greatest("Less"), "smax": lanes.greatest("SLess"), "fadd": lanes.plain("FAdd"),
-}  # fmt: skip
-
-
-def _shift_by_lane(right: str) -> lanes.Lanewise:
-    def shifted(e: Emitter, value: Variable, counts: Variable) -> Variable:
-        count = e.slice(counts, 0, 1)
-        back = e.op(right, value, e.op("Neg", count))
-        return e.select(e.with_number("SLess", count, 0), back, e.op("Shl", value, count))
-
-    return shifted
-
-
-def _fused(negate_product: bool, negate_addend: bool) -> lanes.Lanewise:
-    def total(e: Emitter, left: Variable, right: Variable, addend: Variable) -> Variable:
-        left = e.op("FNeg", left) if negate_product else left
-        return e.op("Fma", left, right, e.op("FNeg", addend) if negate_addend else addend)
-
-    return total
-
-
-def _extreme(outcome: int, *, skips_nan: bool) -> lanes.Lanewise:
-    def chosen(e: Emitter, left: Variable, right: Variable) -> Variable:
-        is_odd = e.is_nan(right if skips_nan else left)
-        return e.select(e.op("Or", e.compare_floats(left, right, outcome), is_odd), left, right)
-
-    return chosen
-
-
-_LANEWISE = {
-    **{name: compute for name, compute in _REDUCERS.items() if name[0] in "us"},
-    "ushl": _shift_by_lane("Shr"), "sshl": _shift_by_lane("Sar"), "cnt": lanes.plain("Popcount"),
-    "rbit": lanes.plain("Rbit"), "rev": lanes.plain("Bswap"), "clz": lanes.plain("Clz"),
-    "sdiv": lanes.plain("SDiv"), "udiv": lanes.plain("Div"), "fsqrt": lanes.plain("FSqrt"),
-    "uqadd": lanes.saturating("Add", signed=False), "uqsub": lanes.saturating("Sub", signed=False),
-    "sqadd": lanes.saturating("Add", signed=True), "sqsub": lanes.saturating("Sub", signed=True),
-    "cmeq": lanes.testing("Eq"), "cmhi": lanes.swapped(lanes.testing("Less")),
-    "cmhs": lanes.swapped(lanes.testing("LessEq")), "cmgt": lanes.swapped(lanes.testing("SLess")),
-    "cmge": lanes.swapped(lanes.testing("SLessEq")), "cmlt": lanes.testing("SLess"), "cmle": lanes.testing("SLessEq"),
-    "cmtst": lambda e, a, b: lanes.as_mask(e, e.with_number("Ne", e.op("And", a, b), 0), a.size),
-    "shl": lanes.plain("Shl"), "ushr": lanes.plain("Shr"), "sshr": lanes.plain("Sar"),
-    "fmadd": _fused(False, False), "fmsub": _fused(True, False), "fnmadd": _fused(True, True),
-    "fnmsub": _fused(False, True), "fmla": _fused(False, False), "fmls": _fused(True, False),
-    "fmaxnm": _extreme(floats.GREATER, skips_nan=True), "fminnm": _extreme(floats.LESS, skips_nan=True),
-    "fmax": _extreme(floats.GREATER, skips_nan=False), "fmin": _extreme(floats.LESS, skips_nan=False),
-}  # fmt: skip
+_PLAIN = re.compile(r"[wxbhsd]\d+|[wx]zr|v\d+\.\d*[bhsd](\[\w+\])?|#?-?\d[\dxa-f.]*")
+_ATOMIC_EXTREME = re.compile(r"(?:ld|st)([su]m(?:ax|in))a?l?([bh]?)")
+_WRONG = re.compile(r"fml[as]l2?|fmulx|frint\d\d[xz]|fcvtxn2?|suqadd|usqadd|sqrdml[as]h")
+"""SLEIGH has these wrong, and compilers do not use them for plain C."""
 
 
 class _Operands:
@@ -79,34 +35,43 @@ class _Operands:
         return size, size
 
     def number(self, position: int) -> int:
-        return int(self.texts[position].lstrip("#"), 0)
+        text = self.texts[position].lstrip("#")
+        return 0 if text == "0.0" else int(text, 0)
 
     def __getitem__(self, position: int) -> Variable:
-        """A number, or one lane of a vector, is repeated to fill the result's size."""
         e, text = self._e, self.texts[position]
-        if text[0] in "#0123456789" or text[1:] == "zr":
-            value = constant(0 if text[1:] == "zr" else self.number(position), self.lane)
-        elif not (found := _VECTOR.fullmatch(text)):
-            return e.get(text)
-        elif found[4]:
-            value = e.slice(e.get(f"q{found[1]}"), int(found[4], 0) * self.lane, self.lane)
-        else:
-            return e.slice(e.get(f"q{found[1]}"), 0, self.shape(position)[0])
-        return e.join([value] * (self.size // self.lane))
+        if text[0] in "#0123456789":
+            return constant(self.number(position), self.lane)
+        size = self.shape(position)[0]
+        if found := _VECTOR.fullmatch(text):
+            return e.slice(e.get(f"q{found[1]}"), int(found[4] or "0", 0) * size, size)
+        return constant(0, size) if text[1:] == "zr" else e.get(text)
 
-    def give(self, value: Variable) -> None:
-        e, text = self._e, self.texts[0]
-        if text[0] not in "wx":
-            e.put(f"q{text[1:].partition('.')[0]}", e.resize(value, 16))
+    def lanes(self, position: int, count: int) -> list[Variable]:
+        """A number, or one element of a vector, is repeated for each of the result's lanes."""
+        text, value = self.texts[position], self[position]
+        if text[0] in "#0123456789":
+            return [value] * count
+        return self._e.lanes(value, self.shape(position)[1]) * (count if text[-1] == "]" else 1)
+
+    def give(self, value: Variable, position: int = 0) -> None:
+        e, text = self._e, self.texts[position]
+        whole = f"q{text[1:].partition('.')[0]}"
+        if text[-1] == "]":
+            offset = int(text[text.index("[") + 1 : -1], 0) * value.size
+            e.put(whole, e.op("Insert", e.get(whole), value, constant(offset, 1)))
+        elif text[0] not in "wx":
+            e.put(whole, e.resize(value, 16))
         elif text[1:] != "zr":
-            e.put(text, value)
+            e.put(text, e.resize(value, self.shape(position)[0]))
 
 
 class Arm64(Semantics):
     SUSPECTS = re.compile(
-        rb"""...[\x0e\x0f\x1e\x1f\x2e\x2f\x4e\x4f\x5e\x5f\x6e\x6f\x7e\x7f\x9e]  # vectors and floating point
-        | ..[\xc0-\xdf][\x1a\x5a\x9a\xda] | ..[\x00-\x1f][\x7a\xfa]          # division, rev, rbit; sbcs
-        | ..[\x80-\xff][\x38\x39\x78\x79\x88] | ...[\x68\x69]                # signed and ordered loads
+        rb"""...[\x0c-\x0f\x1e\x1f\x2e\x2f\x4c-\x4f\x5e\x5f\x6e\x6f\x7e\x7f\x9e\xce]  # vectors and floating point
+        | ..[\xc0-\xdf][\x1a\x5a\x9a\xda] | ..[\x00-\x1f][\x7a\xfa]                 # division, rev, rbit; sbcs
+        | ..[\x80-\xff][\x08\x48\x38\x39\x78\x79\x88] | ...[\x68\x69]               # signed and ordered access
+        | .[\x40-\x43\x50-\x53\x60-\x63\x70-\x73\xc0-\xc3][\x20-\x3f\x60-\x7f\xa0-\xbf\xe0-\xff][\x38\x78\xb8\xf8]
         """,
         re.VERBOSE | re.DOTALL,
     )
@@ -118,36 +83,37 @@ class Arm64(Semantics):
     }  # fmt: skip
     IMPURE = ("Unk", "Sys", "SVE", "Random")
 
+    def text(self, instruction: Instruction) -> tuple[str, list[str]]:
+        mnemonic, operands = text_of(instruction.data, "arm64")
+        return mnemonic, operands.split(", ")
+
     def correct(self, e: Emitter, instruction: Instruction, mnemonic: str, operands: list[str]) -> bool:
-        if not re.match(r"[wxbhsd]\d|[wx]zr|v\d+\.\d+[bhsd]$", operands[0]):
+        if re.fullmatch(r"(ld|st)\dr?", mnemonic):
+            _transfer(e, mnemonic, operands)
+            return True
+        if not _PLAIN.fullmatch(operands[0]) or operands[0][0] in "#0123456789":
             return False
-        found = _Operands(e, operands)
-        if mnemonic.startswith("ld"):
-            self._load(e, instruction, mnemonic, found)
-        elif (
-            result := _arithmetic(e, mnemonic, found)
-            or _converted(e, mnemonic, found)
-            or _across(e, mnemonic, found)
-        ):
+        found = _Operands(e, [text.strip("{}") for text in operands])
+        if mnemonic.startswith(("ld", "st")):
+            return _ordered(e, mnemonic, found) or self._load(e, instruction, mnemonic, found)
+        if mnemonic == "fmov" and instruction.data[3] & 0x9F == 0x0F:
+            bits = floats.from_python(float(operands[1][1:]), found.lane)
+            found.give(e.join([constant(bits, found.lane)] * (found.size // found.lane)))
+        elif all(map(_PLAIN.fullmatch, found.texts)) and (result := _computed(e, mnemonic, found)):
             found.give(result)
-        elif mnemonic in ("bit", "bif", "bsl"):
-            self.emit_pcode(e, instruction)
-            found.give(found[0])
         else:
             return False
         return True
 
-    def _load(self, e: Emitter, instruction: Instruction, mnemonic: str, operands: _Operands) -> None:
-        """SLEIGH has the wrong size, sign or distance in these."""
+    def _load(self, e: Emitter, instruction: Instruction, mnemonic: str, operands: _Operands) -> bool:
+        """SLEIGH has the wrong sign or distance in these."""
         ops = instruction.ops
-        loads = [position for position, op in enumerate(ops) if op[0] == "LOAD"]
-        if mnemonic == "ldar" and operands.texts[0][1:] != "zr":
-            ops[loads[0]] = ("LOAD", e.node(operands.texts[0]), *ops[loads[0]][2:])
-        elif mnemonic == "ldpsw":
-            ops[loads[1] - 1][2][1] = ("const", 4, 8)
+        if mnemonic == "ldpsw":
+            ops[[at for at, op in enumerate(ops) if op[0] == "LOAD"][1] - 1][2][1] = ("const", 4, 8)
         self.emit_pcode(e, instruction)
-        if mnemonic.endswith(("sb", "sh")):
+        if re.fullmatch(r"ld\w*rs[bh]", mnemonic):
             operands.give(e.resize(e.slice(operands[0], 0, _SIZES[mnemonic[-1]]), operands.size, "SExt"))
+        return True
 
     def model(self, name: str) -> Model | None:
         if name.startswith("ExclusiveMonitor"):
@@ -155,55 +121,70 @@ class Arm64(Semantics):
         return None
 
 
-def _arithmetic(e: Emitter, mnemonic: str, operands: _Operands) -> Variable | None:
-    if mnemonic == "sbcs":
-        return subtract_with_borrow(e, operands[1], operands[2], e.get("cy"))
+def _ordered(e: Emitter, mnemonic: str, operands: _Operands) -> bool:
+    """SLEIGH has the wrong size, address or comparison in these."""
+    extreme = _ATOMIC_EXTREME.fullmatch(mnemonic)
+    if not (extreme or re.fullmatch(r"(ldap?r|ldlar|stl?lr)[bh]?", mnemonic)):
+        return False
+    addr, size = e.get(operands.texts[-1].strip("[]")), _SIZES.get(mnemonic[-1], operands.size)
+    if not extreme and mnemonic[0] == "s":
+        e.effect("Store", addr, e.slice(operands[0], 0, size))
+        return True
+    old = e.op("Load", addr, size=size)
+    if extreme and (chooser := neon.operation(extreme[1])):
+        e.effect("Store", addr, chooser.compute(e, size, old, e.slice(operands[0], 0, size)))
+    if mnemonic[0] == "l":
+        operands.give(old, bool(extreme))
+    return True
+
+
+def _transfer(e: Emitter, mnemonic: str, texts: list[str]) -> None:
+    """Loads and stores of structures."""
+    place = next(position for position, text in enumerate(texts) if text[0] == "[")
+    index = texts[place - 1].partition("}")[2]
+    listed = _Operands(e, [text.lstrip("{").partition("}")[0] + index for text in texts[:place]])
+    base, members, lane = texts[place].strip("[]"), int(mnemonic[2]), listed.lane
+    addr, size = e.get(base), lane if mnemonic[-1] == "r" else listed.size
+    if mnemonic[0] == "s":
+        neon.store(e, addr, [listed[position] for position in range(place)], members, lane)
+    else:
+        for position, value in enumerate(neon.loaded(e, addr, place, size, members, lane)):
+            listed.give(e.join([value] * (listed.size // size)), position)
+    for step in texts[place + 1 :]:
+        e.put(base, e.op("Add", addr, e.get(step) if step[0] == "x" else constant(place * size, 8)))
+
+
+def _computed(e: Emitter, mnemonic: str, operands: _Operands) -> Variable | None:
+    positions, lane = range(1, len(operands.texts)), operands.lane
+    if mnemonic in ("sbcs", "ngcs"):
+        left = operands[1] if mnemonic == "sbcs" else constant(0, lane)
+        return subtract_with_borrow(e, left, operands[positions[-1]], e.get("cy"))
     if mnemonic == "ext":
         return lanes.window(e, operands[1], operands[2], operands.number(3))
-    if mnemonic in ("rev16", "rev32", "rev64") and operands.texts[0][0] == "v":
-        size = int(mnemonic[3:]) // 8
-        return lanes.each(e, lambda e, part: e.join(e.lanes(part, operands.lane)[::-1]), size, operands[1])
-    if mnemonic not in _LANEWISE:
+    if mnemonic in ("tbl", "tbx"):
+        *table, indexes = (operands[position] for position in positions)
+        return neon.looked_up(e, table, indexes, operands[0] if mnemonic == "tbx" else None)
+    if _WRONG.fullmatch(mnemonic):
+        given = (operands[position] for position in (0, *positions))
+        return e.op("Opaque", *given, size=operands.size, name=f"{mnemonic}_{lane}")
+    if mnemonic in ("and", "orr", "eor", "bic", "orn", "mvn", "not", "bsl", "bit", "bif", "eor3", "bcax"):
+        if operands.texts[1][0] != "v":
+            return None
+        whole = [e.lanes(operands[position], 8) for position in positions]
+        return e.join(neon.result(e, mnemonic, 8, whole, lambda: e.lanes(operands[0], 8)) or [])
+    if mnemonic.startswith(("mov", "fmov", "dup", "mvni")) or (
+        mnemonic[3:].isdigit() and operands.texts[0][0] != "v"
+    ):
         return None
-    positions = [*range(1, len(operands.texts)), *[0] * (mnemonic in ("fmla", "fmls"))]
-    return lanes.each(e, _LANEWISE[mnemonic], operands.lane, *(operands[position] for position in positions))
-
-
-def _converted(e: Emitter, mnemonic: str, operands: _Operands) -> Variable | None:
-    found = re.fullmatch(r"frint([a-z])|fcvt([a-z])([su])|([su])cvtf", mnemonic)
-    if not found:
-        return None
-    mode = constant(_ROUNDING.get(found[1] or found[2], floats.NEAREST), 1)
-    point = operands.number(2) if len(operands.texts) > 2 else 0
-
-    def scaled(value: Variable, exponent: int) -> Variable:
-        return e.with_number("FMul", value, floats.rounded((1, exponent), value.size)) if exponent else value
-
-    def convert(e: Emitter, lane: Variable) -> Variable:
-        if found[4]:
-            return scaled(
-                e.op("IntToFloat" if found[4] == "s" else "UIntToFloat", lane, size=operands.lane), -point
-            )
-        whole = e.op("FRound", scaled(lane, point), mode)
-        if found[1]:
-            return whole
-        return e.op("FloatToInt" if found[3] == "s" else "FloatToUInt", whole, size=operands.lane)
-
-    return lanes.each(e, convert, operands.shape(1)[1], operands[1])
-
-
-def _across(e: Emitter, mnemonic: str, operands: _Operands) -> Variable | None:
-    if mnemonic in ("uaddlv", "saddlv"):
-        extension = "ZExt" if mnemonic[0] == "u" else "SExt"
-        narrow = e.lanes(operands[1], operands.shape(1)[1])
-        return lanes.folded(
-            e, _REDUCERS["add"], [e.resize(lane, operands.size, extension) for lane in narrow]
-        )
-    if not (compute := _REDUCERS.get(mnemonic[:-1])) or mnemonic[-1] not in "vp":
-        return None
-    if len(operands.texts) == 2:
-        return lanes.folded(e, compute, e.lanes(operands[1], operands.lane))
-    return lanes.pairwise(e, compute, operands.lane, operands[1], operands[2])
+    # A form that ends in 2 reads the high half of its narrow sources, or writes that of its narrow result.
+    is_high = mnemonic[-1] == "2" and mnemonic[-2] in "lwn" and mnemonic != "trn2"
+    keeps_low, count = is_high and mnemonic[-2] == "n", operands.size // lane
+    sources = [operands.lanes(position, count >> keeps_low) for position in positions]
+    if is_high:
+        sources = [source[-(count >> keeps_low) :] for source in sources]
+    name = mnemonic[:-1] if is_high else mnemonic
+    found = neon.result(e, name, lane, sources, lambda: e.lanes(operands[0], lane))
+    return e.join([e.slice(operands[0], 0, 8), e.join(found)] if keeps_low else found) if found else None
 
 
 SEMANTICS = Arm64

@@ -40,12 +40,15 @@ def testing(test: str) -> Lanewise:
     return lambda e, left, right: as_mask(e, e.op(test, left, right), left.size)
 
 
+def bounded(e: Emitter, value: Variable, lowest: int, highest: int) -> Variable:
+    low, high = constant(lowest, value.size), constant(highest, value.size)
+    return e.select(e.op("SLess", value, low), low, e.select(e.op("SLess", high, value), high, value))
+
+
 def clamped(e: Emitter, value: Variable, size: int, *, signed: bool) -> Variable:
     """A signed value, as near as `size` bytes can hold it."""
     highest = ones(size) >> signed
-    low, high = constant(-highest - 1 if signed else 0, value.size), constant(highest, value.size)
-    value = e.select(e.op("SLess", value, low), low, e.select(e.op("SLess", high, value), high, value))
-    return e.slice(value, 0, size)
+    return e.slice(bounded(e, value, -highest - 1 if signed else 0, highest), 0, size)
 
 
 def saturating(op: str, *, signed: bool) -> Lanewise:
@@ -72,3 +75,27 @@ def window(e: Emitter, low: Variable, high: Variable, offset: int) -> Variable:
     """The bytes from an offset on, of two vectors side by side."""
     both = e.join([low, high, constant(0, low.size)] if offset > low.size else [low, high])
     return e.slice(both, min(offset, 2 * low.size), low.size)
+
+
+def absolute(e: Emitter, value: Variable) -> Variable:
+    return e.select(e.with_number("SLess", value, 0), e.op("Neg", value), value)
+
+
+def distance(e: Emitter, left: Variable, right: Variable, test: str = "Less") -> Variable:
+    return e.select(e.op(test, left, right), e.op("Sub", right, left), e.op("Sub", left, right))
+
+
+def halved(e: Emitter, op: str, left: Variable, right: Variable, signed: bool, *, rounds: bool) -> Variable:
+    total = e.op(op, *(e.resize(side, 2 * side.size, "SExt" if signed else "ZExt") for side in (left, right)))
+    return e.slice(e.with_number("Shr", e.with_number("Add", total, 1) if rounds else total, 1), 0, left.size)
+
+
+def picked(e: Emitter, chunks: Sequence[Variable], index: Variable, size: int) -> Variable:
+    """One lane of a table that comes in chunks of eight bytes. The high bits of the index are ignored."""
+    step = per_chunk = 8 // size
+    while len(chunks) > 1:
+        is_odd = e.with_number("Ne", e.with_number("And", index, step), 0)
+        pairs = (chunks[at : at + 2] for at in range(0, len(chunks), 2))
+        chunks, step = [e.select(is_odd, pair[-1], pair[0]) for pair in pairs], 2 * step
+    count = e.with_number("Mul", e.with_number("And", index, per_chunk - 1), 8 * size)
+    return e.slice(e.op("Shr", chunks[0], count), 0, size)

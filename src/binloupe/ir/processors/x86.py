@@ -1,15 +1,24 @@
 """x86 and x86-64."""
 
+import math
 import re
 
 from binloupe.ir import floats
 from binloupe.ir.code import Variable
 from binloupe.ir.emitter import Emitter, Node, constant
+from binloupe.ir.processors import lanes
 from binloupe.ir.processors.x86_vectors import vector_model
 from binloupe.ir.semantics import SYSTEM_CALL, TRAP, Model, Semantics
 from binloupe.ir.sleigh import NO_NODE, Instruction
 
 _SYSTEM_INTERRUPTS = (0x80, 0x2E)
+_MEMORY_SIZES = {"byte": 1, "word": 2, "dword": 4, "qword": 8, "xmmword": 16, "ymmword": 32}
+_MEMORY = re.compile(rf"({'|'.join(_MEMORY_SIZES)}) ptr (?:(\w+):)?\[([^m]*)\]")
+_X87_CONSTANTS = {
+    "fldl2t": 0x4000D49A784BCD1B8AFE, "fldl2e": 0x3FFFB8AA3B295C17F0BC, "fldpi": 0x4000C90FDAA22168C235,
+    "fldlg2": 0x3FFD9A209A84FBCFF799, "fldln2": 0x3FFEB17217F7D1CF79AC,
+}  # fmt: skip
+"""SLEIGH has only a double's digits of them."""
 _STRING_SIZES = {"b": 1, "w": 2, "d": 4, "q": 8}
 
 
@@ -18,7 +27,9 @@ class X86(Semantics):
         rb"""\xcc | \xcd | \xf4 | \x0f\xa2 | [\x40-\x4f]?\x0f[\xc8-\xcf]   # int3, int, hlt, cpuid, bswap
         | \x66?\xf3\x66?[\x40-\x4f]?[\xa4\xa5\xaa\xab]                    # rep movs, rep stos
         | [\x40-\x4f]?[\x9c\x9d]                                          # pushf, popf
-        | \xdb[\xd0-\xd7] | \xd9[\xe5\xf1\xf5\xf8\xf9]                        # fcmovnbe, fxam, logarithms, fprem
+        | \xdb[\xd0-\xd7] | \xd9[\xe5\xe9-\xed\xf1\xf5\xf8\xf9]          # fcmovnbe, fxam, constants, logarithms, fprem
+        | [\x2e\x3e\x64\x65]?[\xc4\xc5]                                    # AVX
+        | \x66?[\x66\xf2\xf3][\x40-\x4f]?\x0f[\x5b\xbd\xe6\xd1-\xd3\xe1\xe2\xf1-\xf3]  # lzcnt, conversions, shifts
         | \x66?[\x40-\x4f]?(?:[\x18-\x1d]|[\x81\x83][\x18-\x1f\x58-\x5f\x98-\x9f\xd8-\xdf])  # sbb
         """,
         re.VERBOSE,
@@ -65,8 +76,11 @@ class X86(Semantics):
             e.put("st0", e.select(e.op("Or", e.get("cf"), e.get("zf")), e.get("st0"), e.get(operands[1])))
         elif mnemonic.startswith(("fprem", "fyl2x", "fxam")):
             self._x87(e, instruction, mnemonic)
+        elif mnemonic in _X87_CONSTANTS:
+            self.emit_pcode(e, instruction)
+            e.put("st0", constant(_X87_CONSTANTS[mnemonic], 10))
         else:
-            return False
+            return _by_text(e, mnemonic, operands)
         return True
 
     def _subtract(self, e: Emitter, instruction: Instruction) -> None:
@@ -93,7 +107,7 @@ class X86(Semantics):
         """SLEIGH has simple arithmetic in the place of these."""
         top, second = e.get("st0"), e.get("st1")
         if mnemonic == "fxam":
-            e.put("fpustatusword", e.op("Opaque", top, size=2, name=mnemonic))
+            e.put("fpustatusword", _class_of(e, top))
             return
         self.emit_pcode(e, instruction)
         e.put("st0", e.op("Opaque", top, second, name=mnemonic))
@@ -151,6 +165,75 @@ class X86(Semantics):
         if size != 10:
             return constant(floats.NEAREST, 1)
         return e.slice(e.with_number("And", e.with_number("Shr", e.get("fpucontrolword"), 10), 3), 0, 1)
+
+
+def _class_of(e: Emitter, value: Variable) -> Variable:
+    """What `fxam` puts in the status word."""
+    size, found = e.op("FAbs", value), constant(0x400, 2)
+    tests = (
+        (floats.rounded((1, -16382), 10), floats.LESS, 0x4400),
+        (0, floats.EQUAL, 0x4000),
+        (floats.from_python(math.inf, 10), floats.EQUAL, 0x500),
+        (0, floats.UNORDERED, 0x100),
+    )
+    for bound, outcome, bits in tests:
+        found = e.select(e.compare_floats(size, constant(bound, 10), outcome), constant(bits, 2), found)
+    return e.op("Or", found, e.with_number("And", e.with_number("Shr", e.slice(value, 8, 2), 6), 0x200))
+
+
+def _address(e: Emitter, found: re.Match[str]) -> Variable:
+    terms = [e.get(f"{found[2]}_offset")] if found[2] in ("fs", "gs") else []
+    for term in found[3].split(" + "):
+        base, _, scale = term.partition("*")
+        value = e.resize(e.get(base), e.word) if base[0].isalpha() else constant(int(base, 0), e.word)
+        terms.append(e.with_number("Mul", value, int(scale, 0)) if scale else value)
+    return lanes.folded(e, lanes.plain("Add"), terms)
+
+
+def _size(e: Emitter, text: str) -> int:
+    """Zero for an operand that is not understood."""
+    if found := _MEMORY.fullmatch(text):
+        return _MEMORY_SIZES[found[1]]
+    return int(text[:1].isdigit()) or e.registers.spans.get(text, (0, 0))[1]
+
+
+def _operand(e: Emitter, text: str) -> Variable:
+    if found := _MEMORY.fullmatch(text):
+        return e.op("Load", _address(e, found), size=_size(e, text))
+    return constant(int(text, 0), 1) if text[0].isdigit() else e.get(text)
+
+
+def _by_text(e: Emitter, mnemonic: str, operands: list[str]) -> bool:
+    """Among much else, SLEIGH forgets the other lanes in some of these, and has FMA at half its width."""
+    model = None if mnemonic == "andn" else vector_model(mnemonic)
+    if not (model or mnemonic in ("lzcnt", "vtestps", "vtestpd")) or not all(
+        _size(e, text) for text in operands
+    ):
+        return False
+    target, is_avx = operands[0], mnemonic[0] == "v"
+    inputs = [_operand(e, text) for text in operands[is_avx and not mnemonic.startswith(("vf", "vtest")) :]]
+    if mnemonic == "lzcnt":
+        e.put(target, count := e.op("Clz", inputs[1]))
+        e.put("zf", e.with_number("Eq", count, 0))
+        e.put("cf", e.with_number("Eq", inputs[1], 0))
+    elif not model:
+        size = 4 if mnemonic[-1] == "s" else 8
+        for flag, mask in (("zf", inputs[0]), ("cf", e.op("Not", inputs[0]))):
+            bits = lanes.folded(e, lanes.plain("Or"), e.lanes(e.op("And", mask, inputs[1]), size))
+            e.put(flag, e.op("SLessEq", constant(0, size), bits))
+        for flag in ("pf", "af", "sf", "of"):
+            e.put(flag, constant(0, 1))
+    elif not (result := model(e, inputs, _size(e, target))):
+        return False
+    elif found := _MEMORY.fullmatch(target):
+        e.effect("Store", _address(e, found), result)
+    else:
+        e.put(target, result)
+        if is_avx and target[1:3] == "mm":
+            _, start, whole = e.node(f"z{target[1:]}")
+            for at in range(result.size, whole, 8):
+                e.write(("register", start + at, 8), constant(0, 8))
+    return True
 
 
 SEMANTICS = X86
