@@ -133,3 +133,11 @@ def test_ten_times_the_declarations_take_ten_times_the_work(editor):
 
     cost(1)
     assert cost(200) < 11 * cost(20)
+
+
+def test_a_part_of_windows_h_can_be_declared_alone(editing):
+    editor = editing(build("sample", "pe-x86-64"))
+    text = """#ifndef _WINGDI_\n#define _WINGDI_\n#pragma pack(push, _CRT_PACKING)
+    struct s { __LONG32 a; struct _CRT_ALIGN(16) { char b; } c; };\n#endif"""
+    editor.edit("declare", value=text)
+    assert members(editor, "s") == {"a": 0, "c": 16, "size": 32}

@@ -1,5 +1,6 @@
 """From C text to types."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.text import quoted, shorten
 
 LONGEST = 1 << 22
+_GUARD = re.compile(r"^#ifndef (\w+)\s+#define \1\b", re.MULTILINE)
 
 
 class Parsed(NamedTuple):
@@ -53,6 +55,9 @@ def _definitions(text: str, scope: Scope, first: str = "") -> Parsed:
     preprocessor, names = Preprocessor(scope), Names(scope)
     if first:
         preprocessor.include_system(first)
+        # The text may be one of the files that it includes.
+        if guard := _GUARD.search(text):
+            preprocessor.macros.pop(guard[1], None)
     try:
         tokens = preprocessor.tokens_of(text)
         names.wide = "UNICODE" in preprocessor.macros or "_UNICODE" in preprocessor.macros

@@ -193,6 +193,9 @@ class Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
         elif name == "pragma" and (pushed := re.fullmatch(r'(push|pop)_macro\s*\(\s*"(\w+)"\s*\)', rest)):
             self._save_macro(pushed[2], pushed[1] == "push")
         elif name == "pragma" and re.match(r"pack\b|ms_struct|options\s+align|scalar_storage", rest):
+            # To Microsoft's compilers this is the usual packing, and gcc ignores it: neither lowers an alignment.
+            for piece in pieces:
+                piece.value = "0" if piece.value == "_CRT_PACKING" else piece.value
             # It travels among the tokens as Microsoft's keyword for the same thing.
             directive.value = f" __pragma({pieces[0].value} {self._text(self.expand_macros(pieces[1:]))}) "
             for piece in (*before, *pieces):
