@@ -1,8 +1,13 @@
 """64-bit Arm."""
 
+import struct
+
 from msgspec.structs import replace
 
+from binloupe.arch.arm import ALWAYS, TRAPS
+from binloupe.arch.facts import DataModel, Emulation, Encodings, Engines, Files
 from binloupe.arch.record import Convention, Processor, VaList, numbered
+from binloupe.model.image import Arch
 
 _AAPCS64 = Convention(
     name="AAPCS64", word=8, integers=numbered("x", 0, 8), floats=numbered("q", 0, 8), results=("x0", "x1"),
@@ -11,7 +16,24 @@ _AAPCS64 = Convention(
     va_list=VaList(32, 0, 8, 16, 24, 28, counts_up=False),
 )  # fmt: skip
 
+
+def _condition_bit(code: bytes, _: bool) -> int | None:
+    word = int.from_bytes(code, "little")
+    if word >> 24 == 0x54 and word & 15 < ALWAYS:
+        return 0
+    return 24 if word >> 26 & 0x1F == 0b01101 else None  # cbz, cbnz, tbz, tbnz
+
+
+def _stub(slot: int, stub: int) -> bytes:
+    pages = (slot >> 12) - (stub >> 12)
+    adrp = 0x9000_0010 | (pages & 3) << 29 | (pages >> 2 & 0x7FFFF) << 5
+    return struct.pack("<4I", adrp, 0xF940_0211 | (slot & 0xFFF) >> 3 << 10, 0xD61F_0220, 0xD503_201F)
+
+
 ARM64 = Processor(
+    name=Arch.ARM64,
+    spellings={"aarch64": Arch.ARM64},
+    family="arm64",
     word=8,
     language="AARCH64:LE:64:v8A",
     semantics="arm64",
@@ -33,4 +55,28 @@ ARM64 = Processor(
         "macos": replace(_AAPCS64, variadic="stack", va_list=None),
     },
     system_calls={"": ("x8", *numbered("x", 0, 6)), "macos": ("x16", *numbered("x", 0, 6))},
-)
+    encodings=Encodings(
+        alignments=(4,), no_ops=(b"\x1f\x20\x03\xd5",), condition_bit=_condition_bit, has_pages=True, slowness=3
+    ),
+    files=Files(
+        elf=183, elf_slot=1025, wraps_main=True, pe=(0xAA64,), pe_unwinding="packed", macho=0x100000C,
+        macho_variants={2: "arm64e"}, stub=_stub,
+        macho_relocations="pointer subtractor branch page offset slot-page slot-offset slot-distance slot-page "
+        "slot-offset addend signed",
+    ),
+    data_model=DataModel(
+        long_double={"": 16, "windows": 8, "macos": 8}, widest_vector={"": 16}, wide_alignment={"": 0},
+        padding_aligns={"": True, "macos": False},
+    ),
+    engines=Engines(
+        capstone=("ARM64", "ARM"), keystone=("ARM64", "LITTLE_ENDIAN"), unicorn=("ARM64", "ARM"), lief="AARCH64",
+        capa="aarch64",
+        unicorn_model="MAX",  # Apple's and recent Linux code use atomics and pointer authentication.
+    ),
+    emulation=Emulation(
+        registers=(*numbered("x", 0, 29), "fp", "lr", "sp"),
+        spellings={"x29": "fp", "x30": "lr", **{f"w{n}": f"x{n}" for n in range(29)}},
+        counter="pc", frame_pointers=("fp",), float_prefix="d", start_values={"cpacr_el1": 3 << 20},
+        thread_registers=("tpidr_el0", "tpidrro_el0", "x18"), system_interrupt=2, traps=TRAPS,
+    ),
+)  # fmt: skip

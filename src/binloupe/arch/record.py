@@ -5,6 +5,9 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from binloupe.arch.facts import DataModel, Emulation, Encodings, Engines, Files
+from binloupe.model.image import Arch
+
 
 class Place(NamedTuple):
     """Where a value, or a part of one, is passed."""
@@ -170,6 +173,13 @@ class _Allocation:
 
 
 class Processor(Struct, frozen=True, kw_only=True):
+    name: Arch
+    mode_name: Arch | None = None
+    """The same processor, for a program whose code has `mode_bit` unless it is shown not to."""
+    spellings: Mapping[str, Arch]
+    """Other names that users give it."""
+    family: str
+    """The key to code that only some processors share, such as a decoder."""
     word: int
     language: str
     """SLEIGH's."""
@@ -214,12 +224,21 @@ class Processor(Struct, frozen=True, kw_only=True):
     """By name. The name of a system gives its usual one, and `""` that of all others."""
     system_calls: Mapping[str, tuple[str, ...]]
     """By system: the register of the number, then those of the arguments. The result is the convention's."""
+    encodings: Encodings
+    files: Files
+    data_model: DataModel
+    engines: Engines
+    emulation: Emulation
 
     def convention(self, system: str) -> Convention:
         return self.conventions.get(system) or self.conventions[""]
 
     def system_call(self, system: str) -> tuple[str, ...]:
         return self.system_calls.get(system) or self.system_calls[""]
+
+    @property
+    def callees_may_pop(self) -> bool:
+        return any(convention.callee_pops for convention in self.conventions.values())
 
     @property
     def return_address(self) -> int:

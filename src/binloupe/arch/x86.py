@@ -1,8 +1,12 @@
 """x86 and x86-64."""
 
+import struct
+
 from msgspec.structs import replace
 
+from binloupe.arch.facts import INVALID, STUB_SIZE, DataModel, Emulation, Encodings, Engines, Files
 from binloupe.arch.record import Convention, Processor, VaList, numbered
+from binloupe.model.image import Arch
 
 _CDECL = Convention(
     name="cdecl", word=4, integers=(), results=("eax", "edx"), float_results=("st0",), first_stack=4,
@@ -24,7 +28,25 @@ _MICROSOFT = Convention(
     largest_result=8, attribute="ms_abi",
 )  # fmt: skip
 
+_BRANCH_PREFIXES = b"\x2e\x3e\x66\xf2"
+
+
+def _condition_bit(code: bytes, _: bool) -> int | None:
+    opcode = code.lstrip(_BRANCH_PREFIXES)
+    prefixes = len(code) - len(opcode)
+    if len(opcode) > 1 and opcode[0] >> 4 == 7:
+        return 8 * prefixes
+    return 8 * prefixes + 8 if len(opcode) > 2 and opcode[0] == 0x0F and opcode[1] >> 4 == 8 else None
+
+
+def _jump_through(operand: int) -> bytes:
+    return (b"\xff\x25" + struct.pack("<I", operand % (1 << 32))).ljust(STUB_SIZE, b"\xcc")
+
+
 X86 = Processor(
+    name=Arch.X86,
+    spellings=dict.fromkeys(("i386", "i686", "x86-32", "x32"), Arch.X86),
+    family="x86",
     word=4,
     language="x86:LE:32:default",
     semantics="x86",
@@ -54,10 +76,30 @@ X86 = Processor(
         "thiscall": replace(_STDCALL, name="thiscall", integers=("ecx",), attribute="thiscall"),
     },
     system_calls={"": ("eax", "ebx", "ecx", "edx", "esi", "edi", "ebp"), "windows": ("eax", "edx")},
+    encodings=Encodings(alignments=(1,), no_ops=(b"\x90",), condition_bit=_condition_bit, has_whole_addresses=True),
+    files=Files(
+        elf=3, elf_slot=6, pe=(0x14C,), pe_decorates=True, pe_lists_handlers=True, macho=7,
+        macho_relocations="pointer pair other other other pointer", stub=lambda slot, _: _jump_through(slot),
+        stub_pointer=2,
+    ),
+    data_model=DataModel(
+        long_double={"": 12, "windows": 8}, widest_vector={"": 64, "macos": 16}, wide_alignment={"": 4, "windows": 0},
+        padding_aligns={"": False, "windows": True},
+    ),
+    engines=Engines(
+        keystone=("X86", "32"), unicorn=("X86", "32"), lief="X86", capa="i386", speakeasy="x86", has_flirt=True
+    ),
+    emulation=Emulation(
+        registers=("eax", "ebx", "ecx", "edx", "esi", "edi", "ebp", "esp"), counter="eip", frame_pointers=("ebp",),
+        float_prefix="xmm", start_values={"fpcw": 0x37F, "fptag": 0xFFFF, "mxcsr": 0x1F80}, locals_lie_below=True,
+        system_interrupt=0x80, traps={0: "Division by zero", 3: "A breakpoint", 6: INVALID, 13: "A protection fault"},
+    ),
 )  # fmt: skip
 
 X86_64 = replace(
     X86,
+    name=Arch.X86_64,
+    spellings=dict.fromkeys(("x64", "amd64"), Arch.X86_64),
     word=8,
     language="x86:LE:64:default",
     general=("rax", "rcx", "rdx", "rbx", "rsp", "rbp", "rsi", "rdi", *numbered("r", 8, 16)),
@@ -67,4 +109,23 @@ X86_64 = replace(
     probe_size="rax",
     conventions={"": _SYSTEM_V, "windows": _MICROSOFT},
     system_calls={"": ("rax", "rdi", "rsi", "rdx", "r10", "r8", "r9"), "windows": ("rax", "r10", "rdx", "r8", "r9")},
+    encodings=replace(X86.encodings, has_relative_operands=True),
+    files=Files(
+        elf=62, elf_slot=6, pe=(0x8664,), pe_unwinding="ranges", macho=0x1000007, macho_variants={8: "x86-64h"},
+        macho_relocations="pointer distance call slot slot subtractor distance distance distance slot",
+        stub=lambda slot, stub: _jump_through(slot - stub - 6),
+    ),
+    data_model=replace(X86.data_model, long_double={"": 16, "windows": 8}, wide_alignment={"": 0}),
+    engines=Engines(
+        keystone=("X86", "64"), unicorn=("X86", "64"), lief="X86_64", capa="amd64", speakeasy="amd64", has_flirt=True
+    ),
+    emulation=replace(
+        X86.emulation,
+        registers=("rax", "rbx", "rcx", "rdx", "rsi", "rdi", "rbp", "rsp", *numbered("r", 8, 16)),
+        spellings={
+            **{name: f"r{name[1:]}" for name in X86.general}, **{f"{name}d": name for name in numbered("r", 8, 16)},
+        },
+        counter="rip", frame_pointers=("rbp",), thread_registers=("fs_base", "gs_base"), system_interrupt=None,
+        stat_mode=24,
+    ),
 )  # fmt: skip

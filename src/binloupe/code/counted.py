@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 
 from binloupe.code.space import Space
 from binloupe.code.trace import ADDRESS
-from binloupe.model.image import Arch
 from binloupe.model.index import Reference, String
 
 _RUST, _GO = re.compile(rb"/rustc/"), re.compile(rb"runtime\.goexit")
@@ -86,11 +85,13 @@ def _length_at(space: Space, source: int, in_code: bool) -> int:
     memory = space.memory
     if not in_code:
         return memory.pointer(source + memory.pointer_size) or 0
-    code = bytes(memory.view(source, _WINDOW))
-    if space.arch in (Arch.X86, Arch.X86_64):
-        found = _X86_LENGTH.match(code)
-        return int.from_bytes(found[1], "little") if found else 0
-    return _arm64_length(code) if space.arch is Arch.ARM64 else 0
+    read = {"x86": _x86_length, "arm64": _arm64_length}.get(space.record.family)
+    return read(bytes(memory.view(source, _WINDOW))) if read else 0
+
+
+def _x86_length(code: bytes) -> int:
+    found = _X86_LENGTH.match(code)
+    return int.from_bytes(found[1], "little") if found else 0
 
 
 def _arm64_length(code: bytes) -> int:

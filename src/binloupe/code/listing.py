@@ -6,6 +6,8 @@ This runs in the front process, so a decoder is imported when its processor is f
 import re
 from collections.abc import Iterator
 
+from binloupe.arch import PROCESSORS
+from binloupe.arch.record import Processor
 from binloupe.formats.memory import Memory
 from binloupe.model.image import Arch
 from binloupe.model.index import Instruction
@@ -26,20 +28,16 @@ _ARM64_ADDRESS = re.compile(r"(?:bl?|bc?\.\w+|[ct]bn?z|adrp?|ldr|ldrsw|prfm)$")
 
 def decode(memory: Memory, arch: Arch, start: int, end: int, *, thumb: bool = False) -> Iterator[Instruction]:
     """The instructions that start from `start` up to `end`, or up to the last byte that the file gives."""
-    addr = start
+    addr, processor = start, PROCESSORS[arch]
     while addr < end and (window := bytes(memory.view(addr, _WINDOW))):
         # An instruction that the window may have cut is left for the next window.
         stop = min(end, addr + len(window) - (_LONGEST if len(window) == _WINDOW else 0))
-        if arch in (Arch.X86, Arch.X86_64):
-            instructions = _decode_x86(window, addr, stop, arch.pointer_size * 8)
-        else:
-            instructions = _decode_arm(window, addr, stop, arch, thumb)
-        for instruction in instructions:
+        for instruction in _DECODERS[processor.family](window, addr, stop, processor, thumb):
             addr += instruction.size
             yield instruction
 
 
-def _decode_x86(code: bytes, start: int, stop: int, bits: int) -> Iterator[Instruction]:
+def _decode_x86(code: bytes, start: int, stop: int, processor: Processor, _: bool) -> Iterator[Instruction]:
     from iced_x86 import Decoder, Formatter, FormatterSyntax, MemorySizeOptions, OpKind
 
     formatter = Formatter(FormatterSyntax.INTEL)
@@ -54,7 +52,7 @@ def _decode_x86(code: bytes, start: int, stop: int, bits: int) -> Iterator[Instr
         **dict.fromkeys((OpKind.IMMEDIATE32, OpKind.IMMEDIATE8TO32), 0xFFFF_FFFF),
         **dict.fromkeys((OpKind.IMMEDIATE64, OpKind.IMMEDIATE8TO64, OpKind.IMMEDIATE32TO64), (1 << 64) - 1),
     }
-    decoder = Decoder(bits, code, ip=start)
+    decoder = Decoder(8 * processor.word, code, ip=start)
     while (addr := start + decoder.position) < stop:
         decoded = decoder.decode()
         if decoded.is_invalid:
@@ -71,13 +69,14 @@ def _decode_x86(code: bytes, start: int, stop: int, bits: int) -> Iterator[Instr
         yield Instruction(addr, decoded.len, mnemonic, operands, constants)
 
 
-def _decode_arm(code: bytes, start: int, stop: int, arch: Arch, thumb: bool) -> Iterator[Instruction]:
+def _decode_arm(
+    code: bytes, start: int, stop: int, processor: Processor, thumb: bool
+) -> Iterator[Instruction]:
     import capstone
 
-    if arch is Arch.ARM64:
-        engine, thumb = capstone.Cs(capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM), False
-    else:
-        engine = capstone.Cs(capstone.CS_ARCH_ARM, capstone.CS_MODE_THUMB if thumb else capstone.CS_MODE_ARM)
+    kind, *modes = processor.engines.capstone
+    thumb = thumb and bool(processor.mode_bit)
+    engine = capstone.Cs(getattr(capstone, f"CS_ARCH_{kind}"), getattr(capstone, f"CS_MODE_{modes[thumb]}"))
     addr = start
     while addr < stop:
         for _, size, mnemonic, operands in engine.disasm_lite(code[addr - start :], addr):
@@ -85,7 +84,7 @@ def _decode_arm(code: bytes, start: int, stop: int, arch: Arch, thumb: bool) -> 
             opens_block = thumb and mnemonic.startswith("it")
             if addr >= stop or (opens_block and addr > start and addr + 18 > stop and len(code) == _WINDOW):
                 return
-            if arch is Arch.ARM64:
+            if processor.word == 8:
                 yield _arm64_instruction(addr, mnemonic, operands)
             else:
                 yield _arm_instruction(addr, size, mnemonic, operands, thumb)
@@ -121,3 +120,6 @@ def _constants(operands: str, bits: int) -> tuple[int, ...]:
     if "#" not in operands:
         return ()
     return tuple(int(text, 0) % (1 << bits) for text in _IMMEDIATE.findall(_NOT_A_CONSTANT.sub("", operands)))
+
+
+_DECODERS = {"x86": _decode_x86, "arm": _decode_arm, "arm64": _decode_arm}

@@ -4,11 +4,11 @@ import re
 from bisect import bisect_right
 from collections import Counter
 
+from binloupe.arch import starts_in_mode
 from binloupe.code.processors import Processor
 from binloupe.code.space import Space
 from binloupe.code.starts import Starts
 from binloupe.formats.unwind import Extent, read_extents
-from binloupe.model.image import Arch
 
 _COLD_NAME = re.compile(r"\.cold(?:\.\d+)?$")
 _MOST_VECTORS = 512
@@ -108,7 +108,7 @@ class Modes:
         self._processor = processor
         self._marks = [addr for addr, _ in space.image.mapping]
         votes = Counter(addr in starts.thumb for addr in starts.sources)
-        self._usual = space.arch is Arch.THUMB or votes[True] > votes[False]
+        self._usual = starts_in_mode(space.arch) or votes[True] > votes[False]
 
     def guess(self, addr: int) -> bool:
         space = self._space

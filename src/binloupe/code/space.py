@@ -3,8 +3,9 @@
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 
+from binloupe.arch import PROCESSORS
 from binloupe.formats.image import Image
-from binloupe.model.image import Arch, Region
+from binloupe.model.image import Region
 
 _STUB_SECTIONS = (
     ".plt",
@@ -97,7 +98,8 @@ class Space:
         self.image = image
         self.memory = image.memory
         self.arch = image.header.arch
-        self.has_thumb = self.arch in (Arch.ARM, Arch.THUMB)
+        self.record = PROCESSORS[self.arch]
+        self.has_thumb = bool(self.record.mode_bit)
         self.low, self.high = self.memory.segments[0].start, self.memory.segments[-1].end
         self.areas = _code_areas(image)
         self._area_starts = [area.start for area in self.areas]
@@ -140,7 +142,7 @@ class Space:
         return value >= _LOWEST_GUESS and value in self.memory
 
     def instruction_alignment(self, thumb: bool) -> int:
-        return 2 if thumb else 1 if self.arch in (Arch.X86, Arch.X86_64) else 4
+        return self.record.encodings.alignments[-thumb]
 
     def split_mode(self, pointer: int) -> tuple[int, bool]:
         """The address that a code pointer leads to, and whether Thumb code is there."""

@@ -9,7 +9,6 @@ from binloupe.code.effects import Load, Var
 from binloupe.code.slicing import Term
 from binloupe.code.trace import CALL, JUMP
 from binloupe.code.tracer import Tracer
-from binloupe.model.image import Arch
 
 _MAIN_NAMES = ("main", "wmain", "WinMain", "wWinMain")
 _EXITS = ("exit", "_exit", "_o_exit", "ExitProcess")
@@ -92,7 +91,7 @@ class _Startup:
     def _unwrap(self, pointer: int, entry: int) -> int:
         """glibc for ARM64 passes a stub that lies within `_start`."""
         area = self._space.area_at(pointer)
-        if area and self._space.arch is Arch.ARM64 and 0 < pointer - entry < _ENTRY_SIZE:
+        if area and self._space.record.files.wraps_main and 0 < pointer - entry < _ENTRY_SIZE:
             tracer = Tracer.probe(self._context, area, pointer, False)
             if len(tracer.trace.came_from) <= 2 and tracer.departures:
                 return tracer.departures[0][1]

@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from itertools import pairwise
 
+from binloupe.arch import PROCESSORS
 from binloupe.code.listing import decode
 from binloupe.model.comparison import Print
-from binloupe.model.image import Arch
 from binloupe.model.index import MANAGED, Block, Instruction, RefKind, String
 from binloupe.store.program import Program, StoredFunction
 
@@ -202,7 +202,7 @@ class _Reader:
         instructions = list(self._instructions(function, blocks))
         if function.source != MANAGED and self._program.header.arch.pointer_size == 4:
             self._mark_halves(instructions)
-        elif self._program.header.arch is Arch.ARM64:
+        elif PROCESSORS[self._program.header.arch].encodings.has_pages:
             for addr in _uses_of_saved_pages(instructions):
                 self._targets.setdefault(addr, -1)
         lines, kinds, numbers, uses = list[str](), [0], set[int](), list[int | str]()

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from binloupe.arch import PROCESSORS
 from binloupe.declarations.spellings import BUILT_IN, POINTER_SIZED, SCALAR_SIZES
 from binloupe.model.c_types import Array, CType, Enumeration, Field, Named, Pointer, Record, Signature
 from binloupe.model.errors import BinloupeError, Code
-from binloupe.model.image import Arch, Header
+from binloupe.model.image import Header
 
 _DEEPEST = 100
 
@@ -80,13 +81,11 @@ class Types:
         self.definitions = definitions
         self.pointer_size = header.arch.pointer_size
         self._windows = header.os == "windows"
-        self._arch = header.arch
         self._layouts: dict[int, tuple[Record, Layout]] = {}
-        plain_double = self._windows or header.arch in (Arch.ARM, Arch.THUMB)
-        plain_double |= (header.os, header.arch) == ("macos", Arch.ARM64)
-        is_arm = header.arch in (Arch.ARM, Arch.THUMB, Arch.ARM64)
-        self._padding_aligns = self._windows or (is_arm and header.os != "macos")
-        self._widest_vector = 2 * self.pointer_size if is_arm else 16 if header.os == "macos" else 64
+        model, system = PROCESSORS[header.arch].data_model, header.os
+        self._padding_aligns = model.padding_aligns.get(system, model.padding_aligns[""])
+        self._widest_vector = model.widest_vector.get(system, model.widest_vector[""])
+        self._wide_alignment = model.wide_alignment.get(system, model.wide_alignment[""])
         self.usual_alignment = min(self._widest_vector, 16)
         """What `aligned` asks for when it has no number."""
         self._sizes = {
@@ -94,7 +93,7 @@ class Types:
             **dict.fromkeys(POINTER_SIZED, self.pointer_size),
             "long": 4 if self._windows else self.pointer_size,
             "wchar_t": 2 if self._windows else 4,
-            "long double": 8 if plain_double else 12 if header.arch == Arch.X86 else 16,
+            "long double": model.long_double.get(system, model.long_double[""]),
         }
 
     def scalar_size(self, name: str) -> int | None:
@@ -152,7 +151,7 @@ class Types:
         raise BinloupeError(Code.BAD_DECLARATION, "A function has no size.", "Use a pointer to it.")
 
     def _scalar(self, size: int) -> Layout:
-        return Layout(size, 4 if size in (8, 12) and self._arch == Arch.X86 and not self._windows else size)
+        return Layout(size, (size in (8, 12) and self._wide_alignment) or size)
 
     def _record(self, record: Record, depth: int) -> Layout:
         if record.size is not None:

@@ -6,6 +6,7 @@ from typing import Literal
 
 from lief import ELF
 
+from binloupe.arch import ALL, in_mode
 from binloupe.formats import parts
 from binloupe.formats.image import Image
 from binloupe.formats.mapping import clip, map_segments, permissions
@@ -16,12 +17,7 @@ from binloupe.model.image import Arch, Export, Header, Import, Region, Symbol
 
 _Tag = ELF.DynamicEntry.TAG
 _Segment = ELF.Segment.TYPE
-_ARCHES = {
-    ELF.ARCH.I386: Arch.X86,
-    ELF.ARCH.X86_64: Arch.X86_64,
-    ELF.ARCH.ARM: Arch.ARM,
-    ELF.ARCH.AARCH64: Arch.ARM64,
-}
+_ARCHES = {processor.files.elf: processor.name for processor in ALL}
 _SYMBOL_KINDS: dict[object, Literal["function", "data", "label"]] = {
     ELF.Symbol.TYPE.FUNC: "function",
     ELF.Symbol.TYPE.GNU_IFUNC: "function",
@@ -89,12 +85,12 @@ def load(data: bytes) -> Image:
 def _arch(binary: ELF.Binary) -> Arch:
     header = binary.header
     name = getattr(header.machine_type, "name", header.machine_type)
-    arch = _ARCHES.get(header.machine_type) or parts.unsupported(name)
+    arch = _ARCHES.get(getattr(header.machine_type, "value", 0)) or parts.unsupported(name)
     if header.identity_data == ELF.Header.ELF_DATA.MSB:
         parts.unsupported(f"big-endian {name}")
     if (binary.type == ELF.Header.CLASS.ELF64) != (arch.pointer_size == 8):
         parts.unsupported(f"{name} with {12 - arch.pointer_size}-byte pointers")
-    return Arch.THUMB if arch == Arch.ARM and header.entrypoint & 1 else arch
+    return in_mode(arch, header.entrypoint & 1)
 
 
 def _dynamic(binary: ELF.Binary, tag: ELF.DynamicEntry.TAG) -> int:

@@ -3,18 +3,15 @@
 import struct
 from typing import NamedTuple
 
+from binloupe.arch import ALL, PROCESSORS
 from binloupe.formats import parts
 from binloupe.formats.sniff import FAT_MACHO
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.image import Arch, LoadOptions
 
 # In order of preference, when the user names none.
-ARCHES = {0x1000007: Arch.X86_64, 0x100000C: Arch.ARM64, 7: Arch.X86, 12: Arch.ARM}
-_VARIANTS = {
-    (0x100000C, 2): "arm64e",
-    (0x1000007, 8): "x86-64h",
-    **{(12, n): name for n, name in ((6, "armv6"), (9, "armv7"), (11, "armv7s"), (12, "armv7k"))},
-}
+ARCHES = {processor.files.macho: processor.name for processor in ALL}
+_VARIANTS = {(each.files.macho, n): name for each in ALL for n, name in each.files.macho_variants.items()}
 
 
 class Slice(NamedTuple):
@@ -45,7 +42,7 @@ def slices_in(data: bytes) -> list[Slice]:
 
 
 def choose(slices: list[Slice], options: LoadOptions) -> Slice:
-    wanted = Arch.ARM if options.arch == Arch.THUMB else options.arch
+    wanted = options.arch and PROCESSORS[options.arch].name
     for arch in [wanted] if wanted else ARCHES.values():
         own = [found for found in slices if found.processor == arch]
         name = options.slice or arch

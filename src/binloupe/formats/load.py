@@ -2,6 +2,7 @@
 
 import io
 
+from binloupe.arch import PROCESSORS
 from binloupe.formats.image import Image
 from binloupe.formats.mapping import map_segments
 from binloupe.formats.parts import BAD_FIELD, ONLY_DEBUG_INFORMATION, damaged
@@ -17,7 +18,7 @@ def load(data: bytes, options: LoadOptions) -> Image:
         return _load_raw(data, options.arch, options.base)
     image = _parse(data, chosen, options)
     found = image.header.arch
-    if options.arch not in (None, found) and {options.arch, found} != {Arch.ARM, Arch.THUMB}:
+    if options.arch and PROCESSORS[options.arch] is not PROCESSORS[found]:
         raise BinloupeError(
             Code.BAD_ARGUMENT,
             f"The file holds {found} code, not {options.arch}.",

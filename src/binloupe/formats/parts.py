@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Literal, NoReturn
 
+from binloupe.arch import PROCESSORS
 from binloupe.formats.image import Image
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.image import Arch, EntryPoint
@@ -41,7 +42,7 @@ def unsupported(processor: object) -> NoReturn:
 
 def split_thumb(image: Image, value: int) -> tuple[int, bool]:
     """A code pointer as an address and whether it is Thumb code."""
-    thumb = image.header.arch in (Arch.ARM, Arch.THUMB) and bool(value & 1)
+    thumb = bool(value & PROCESSORS[image.header.arch].mode_bit)
     return value - thumb, thumb
 
 

@@ -8,24 +8,17 @@ from typing import Literal
 from lief import PE
 from msgspec.structs import replace
 
+from binloupe.arch import ALL, PROCESSORS, in_mode, starts_in_mode
 from binloupe.formats import parts
 from binloupe.formats.image import Image
 from binloupe.formats.mapping import clip, map_segments, permissions
 from binloupe.formats.names import short_name, text
 from binloupe.model.errors import BinloupeError, Code
-from binloupe.model.image import Arch, Export, Header, Import, Region, Symbol
+from binloupe.model.image import Export, Header, Import, Region, Symbol
 
-_Machine = PE.Header.MACHINE_TYPES
 _Directory = PE.DataDirectory.TYPES
 _Flag = PE.OptionalHeader.DLL_CHARACTERISTICS
-_ARCHES = {
-    _Machine.I386: Arch.X86,
-    _Machine.AMD64: Arch.X86_64,
-    _Machine.ARM: Arch.ARM,
-    _Machine.ARMNT: Arch.THUMB,
-    _Machine.THUMB: Arch.THUMB,
-    _Machine.ARM64: Arch.ARM64,
-}
+_ARCHES = {n: in_mode(each.name, n in each.files.pe_in_mode) for each in ALL for n in each.files.pe}
 _POINTER_RELOCATIONS = {PE.RelocationEntry.BASE_TYPES.HIGHLOW: 4, PE.RelocationEntry.BASE_TYPES.DIR64: 8}
 _PAGE, _SECTOR = 0x1000, 0x200
 _EXTERNAL, _STATIC = 2, 3
@@ -36,7 +29,7 @@ def load(data: bytes) -> Image:
     config = PE.ParserConfig()
     config.parse_signature = config.parse_rsrc = config.parse_exceptions = False
     binary = PE.parse(data, config) or parts.damaged("PE")
-    arch = _ARCHES.get(binary.header.machine) or parts.unsupported(binary.header.machine)
+    arch = _ARCHES.get(getattr(binary.header.machine, "value", 0)) or parts.unsupported(binary.header.machine)
     base = binary.optional_header.imagebase
     warnings: list[str] = []
     if len(binary.sections) < binary.header.numberof_sections:
@@ -173,12 +166,12 @@ def _read_symbols(binary: PE.Binary, image: Image) -> None:
         addr = section.start + symbol.value
         if getattr(symbol.storage_class, "value", None) not in (_EXTERNAL, _STATIC) or addr in slots:
             continue
-        decorated = image.header.arch == Arch.X86 and not raw.startswith("?")
+        decorated = PROCESSORS[image.header.arch].files.pe_decorates and not raw.startswith("?")
         name = short_name(_X86_DECORATION.sub("", raw) if decorated else raw) or raw
         kind: Literal["function", "data", "label"] = "data"
         if section.executable:
             kind = "function" if symbol.type >> 4 == 2 else "label"
-        image.symbols.append(Symbol(addr, name, raw, kind, thumb=image.header.arch == Arch.THUMB))
+        image.symbols.append(Symbol(addr, name, raw, kind, thumb=starts_in_mode(image.header.arch)))
 
 
 def _read_relocations(binary: PE.Binary, image: Image) -> None:
@@ -215,7 +208,7 @@ def _read_bookkeeping(binary: PE.Binary, image: Image) -> None:
             starts.append(directory.rva)
     # Unwind codes lie together, and each entry of the exception directory ends with the place of its own.
     table = image.memory.view(*image.tables.get("exception", (0, 0)))
-    step = 3 if binary.header.machine == _Machine.AMD64 else 2
+    step = 3 if PROCESSORS[image.header.arch].files.pe_unwinding == "ranges" else 2
     places = table[: len(table) & ~3].cast("I")[step - 1 :: step]
     starts.append(min((place for place in places if place and not place & 3), default=0))
     image.bookkeeping = [image.header.base + start for start in starts if start]
@@ -236,7 +229,7 @@ def _read_mitigations(binary: PE.Binary, image: Image) -> None:
         found["stack_canary"] = bool(config.security_cookie)
     if image.memory.pointer_size == 8:
         found["high_entropy_aslr"] = optional.has(_Flag.HIGH_ENTROPY_VA)
-    if image.header.arch == Arch.X86:
+    if PROCESSORS[image.header.arch].files.pe_lists_handlers:
         found["safe_seh"] = optional.has(_Flag.NO_SEH) or bool(config and config.se_handler_table)
     image.header.mitigations = found
 

@@ -5,13 +5,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from binloupe.arch import PROCESSORS
 from binloupe.formats.mapping import permissions
 from binloupe.model.image import Arch, Region
 
 _PAGE = 0x1000
-_PE_MACHINES = {Arch.X86: 0x14C, Arch.X86_64: 0x8664, Arch.ARM: 0x1C4, Arch.ARM64: 0xAA64}
-# Each processor's number, and that of the relocation that fills a slot.
-_ELF_MACHINES = {Arch.X86: (3, 6), Arch.X86_64: (62, 6), Arch.ARM: (40, 21), Arch.ARM64: (183, 1025)}
 _EXPORTS, _IMPORTS, _RESOURCES, _EXCEPTIONS = range(4)
 _MOST_SECTIONS = 90
 
@@ -131,7 +129,8 @@ def pe_from(arch: Arch, pieces: list[Piece], entry: int, slots: list[Slot]) -> b
     )
     head = b"MZ".ljust(0x3C, b"\0") + struct.pack("<I4s", 0x40, b"PE")
     head += (
-        struct.pack("<HH12xHH", _PE_MACHINES[arch], len(pieces), len(optional), characteristics) + optional
+        struct.pack("<HH12xHH", PROCESSORS[arch].files.pe[0], len(pieces), len(optional), characteristics)
+        + optional
     )
     offset = _PAGE
     for piece in pieces:
@@ -156,7 +155,7 @@ def _dynamic_tables(arch: Arch, slots: list[Slot], start: int) -> tuple[bytes, i
 
     names = {name: number for number, name in enumerate(dict.fromkeys(slot.name for slot in slots), 1)}
     symbols = struct.pack(symbol, 0, 0) + b"".join(struct.pack(symbol, string(name), 0x12) for name in names)
-    kind = _ELF_MACHINES[arch][1]
+    kind = PROCESSORS[arch].files.elf_slot
     relocations = b"".join(
         struct.pack("<QQ8x" if wide else "<II", slot.addr, names[slot.name] << (32 if wide else 8) | kind)
         for slot in slots
@@ -194,7 +193,12 @@ def elf_from(arch: Arch, pieces: list[Piece], entry: int, slots: list[Slot]) -> 
         offset += len(piece.data)
     if slots:
         rows += row(2, 4, offset - len(pieces[-1].data), end, dynamic_size)
-    head = b"\x7fELF" + bytes([1 + wide, 1, 1]) + bytes(9) + struct.pack("<HHI", 2, _ELF_MACHINES[arch][0], 1)
+    head = (
+        b"\x7fELF"
+        + bytes([1 + wide, 1, 1])
+        + bytes(9)
+        + struct.pack("<HHI", 2, PROCESSORS[arch].files.elf, 1)
+    )
     head += struct.pack(
         "<QQ8x4xHHH6x" if wide else "<II4x4xHHH6x", entry, head_size, head_size, row_size, count
     )

@@ -12,6 +12,7 @@ from typing import Any
 
 from msgspec import msgpack, structs
 
+from binloupe.arch import PROCESSORS
 from binloupe.declarations.layout import Types
 from binloupe.library.archive import Archive
 from binloupe.library.constants import Constants
@@ -183,7 +184,7 @@ def system_name(header: Header) -> str:
 
 def target_name(header: Header) -> str:
     """The processor, and which of a system's two sets of declarations the program was built with."""
-    processor = header.arch.replace("thumb", "arm")
+    processor = str(PROCESSORS[header.arch].name)
     if header.os == "windows":
         return f"{processor} driver" if header.type == "driver" else processor
     linked = [header.details.get("interpreter", ""), *header.libraries]

@@ -4,16 +4,6 @@ from typing import Literal
 
 from msgspec import Struct
 
-from binloupe.model.image import Arch
-
-_ARM = [*(f"r{n}" for n in range(13)), "lr", "sp"]
-REGISTERS = {
-    Arch.X86: ["eax", "ebx", "ecx", "edx", "esi", "edi", "ebp", "esp"],
-    Arch.X86_64: ["rax", "rbx", "rcx", "rdx", "rsi", "rdi", "rbp", "rsp", *(f"r{n}" for n in range(8, 16))],
-    Arch.ARM: _ARM,
-    Arch.THUMB: _ARM,
-    Arch.ARM64: [*(f"x{n}" for n in range(29)), "fp", "lr", "sp"],
-}
 Stop = Literal["returned", "exited", "reached", "budget", "fault", "unmodelled"]
 Spot = int | str
 """An address of code, or the name of an import or a system call."""

@@ -2,6 +2,7 @@
 
 import re
 
+from binloupe.arch import in_mode
 from binloupe.model import extras
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.image import Arch
@@ -20,9 +21,7 @@ _AUTOMATIC = re.compile(r"(?:sub|g|loc)_[0-9a-fA-F]+")
 def arch_at(program: Program, addr: int) -> Arch:
     """ARM and Thumb functions can be in one program."""
     arch, function = program.header.arch, program.function_at(addr)
-    if function and arch in (Arch.ARM, Arch.THUMB):
-        return Arch.THUMB if function.thumb else Arch.ARM
-    return arch
+    return in_mode(arch, function.thumb) if function else arch
 
 
 def assemble(call: Call, addr: int, text: str) -> bytes:

@@ -10,6 +10,7 @@ from typing import Annotated
 
 from msgspec import UNSET, UnsetType
 
+from binloupe.arch import ALL
 from binloupe.formats.sniff import executable_format
 from binloupe.model import notation
 from binloupe.model.errors import BinloupeError, Code
@@ -25,18 +26,10 @@ from binloupe.workspace.source import open_regular
 from binloupe.workspace.workspace import Workspace
 
 _MOST_LOOKED_AT = 5000
-_ARCH_SPELLINGS = {
-    Arch.X86: "i386 i686 x86-32 x32",
-    Arch.X86_64: "x64 amd64",
-    Arch.ARM: "arm32",
-    Arch.THUMB: "thumb2 cortex-m",
-    Arch.ARM64: "aarch64",
+_ARCH_SPELLINGS = {text: name for each in ALL for text, name in each.spellings.items()} | {
+    str(n): n for n in Arch
 }
-_VARIANTS = {
-    "arm64e": Arch.ARM64,
-    "x86-64h": Arch.X86_64,
-    **{f"armv{v}": Arch.ARM for v in ("6", "7", "7s", "7k")},
-}
+_VARIANTS = {text: each.name for each in ALL for text in each.files.macho_variants.values()}
 """Slices of a fat Mach-O that can share their processor with another."""
 ArchName = Annotated[str, about(f"For raw code, or to pick a fat Mach-O's slice: {', '.join(Arch)}")]
 Base = Annotated[str, about("Address of raw code's first byte, such as 0x8000000")]
@@ -53,9 +46,7 @@ def _base_address(text: str) -> int:
 def load_options(arch: str, base: str) -> LoadOptions:
     spelling = arch.strip().lower().replace("_", "-")
     kind = re.sub(r"\.\d+$", "", spelling)
-    found = _VARIANTS.get(kind) or next(
-        (key for key, others in _ARCH_SPELLINGS.items() if kind in (key, *others.split())), None
-    )
+    found = _VARIANTS.get(kind) or _ARCH_SPELLINGS.get(kind)
     if spelling and found is None:
         raise BinloupeError(
             Code.UNSUPPORTED, f"Unsupported processor: {arch}.", f"binloupe reads {', '.join(Arch)}."

@@ -5,10 +5,10 @@ from typing import Annotated, Literal, TypeVar
 
 from msgspec import Meta, Struct
 
+from binloupe.arch import PROCESSORS
 from binloupe.model import extras
 from binloupe.model.emulation import Run, Setup, SiteResult, Sites, Unpacked
 from binloupe.model.errors import BinloupeError, Code
-from binloupe.model.image import Arch
 from binloupe.model.notation import text_or_bytes
 from binloupe.model.text import quoted, shorten
 from binloupe.operations import setups
@@ -119,7 +119,7 @@ def _run(call: Call, _request: Emulate, setup: Setup) -> Story:
 
 def _windows(call: Call, _request: Emulate, setup: Setup) -> Story:
     header = call.program.header
-    if header.format not in ("pe", "raw") or header.arch not in (Arch.X86, Arch.X86_64):
+    if header.format not in ("pe", "raw") or not PROCESSORS[header.arch].engines.speakeasy:
         message = (
             f"The mode windows runs PE files and raw code for x86, not {header.format} for {header.arch}."
         )

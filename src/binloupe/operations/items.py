@@ -12,8 +12,9 @@ from itertools import pairwise
 from operator import attrgetter
 from typing import Literal, NamedTuple
 
+from binloupe.arch import starts_in_mode
 from binloupe.code.listing import decode
-from binloupe.model.image import Arch, Region
+from binloupe.model.image import Region
 from binloupe.model.index import Instruction
 from binloupe.operations.call import Call
 from binloupe.operations.listing import Body, instructions_in
@@ -243,7 +244,7 @@ class Listing:
     def _is_padding(self, start: int, end: int) -> bool:
         if end - start > _LONGEST_PADDING:
             return False
-        found = list(self._decode(start, end, self._program.header.arch == Arch.THUMB))
+        found = list(self._decode(start, end, starts_in_mode(self._program.header.arch)))
         return sum(i.size for i in found) == end - start and all(
             i.mnemonic in _FILLERS or (i.mnemonic, i.operands) == ("xchg", "ax, ax") for i in found
         )

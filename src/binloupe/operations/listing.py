@@ -9,10 +9,10 @@ from typing import Annotated, NamedTuple, overload
 
 from msgspec import Meta
 
+from binloupe.arch import starts_in_mode
 from binloupe.code.listing import decode
 from binloupe.declarations.printing import declaration
 from binloupe.model.errors import Code
-from binloupe.model.image import Arch
 from binloupe.model.index import MANAGED, Block, Instruction, Reference, RefKind
 from binloupe.model.text import one_line, shorten
 from binloupe.operations.base import PagedRequest, PagedResult, Target, about
@@ -54,7 +54,9 @@ def instructions_in(
             instruction for instruction in program.listing(function.addr) if start <= instruction.addr < end
         )
     arch = program.header.arch
-    return decode(program.memory, arch, start, end, thumb=function.thumb if function else arch == Arch.THUMB)
+    return decode(
+        program.memory, arch, start, end, thumb=function.thumb if function else starts_in_mode(arch)
+    )
 
 
 def instruction_at(program: Program, addr: int) -> Instruction | None:

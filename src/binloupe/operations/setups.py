@@ -6,10 +6,10 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from binloupe.arch import PROCESSORS
 from binloupe.code.listing import decode
-from binloupe.model.emulation import EVERY_OTHER, REGISTERS, Spot, Value, Watch
+from binloupe.model.emulation import EVERY_OTHER, Spot, Value, Watch
 from binloupe.model.errors import BinloupeError, Code
-from binloupe.model.image import Arch
 from binloupe.model.index import MANAGED
 from binloupe.model.notation import is_number, number, text_or_bytes
 from binloupe.model.text import quoted, shorten
@@ -26,7 +26,6 @@ _NAME = re.compile(r"[A-Za-z_?#][\w@?$]*")
 _FORMS = "Write a number, a name, str:TEXT, wstr:TEXT, hex:BYTES, buf:SIZE, float:N or double:N."
 _WATCH = re.compile(r"(?:(read|write|at):)?(.+?)(?::(\d\w*))?", re.DOTALL)
 _MODEL = "=model:"
-_ALIASES = {"x29": "fp", "x30": "lr", "r13": "sp", "r14": "lr", "ip": "r12"}
 
 
 def _bad(text: str, problem: str, hint: str = "") -> BinloupeError:
@@ -76,7 +75,7 @@ def code_at(call: Call, target: str) -> int:
         )
     if (function := program.function_at(addr)) and function.source == MANAGED:
         raise fail(call, Code.UNSUPPORTED, "It is a .NET method, and only native code is emulated.")
-    return addr & ~1 if program.header.arch in (Arch.ARM, Arch.THUMB) else addr
+    return addr & ~PROCESSORS[program.header.arch].mode_bit
 
 
 def spot_of(call: Call, text: str, *, any_name: bool = False) -> Spot:
@@ -123,13 +122,8 @@ def models_of(call: Call, words: Words) -> list[tuple[int, str]]:
 
 def _register(call: Call, name: str) -> str | None:
     """A 32-bit name stands for the whole register."""
-    arch, name = call.program.header.arch, name.strip().lower()
-    others = [name, _ALIASES.get(name, "")]
-    if arch is Arch.X86_64:
-        others += [re.sub(r"^e", "r", name), name.removesuffix("d")]
-    elif arch is Arch.ARM64:
-        others.append(re.sub(r"^w", "x", name))
-    return next((other for other in others if other in REGISTERS[arch]), None)
+    emulation, name = PROCESSORS[call.program.header.arch].emulation, name.strip().lower()
+    return name if name in emulation.registers else emulation.spellings.get(name)
 
 
 def _place(call: Call, text: str) -> int:
@@ -139,7 +133,7 @@ def _place(call: Call, text: str) -> int:
     except BinloupeError as error:
         if error.code != Code.UNKNOWN_TARGET:
             raise
-        hint = f"The registers are {' '.join(REGISTERS[call.program.header.arch])}."
+        hint = f"The registers are {' '.join(PROCESSORS[call.program.header.arch].emulation.registers)}."
         raise fail(
             call, error.code, f"No register or place is named {quoted(shorten(text, 100))}.", hint
         ) from None

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from binloupe.arch import PROCESSORS
 from binloupe.model.errors import BinloupeError, Code
-from binloupe.model.image import Arch
 from binloupe.model.index import Instruction
 from binloupe.operations.call import Call
 from binloupe.operations.listing import instructions_in
@@ -16,8 +16,7 @@ Pattern = list[int | None]
 
 def _moving_bytes(program: Program, instruction: Instruction, code: bytes) -> Iterator[int]:
     """The positions that hold an address, and so change when the program is linked again."""
-    if program.header.arch not in (Arch.X86, Arch.X86_64):
-        # Arm scatters an address over the whole word.
+    if not PROCESSORS[program.header.arch].encodings.has_whole_addresses:
         absolute = re.search(r"(?<![#\w-])0x", instruction.operands)
         if absolute or program.references_from(instruction.addr):
             yield from range(len(code))

@@ -1,22 +1,17 @@
 """One decoder for each processor, behind one interface."""
 
+from importlib import import_module
+
 from binloupe.code.processors.base import Processor
 from binloupe.code.space import Space
-from binloupe.model.image import Arch
 
 __all__ = ["Processor", "processor_for"]
+
+_CLASSES = {"x86": "X86", "arm": "Arm", "arm64": "Arm64"}
 
 
 def processor_for(space: Space) -> Processor:
     """Imports only the decoder that the program needs."""
-    if space.arch is Arch.ARM64:
-        from binloupe.code.processors.arm64 import Arm64
-
-        return Arm64(space)
-    if space.has_thumb:
-        from binloupe.code.processors.arm import Arm
-
-        return Arm(space)
-    from binloupe.code.processors.x86 import X86
-
-    return X86(space)
+    family = space.record.family
+    found: Processor = getattr(import_module(f"{__name__}.{family}"), _CLASSES[family])(space)
+    return found

@@ -9,7 +9,6 @@ import capstone
 
 from binloupe.engines.capa.features import Extracted
 from binloupe.engines.capa.rules import Key
-from binloupe.model.image import Arch
 from binloupe.model.index import Block
 from binloupe.store.program import Program
 
@@ -26,7 +25,7 @@ _LONGEST_BUILD = 24
 class Arm:
     def __init__(self, program: Program, out: Extracted) -> None:
         self._memory, self._out = program.memory, out
-        self._is_64 = program.header.arch is Arch.ARM64
+        self._is_64 = program.header.arch.pointer_size == 8
         self._encodings: dict[bool, defaultdict[bytes, list[int]]] = {
             thumb: defaultdict(list) for thumb in (False, True)
         }

@@ -4,11 +4,12 @@ import re
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from importlib import import_module
 from itertools import chain
 
+from binloupe.arch import PROCESSORS
 from binloupe.engines.capa.features import Extracted
 from binloupe.engines.capa.names import api_names, plain_names
-from binloupe.model.image import Arch
 from binloupe.model.index import MANAGED, Block, RefKind
 from binloupe.store.program import Program, StoredFunction
 
@@ -17,14 +18,13 @@ _LONGEST_CHAIN = 5
 _LOWEST_FIXED_BASE = 0x10000
 _SHORT_TEXT = re.compile(rb"([\t-\r -~]{4,})\0|((?:[\t-\r -~]\0){4,})\0\0")
 
+_READERS = {"x86": ("x86", "X86"), "arm": ("arm", "Arm"), "arm64": ("arm", "Arm")}
+
 
 def extract(program: Program, out: Extracted, report: Callable[[float], None]) -> None:
     """Library functions are skipped, as are stubs. A cold part counts with its function."""
-    if program.header.arch in (Arch.X86, Arch.X86_64):
-        from binloupe.engines.capa.x86 import X86 as Reader
-    else:
-        from binloupe.engines.capa.arm import Arm as Reader  # type: ignore[assignment]
-    reader = Reader(program, out)
+    module, name = _READERS[PROCESSORS[program.header.arch].family]
+    reader = getattr(import_module(f"binloupe.engines.capa.{module}"), name)(program, out)
     functions = list(program.functions())
     targets = _Targets(program, functions, out)
     fragments = defaultdict(list)

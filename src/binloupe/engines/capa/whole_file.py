@@ -5,12 +5,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from binloupe.arch import PROCESSORS
 from binloupe.engines.capa.features import Extracted
 from binloupe.engines.capa.names import import_names, plain_names
-from binloupe.model.image import Arch
 from binloupe.store.program import Program
 
-_ARCHES = {Arch.X86: "i386", Arch.X86_64: "amd64", Arch.ARM64: "aarch64"}
 _TEXTS = {"ascii": re.compile(rb"[\t -~]{4,}"), "utf-16-le": re.compile(rb"[\t -~]\0(?:[\t -~]\0){3,}")}
 _PE_POINTER = 0x3C
 
@@ -23,7 +22,11 @@ def place_in(program: Program, offset: int) -> int:
 def extract(program: Program, data: bytes, out: Extracted) -> None:
     header, file = program.header, out.file
     system = "any" if header.os == "unknown" else header.os
-    out.everywhere |= {("os", system), ("format", header.format), ("arch", _ARCHES.get(header.arch, "arm"))}
+    out.everywhere |= {
+        ("os", system),
+        ("format", header.format),
+        ("arch", PROCESSORS[header.arch].engines.capa),
+    }
     for section in program.summary.sections:
         file.add(("section", section.name), section.start)
     for entry in program.imports:

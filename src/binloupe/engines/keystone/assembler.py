@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+from binloupe.arch import PROCESSORS, starts_in_mode
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.image import Arch
 from binloupe.model.text import quoted, shorten
@@ -28,23 +29,21 @@ def assemble(arch: Arch, addr: int, spellings: Sequence[str]) -> bytes:
     """The first spelling that assembles. So a register wins over a symbol of the same name."""
     import keystone
 
-    modes = {
-        Arch.X86: (keystone.KS_ARCH_X86, keystone.KS_MODE_32),
-        Arch.X86_64: (keystone.KS_ARCH_X86, keystone.KS_MODE_64),
-        Arch.ARM: (keystone.KS_ARCH_ARM, keystone.KS_MODE_ARM),
-        Arch.THUMB: (keystone.KS_ARCH_ARM, keystone.KS_MODE_THUMB),
-        Arch.ARM64: (keystone.KS_ARCH_ARM64, keystone.KS_MODE_LITTLE_ENDIAN),
-    }
+    processor = PROCESSORS[arch]
+    (kind, *modes), encodings = processor.engines.keystone, processor.encodings
+    names = f"KS_ARCH_{kind}", f"KS_MODE_{modes[starts_in_mode(arch)]}"
     cause = "it is not an instruction"
     for text in dict.fromkeys(spellings):
         if _INSTRUCTION.fullmatch(text) and not _DIRECTIVE.search(text):
             try:
-                encode = partial(_encoded, keystone.Ks(*modes[arch]))
-                code = _relative(encode, text, addr) if arch is Arch.X86_64 else encode(text, addr)
+                encode = partial(_encoded, keystone.Ks(*(getattr(keystone, name) for name in names)))
+                code = (
+                    _relative(encode, text, addr) if encodings.has_relative_operands else encode(text, addr)
+                )
             except keystone.KsError as error:
                 cause = str(error).replace("Unknown error", "no instruction has such operands")
             else:
-                if code and arch in (Arch.X86, Arch.X86_64) and _loses_bits(arch, text, addr, code):
+                if code and encodings.has_whole_addresses and _loses_bits(arch, text, addr, code):
                     cause = "a number in it is too large"
                 elif code:
                     return code

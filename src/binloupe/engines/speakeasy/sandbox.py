@@ -8,9 +8,9 @@ from speakeasy import Speakeasy
 from speakeasy.config import get_default_config_dict
 from speakeasy.errors import SpeakeasyError
 
+from binloupe.arch import PROCESSORS
 from binloupe.model.emulation import EVERY_OTHER, Called, Run, Setup, Stop
 from binloupe.model.errors import BinloupeError, Code
-from binloupe.model.image import Arch
 from binloupe.model.text import quoted, shorten
 from binloupe.store.program import Program
 
@@ -34,7 +34,7 @@ def sandbox(program: Program, content: bytes, patches: Sequence[tuple[int, bytes
     # It is given bytes, never a path: with a path, it would let the program read the files beside it.
     try:
         if header.format == "raw":
-            base = emulator.load_shellcode(arch="x86" if header.arch is Arch.X86 else "amd64", data=content)
+            base = emulator.load_shellcode(arch=PROCESSORS[header.arch].engines.speakeasy, data=content)
         else:
             name = {"library": "program.dll", "driver": "program.sys"}.get(header.type, "program.exe")
             module = emulator.load_module(data=content, filename=name)

@@ -154,7 +154,7 @@ def _to_number(p: PathProcess, *, has_end: bool, wide: bool = False) -> Term:
     p.put(end, start if value is None else start + reader.used, p.cpu.word)
     value = term(0, 8) if value is None else value
     if wide and p.cpu.word == 4:
-        p.cpu["edx" if p.cpu.x86 else "r1"] = sliced(value, 4, 4)
+        p.cpu[p.cpu.convention.results[1]] = sliced(value, 4, 4)
     return value
 
 

@@ -8,7 +8,6 @@ from binloupe.engines.unicorn.library import Stopped, runtime
 from binloupe.engines.unicorn.observing import Observer, described, text_behind
 from binloupe.engines.unicorn.session import Session
 from binloupe.model.emulation import Run, Setup
-from binloupe.model.image import Arch
 from binloupe.store.program import Program
 
 
@@ -64,7 +63,7 @@ def unused_hooks(session: Session) -> list[str]:
 def _float_result(session: Session, setup: Setup) -> str | None:
     """Nothing says that a function returns one, except that it was given one."""
     cpu = session.cpu
-    if cpu.arch is Arch.X86:
+    if cpu.has_x87_result:
         top = cpu.x87_top()
         return None if top is None else repr(top)
     size = max((len(value.data) for value in setup.arguments if value.kind == "float"), default=0)

@@ -3,35 +3,32 @@
 import math
 import struct
 from collections.abc import Sequence
+from importlib import import_module
 from typing import Any
 
 import unicorn
-from unicorn import arm64_const, arm_const, x86_const
 from unicorn import unicorn_const as const
 
 from binloupe.arch import PROCESSORS
 from binloupe.engines.unicorn.memory import AddressSpace
-from binloupe.model.emulation import REGISTERS
 from binloupe.model.image import Arch, Header
 
 Place = str | int
 """A register, or the address of a word."""
 _CODE_CACHE = 128 << 20
-_THUMB_FLAG, _CONDITION_STATE = 0x20, 0x0600FC00
-_ENGINES = {
-    Arch.X86: (const.UC_ARCH_X86, const.UC_MODE_32, x86_const, "UC_X86_REG_"),
-    Arch.X86_64: (const.UC_ARCH_X86, const.UC_MODE_64, x86_const, "UC_X86_REG_"),
-    Arch.ARM: (const.UC_ARCH_ARM, const.UC_MODE_ARM, arm_const, "UC_ARM_REG_"),
-    Arch.THUMB: (const.UC_ARCH_ARM, const.UC_MODE_ARM, arm_const, "UC_ARM_REG_"),
-    Arch.ARM64: (const.UC_ARCH_ARM64, const.UC_MODE_ARM, arm64_const, "UC_ARM64_REG_"),
-}
+_CONDITION_STATE = 0x0600FC00
+
+
+def _constants(kind: str) -> dict[str, int]:
+    return vars(import_module(f"unicorn.{kind.lower()}_const"))
 
 
 def new_engine(arch: Arch) -> Any:
-    uc: Any = unicorn.Uc(*_ENGINES[arch][:2])
-    if arch is Arch.ARM64:
-        # Apple's and recent Linux code use atomics and pointer authentication.
-        uc.ctl_set_cpu_model(arm64_const.UC_CPU_ARM64_MAX)
+    engines = PROCESSORS[arch].engines
+    kind, mode = engines.unicorn
+    uc: Any = unicorn.Uc(getattr(const, f"UC_ARCH_{kind}"), getattr(const, f"UC_MODE_{mode}"))
+    if engines.unicorn_model:
+        uc.ctl_set_cpu_model(_constants(kind)[f"UC_CPU_{kind}_{engines.unicorn_model}"])
     uc.ctl_set_tcg_buffer_size(_CODE_CACHE)
     uc.ctl_set_tlb_mode(const.UC_TLB_VIRTUAL)
     return uc
@@ -42,23 +39,23 @@ class Cpu:
 
     def __init__(self, uc: Any, memory: AddressSpace, header: Header) -> None:
         self._uc, self._memory = uc, memory
-        self.arch = arch = Arch.ARM if header.arch is Arch.THUMB else header.arch
-        self.os = header.os
-        self.word = arch.pointer_size
+        self.processor = processor = PROCESSORS[header.arch]
+        self.convention = convention = processor.convention(header.os)
+        self.emulation = processor.emulation
+        self.arch, self.os, self.word = processor.name, header.os, processor.word
         self.mask = (1 << 8 * self.word) - 1
-        self.x86 = arch in (Arch.X86, Arch.X86_64)
-        self.general = REGISTERS[arch]
-        constants, prefix = _ENGINES[arch][2:]
-        self._ids = {k.removeprefix(prefix).lower(): v for k, v in vars(constants).items() if prefix in k}
-        self._pc, self.stack_register, self.result, arguments = {
-            Arch.X86: ("eip", "esp", "eax", ""),
-            Arch.X86_64: ("rip", "rsp", "rax", "rdi rsi rdx rcx r8 r9"),
-            Arch.ARM: ("pc", "sp", "r0", "r0 r1 r2 r3"),
-            Arch.ARM64: ("pc", "sp", "x0", "x0 x1 x2 x3 x4 x5 x6 x7"),
-        }[arch]
-        win64 = arch is Arch.X86_64 and header.os == "windows"
-        self.argument_registers = ["rcx", "rdx", "r8", "r9"] if win64 else arguments.split()
-        self.first_stacked = self.word * (self.x86 + 4 * win64)
+        self.general = list(self.emulation.registers)
+        kind = processor.engines.unicorn[0]
+        prefix = f"UC_{kind}_REG_"
+        self._ids = {k.removeprefix(prefix).lower(): v for k, v in _constants(kind).items() if prefix in k}
+        self.stack_register, self.result = processor.stack_pointer, convention.results[0]
+        self.argument_registers = list(convention.integers)
+        self.private_registers = [
+            name for name in processor.convention("windows").private if name in self.general
+        ]
+        """Those in which a program's own functions may take arguments, against the convention."""
+        self.has_x87_result = "st0" in convention.float_results
+        self.first_stacked = convention.first_stack
         """How far above the stack pointer a callee finds its first argument that is not in a register."""
 
     def __getitem__(self, name: str) -> int:
@@ -73,7 +70,7 @@ class Cpu:
 
     def start_thread(self, block: int, tables: int) -> None:
         """Switch on floating point, and point the thread's registers at its block."""
-        if self.arch is Arch.X86:
+        if not self.emulation.thread_registers:
             # Flat data for the stack, then the thread's block: a 32-bit segment's base comes from a table.
             entries = [(0, 0), (0, 0x93), (block, 0xF3)]
             packed = (
@@ -84,19 +81,14 @@ class Cpu:
             self._uc.reg_write(self._ids["gdtr"], (0, tables, 8 * len(entries) - 1, 0))
             self["ss"] = self["ds"] = self["es"] = 1 << 3
             self["fs"] = self["gs"] = 2 << 3 | 3
-        elif self.arch is Arch.X86_64:
-            self["fs_base"] = self["gs_base"] = block
-        elif self.arch is Arch.ARM:
-            self["fpexc"], self["c13_c0_3"] = 1 << 30, block
-        else:
-            self["cpacr_el1"] = 3 << 20
-            self["tpidr_el0"] = self["tpidrro_el0"] = self["x18"] = block
-        if self.x86:
-            self["fpcw"], self["fptag"], self["mxcsr"] = 0x37F, 0xFFFF, 0x1F80
+        for name in self.emulation.thread_registers:
+            self[name] = block
+        for name, value in self.emulation.start_values.items():
+            self[name] = value
 
     @property
     def thread_pointer(self) -> int:
-        return self[PROCESSORS[self.arch].thread_register]
+        return self[self.processor.thread_register]
 
     def forget_condition(self) -> None:
         """To call a memory hook inside a Thumb `it` block, Unicorn stores that block's state, and leaves it
@@ -105,14 +97,15 @@ class Cpu:
             self["cpsr"] = status & ~_CONDITION_STATE
 
     def with_mode(self, addr: int) -> int:
-        return addr | (self.arch is Arch.ARM and bool(self["cpsr"] & _THUMB_FLAG))
+        flag = self.emulation.mode_flag
+        return addr | self.processor.mode_bit if flag and self[flag[0]] & flag[1] else addr
 
     def without_mode(self, addr: int) -> int:
-        return addr & ~1 if self.arch is Arch.ARM else addr
+        return addr & ~self.processor.mode_bit
 
     @property
     def pc(self) -> int:
-        return self.with_mode(self[self._pc])
+        return self.with_mode(self[self.emulation.counter])
 
     @property
     def sp(self) -> int:
@@ -127,7 +120,7 @@ class Cpu:
         return (value + (1 << bits - 1)) % (1 << bits) - (1 << bits - 1)
 
     def float_register(self, position: int) -> str:
-        return f"xmm{position}" if self.x86 else f"d{position}"
+        return f"{self.emulation.float_prefix}{position}"
 
     def set_bits(self, name: str, value: int) -> None:
         """For a register that is wider than a word."""
@@ -135,7 +128,7 @@ class Cpu:
 
     def give_double(self, value: float) -> None:
         """As a function's result."""
-        if self.arch is not Arch.X86:
+        if not self.has_x87_result:
             self.set_bits(self.float_register(0), int.from_bytes(struct.pack("<d", value), "little"))
             return
         fraction, exponent = math.frexp(abs(value))
@@ -173,7 +166,8 @@ class Cpu:
 
     @property
     def return_address(self) -> int:
-        return self._memory.integer(self.sp, self.word) if self.x86 else self["lr"]
+        link = self.processor.link
+        return self[link] if link else self._memory.integer(self.sp, self.word)
 
     def enter(self, arguments: Sequence[int], return_address: int) -> None:
         """Do what a caller does, short of the jump."""
@@ -181,18 +175,18 @@ class Cpu:
         for name, value in zip(registers, arguments, strict=False):
             self[name] = value
         stacked = b"".join((v & self.mask).to_bytes(self.word, "little") for v in arguments[len(registers) :])
-        self.sp = top = ((self.sp - len(stacked) - self.first_stacked) & -16) - self.word * self.x86
+        self.sp = top = ((self.sp - len(stacked) - self.first_stacked) & -16) - self.processor.return_address
         self._memory.write(top + self.first_stacked, stacked)
-        if self.x86:
-            self._memory.write_integer(top, return_address, self.word)
+        if self.processor.link:
+            self[self.processor.link] = return_address
         else:
-            self["lr"] = return_address
+            self._memory.write_integer(top, return_address, self.word)
 
     def leave(self, result: int | None, popped: int = 0) -> int:
         """Do what a callee's return does, and give the address that it leads to."""
         back = self.return_address
         if result is not None:
             self[self.result] = result
-        if self.x86:
+        if not self.processor.link:
             self.sp += self.word + popped
         return back

@@ -8,11 +8,11 @@ from unicorn import UcError
 from unicorn import unicorn_const as const
 from unicorn.x86_const import UC_X86_INS_SYSCALL
 
+from binloupe.arch.facts import INVALID
 from binloupe.engines.unicorn.cpu import Cpu, new_engine
 from binloupe.engines.unicorn.memory import EXECUTE, PAGE, AddressSpace, Fault, Pages
 from binloupe.engines.unicorn.threads import elf_locals, pe_locals
 from binloupe.model.errors import BinloupeError, Code
-from binloupe.model.image import Arch
 from binloupe.model.index import Exit
 from binloupe.store.program import Program
 
@@ -22,10 +22,6 @@ _STACK_SIZE = 8 << 20
 _STUB_SIZE = 32
 _MOST_STUBS = (_STACK - _STUBS) // _STUB_SIZE - PAGE
 _NEVER = (1 << 64) - 1
-_SYSTEM_CALLS = {Arch.X86: 0x80, Arch.X86_64: None, Arch.ARM: 2, Arch.ARM64: 2}
-_INVALID = "The processor does not know this instruction"
-_X86_TRAPS = {0: "Division by zero", 3: "A breakpoint", 6: _INVALID, 13: "A protection fault"}
-_ARM_TRAPS = {1: _INVALID, 4: "A misaligned access", 7: "A breakpoint"}
 
 
 class Halt(NamedTuple):
@@ -49,7 +45,7 @@ class Machine:
         self._uc = uc = new_engine(program.header.arch)
         self.memory = memory = AddressSpace(uc, program.memory)
         self.cpu = cpu = Cpu(uc, memory, program.header)
-        if cpu.arch is Arch.ARM:
+        if cpu.emulation.mode_flag:
             memory.after_access = cpu.forget_condition
         base = _free_base(program)
         self.stack = range(base + _STACK, base + _STACK + _STACK_SIZE)
@@ -81,7 +77,7 @@ class Machine:
         self._blocks: int | None = None
         self._interrupting = False
         uc.hook_add(const.UC_HOOK_INTR, self._interrupted)
-        if cpu.arch is Arch.X86_64:
+        if cpu.emulation.system_interrupt is None:
             uc.hook_add(const.UC_HOOK_INSN, self._system_call, aux1=UC_X86_INS_SYSCALL)
         self.popped_by = cache(self._popped_by)
         self.settle()
@@ -115,7 +111,7 @@ class Machine:
 
     def _popped_by(self, function: int) -> int:
         """The bytes of arguments that one of the program's functions takes off the stack."""
-        for block in self.program.blocks(function) if self.cpu.arch is Arch.X86 else ():
+        for block in self.program.blocks(function) if self.cpu.processor.callees_may_pop else ():
             if block.exit == Exit.RETURN:
                 code = self.program.memory.read(block.last, 3)
                 return int.from_bytes(code[1:], "little") if code[:1] == b"\xc2" else 0
@@ -180,10 +176,10 @@ class Machine:
         self._stop(Halt("syscall", self.cpu.pc + 2))
 
     def _interrupted(self, _uc: object, number: int, _data: object) -> None:
-        if number == _SYSTEM_CALLS[self.cpu.arch]:
+        if number == self.cpu.emulation.system_interrupt:
             self._stop(Halt("syscall", self.cpu.pc))
         else:
-            names = _X86_TRAPS if self.cpu.x86 else _ARM_TRAPS
+            names = self.cpu.emulation.traps
             self._stop(Halt("trap", self.cpu.pc, names.get(number, f"Interrupt {number:#x}")))
 
     def run(self, pc: int) -> Halt:
@@ -208,7 +204,7 @@ class Machine:
             return Halt("fault", pc, str(faults[-1]), faults[-1])
         if self._interrupting:
             return Halt("interrupted", pc)
-        return Halt("trap", pc, _INVALID if failed else "The processor has halted")
+        return Halt("trap", pc, INVALID if failed else "The processor has halted")
 
     # Going back
 

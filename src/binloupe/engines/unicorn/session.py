@@ -6,13 +6,13 @@ from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
 from functools import cache
 
+from binloupe.arch import starts_in_mode
 from binloupe.code.listing import decode
 from binloupe.engines.unicorn.library import MODELS, Model, Process, Stopped, cpp, linux, maths, runtime
 from binloupe.engines.unicorn.machine import Halt, Machine
 from binloupe.engines.unicorn.memory import EXECUTE, PAGE, Fault
 from binloupe.model.emulation import EVERY_OTHER, Setup, Spot, Value
 from binloupe.model.errors import BinloupeError, Code
-from binloupe.model.image import Arch
 from binloupe.store.program import Program, StoredFunction
 
 _DEEPEST_CALLBACK = 30
@@ -115,7 +115,7 @@ class Session:
     def code_address(self, addr: int) -> int:
         """With the Thumb bit, if it needs one."""
         function = self.program.function_at(addr)
-        return addr | (function.thumb if function else self.program.header.arch is Arch.THUMB)
+        return addr | (function.thumb if function else starts_in_mode(self.program.header.arch))
 
     def number_for(self, value: Value) -> int:
         return self.process.store(value.data) if value.kind == "buffer" else value.number

@@ -21,7 +21,6 @@ from binloupe.engines.unicorn.memory import PAGE, Fault
 from binloupe.engines.unicorn.observing import described, text_behind
 from binloupe.engines.unicorn.session import Session
 from binloupe.model.emulation import Setup, SiteResult, Sites
-from binloupe.model.image import Arch
 from binloupe.model.index import Block, RefKind
 from binloupe.store.program import Program, StoredFunction
 
@@ -140,8 +139,9 @@ class _Walker:
         )
 
     def _scramble(self) -> None:
-        for name in self._cpu.argument_registers[self._cpu.arch in (Arch.ARM, Arch.ARM64) :]:
-            self._cpu[name] = self._unknown()
+        for name in self._cpu.argument_registers:
+            if name != self._cpu.result:
+                self._cpu[name] = self._unknown()
 
     def _block(self, _uc: object, addr: int, size: int, _data: object) -> None:
         if self._back is not None:
@@ -266,7 +266,7 @@ class _Walker:
         cpu, session = self._cpu, self._session
         values = [cpu.argument(position) for position in range(self._argument_count(pc))]
         arguments = list(map(self._shown, values))
-        pointers = [*values, *(cpu[name] for name in ("ecx", "edx", "eax") if cpu.arch is Arch.X86)]
+        pointers = [*values, *(cpu[name] for name in cpu.private_registers)]
         old = [session.memory.text_at(pointer) for pointer in pointers]
         before, top = session.memory.snapshot(), cpu.sp
         if problem := self._run(pc, _CALLEE_BLOCKS):
@@ -279,9 +279,7 @@ class _Walker:
         return _Seen(arguments, result, text)
 
     def _argument_count(self, pc: int) -> int:
-        if self._cpu.arch is not Arch.X86:
-            return _ARGUMENTS if self._cpu.arch is Arch.ARM64 else len(self._cpu.argument_registers)
-        return self._machine.popped_by(pc) // 4 or 4
+        return min(len(self._cpu.argument_registers), _ARGUMENTS) or self._machine.popped_by(pc) // 4 or 4
 
     def _shown(self, value: int) -> str:
         if value in self._machine.wild:

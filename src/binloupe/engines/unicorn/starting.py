@@ -8,13 +8,9 @@ from binloupe.engines.unicorn.memory import PAGE, Fault
 from binloupe.engines.unicorn.session import Session
 from binloupe.model.emulation import Setup, Value
 from binloupe.model.errors import BinloupeError, Code
-from binloupe.model.image import Arch
 from binloupe.store.program import Program, StoredFunction
 
 _FRAME = 0x400
-_FRAME_POINTERS = {Arch.X86: ["ebp"], Arch.X86_64: ["rbp"], Arch.ARM: ["r7", "r11"], Arch.ARM64: ["fp"]}
-_ARM_FEATURES = 0xBB0D6
-"""What a Cortex-A7 tells its C library."""
 
 
 def main_of(program: Program) -> StoredFunction | None:
@@ -57,7 +53,7 @@ def _fill_stack(session: Session, entry: int) -> None:
     argc, argv, _ = runtime.main_arguments(process)
     words = [argc, *(cpu.fetch(argv + n * cpu.word) for n in range(argc)), 0, 0]
     random = process.variable("entropy", lambda: process.store(bytes(range(0xA0, 0xB0))))
-    features = _ARM_FEATURES * (cpu.arch is Arch.ARM)
+    features = cpu.emulation.features
     words += [3, base + table, 4, size, 5, count, 6, PAGE, 9, entry, 16, features, 25, random, 0, 0]
     cpu.sp = (cpu.sp - len(words) * cpu.word) & -16
     session.memory.write(cpu.sp, b"".join((word & cpu.mask).to_bytes(cpu.word, "little") for word in words))
@@ -137,12 +133,12 @@ def enter_function(session: Session, start: int, arguments: Sequence[Value]) -> 
             words.append(session.number_for(value))
             if value.kind == "buffer":
                 buffers[f"arg{position}"] = range(words[-1], words[-1] + len(value.data))
-        elif cpu.arch is Arch.X86:
+        elif not cpu.convention.floats:
             words += struct.unpack(f"<{len(value.data) // 4}I", value.data)
-        elif cpu.arch is Arch.X86_64 and cpu.os == "windows":
+        elif cpu.convention.positional:
             cpu.set_bits(cpu.float_register(min(position, 4)), bits)
             words.append(bits)
-        elif cpu.arch is Arch.ARM and len(value.data) == 4:
+        elif cpu.convention.singles and len(value.data) == 4:
             cpu.set_bits(f"s{singles % 16}", bits)
             singles += 1
         else:
@@ -151,7 +147,7 @@ def enter_function(session: Session, start: int, arguments: Sequence[Value]) -> 
             singles += 2
     if session.program.function(start) is None:
         # Code in the middle of a function expects a frame.
-        for name in _FRAME_POINTERS[cpu.arch]:
+        for name in cpu.emulation.frame_pointers:
             cpu[name] = (cpu.sp - _FRAME) & -16
         cpu.sp -= 2 * _FRAME
     cpu.enter(words, session.machine.exit)

@@ -1,6 +1,6 @@
 """The first values of thread-local variables, which a loader copies beside the thread's block."""
 
-from binloupe.model.image import Arch
+from binloupe.arch import PROCESSORS
 from binloupe.store.program import Program
 
 _LARGEST = 1 << 19
@@ -21,8 +21,8 @@ def elf_locals(program: Program) -> tuple[int, bytes]:
             start, stored, size = (_number(program, entry + n * word) for n in (2, 4, 5))
             alignment = _number(program, entry + (48 if word == 8 else 28)) or 1
             if stored <= size and size + alignment < _LARGEST:
-                # On x86 they end at the pointer, and elsewhere they start two words past it.
-                at = -size if program.header.arch in (Arch.X86, Arch.X86_64) else 2 * word + alignment - 1
+                is_below = PROCESSORS[program.header.arch].emulation.locals_lie_below
+                at = -size if is_below else 2 * word + alignment - 1
                 return at - at % alignment, program.memory.read(start, stored).ljust(size, b"\0")
     return 0, b""
 

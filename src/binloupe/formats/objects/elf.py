@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from lief import ELF
 from msgspec.structs import replace
 
+from binloupe.arch import ALL, PROCESSORS
 from binloupe.formats.image import Image
 from binloupe.formats.memory import Memory
 from binloupe.formats.names import short_name, text
@@ -18,12 +19,8 @@ from binloupe.model.image import Region
 _ABSOLUTE, _COMMON = 0xFFF1, 0xFFF2
 _CREL = 0x4000_0014
 _GOT = "_GLOBAL_OFFSET_TABLE_"
-_PREFIXES = {
-    ELF.ARCH.I386: "X86",
-    ELF.ARCH.X86_64: "X86_64",
-    ELF.ARCH.ARM: "ARM",
-    ELF.ARCH.AARCH64: "AARCH64",
-}
+
+_PREFIXES = {processor.files.elf: processor.engines.lief for processor in ALL}
 
 
 class _Kind(NamedTuple):
@@ -143,7 +140,7 @@ def link(binary: ELF.Binary, data: bytes, image: Image, sections: list[Region]) 
     starts = {s.offset: s.start for s in sections if s.perms != "---" and s.file_size}
     relocations = [found for found in _relocations(binary, data, image.warnings) if found.section in starts]
     outside = Outside(image, len(relocations), short_name)
-    prefix, members = _PREFIXES[binary.header.machine_type], ELF.Relocation.TYPE.__members__
+    prefix, members = _PREFIXES[binary.header.machine_type.value], ELF.Relocation.TYPE.__members__
     family = members[f"{prefix}_NONE"].value
     names = {kind.value - family: name for name, kind in members.items()}
     for relocation in relocations:
@@ -183,7 +180,7 @@ def _apply(
         is_label = isinstance(target, int) and found.symbol and found.symbol.type != ELF.Symbol.TYPE.FUNC
         return fields.write_arm_branch(memory, field, place, addr + addend | bool(is_label and from_thumb))
     before = bytes(memory.view(place - 2, 2)) or bytes(memory.view(place - 1, 1))
-    is_x86_word = field is WORD and image.header.arch.startswith("x86")
+    is_x86_word = field is WORD and PROCESSORS[image.header.arch].encodings.has_whole_addresses
     if kind.target == "callee" or (is_x86_word and kind.origin == "place" and before.endswith(_X86_CALL)):
         addr = outside.callee(target)
     else:

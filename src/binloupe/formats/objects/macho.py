@@ -9,22 +9,13 @@ from typing import NamedTuple
 
 from lief import MachO
 
+from binloupe.arch import PROCESSORS
 from binloupe.formats.image import Image
 from binloupe.formats.names import text
 from binloupe.formats.objects import fields
 from binloupe.formats.objects.outside import Outside
-from binloupe.model.image import Arch, Import
+from binloupe.model.image import Import
 
-_X86_64 = "pointer distance call slot slot subtractor distance distance distance slot"
-_ARM64 = "pointer subtractor branch page offset slot-page slot-offset slot-distance slot-page slot-offset addend signed"
-_ARM = "pointer pair other other other arm-branch thumb-branch other half"
-_ROLES = {
-    Arch.X86: ["pointer", "pair", "other", "other", "other", "pointer"],
-    Arch.X86_64: _X86_64.split(),
-    Arch.ARM: _ARM.split(),
-    Arch.ARM64: _ARM64.split(),
-}
-"""What each type of relocation does, by its number."""
 _KIND, _IN_SECTION, _ABSOLUTE, _THUMB = 0x0E, 0x0E, 0x02, 0x08
 _LOCAL_POINTER = 0xC000_0000
 
@@ -152,7 +143,7 @@ def _target(symbol: MachO.Symbol) -> str | int:
 
 
 def link(binary: MachO.Binary, data: bytes, image: Image, shown: Callable[[str], str]) -> None:
-    roles = _ROLES[image.header.arch]
+    roles = PROCESSORS[image.header.arch].files.macho_relocations.split()
     entries = [entry for section in binary.sections for entry in _entries(section, data, roles)]
     outside = Outside(image, len(entries), shown)
     linker = _Linker(binary, image, outside)

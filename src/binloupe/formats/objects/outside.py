@@ -1,54 +1,28 @@
 """The slots and stubs that a linker would add."""
 
-import struct
 from collections import Counter
 from collections.abc import Callable
 
+from binloupe.arch import PROCESSORS
+from binloupe.arch.facts import STUB_SIZE
 from binloupe.formats.image import Image
 from binloupe.formats.memory import Memory
-from binloupe.model.image import Arch, Import, Region
+from binloupe.model.image import Import, Region
 
 PAGE = 0x1000
-_STUB_SIZE = 16
 
 
 def align(value: int, alignment: int) -> int:
     return value + -value % max(1, min(alignment, PAGE))
 
 
-def _x86_stub(operand: int) -> bytes:
-    return (b"\xff\x25" + struct.pack("<I", operand % (1 << 32))).ljust(_STUB_SIZE, b"\xcc")
-
-
-def _arm64_stub(slot: int, stub: int) -> bytes:
-    pages = (slot >> 12) - (stub >> 12)
-    adrp = 0x9000_0010 | (pages & 3) << 29 | (pages >> 2 & 0x7FFFF) << 5
-    return struct.pack("<4I", adrp, 0xF940_0211 | (slot & 0xFFF) >> 3 << 10, 0xD61F_0220, 0xD503_201F)
-
-
-def _arm_stub(slot: int, stub: int) -> bytes:
-    """As in GNU's PLT: `bx pc` for Thumb code that jumps here, two `add`s to ip, and `ldr pc`."""
-    distance = slot - stub - 12
-    adds = 0xE28F_C600 | distance >> 20 & 0xFF, 0xE28C_CA00 | distance >> 12 & 0xFF
-    return struct.pack("<4I", 0x46C0_4778, *adds, 0xE5BC_F000 | distance & 0xFFF)
-
-
-_STUBS: dict[Arch, tuple[Callable[[int, int], bytes], int]] = {
-    Arch.X86: (lambda slot, _: _x86_stub(slot), 0),
-    Arch.X86_64: (lambda slot, stub: _x86_stub(slot - stub - 6), 0),
-    Arch.ARM64: (_arm64_stub, 0),
-    Arch.ARM: (_arm_stub, 4),
-    Arch.THUMB: (_arm_stub, 4),
-}
-"""The code from a slot's place and the stub's, and how far into it a call enters."""
-
-
 class Outside:
     def __init__(self, image: Image, most: int, shown: Callable[[str], str]) -> None:
         """`most` bounds the number of stubs, and `shown` makes a symbol's name readable."""
         self._image, self._shown = image, shown
+        self._files = PROCESSORS[image.header.arch].files
         self._stubs_start = align(image.memory.segments[-1].end, PAGE)
-        self.got = align(self._stubs_start + most * _STUB_SIZE, PAGE)
+        self.got = align(self._stubs_start + most * STUB_SIZE, PAGE)
         # As in a real GOT, the first word is no slot, so that the table's own address names no import.
         self._slots_start = self.got + image.memory.pointer_size
         self.skipped: Counter[str] = Counter()
@@ -69,8 +43,8 @@ class Outside:
     def callee(self, target: str | int, *, thumb_jump: bool = False) -> int:
         if isinstance(target, int):
             return target
-        stub = self._stubs.setdefault(self.slot(target), self._stubs_start + len(self._stubs) * _STUB_SIZE)
-        return stub + (1 if thumb_jump else _STUBS[self._image.header.arch][1])
+        stub = self._stubs.setdefault(self.slot(target), self._stubs_start + len(self._stubs) * STUB_SIZE)
+        return stub + (1 if thumb_jump else self._files.stub_entry)
 
     def finish(self, stubs_name: str, slots_name: str) -> None:
         image, size = self._image, self._image.memory.pointer_size
@@ -81,9 +55,9 @@ class Outside:
             else:
                 image.pointers[slot] = key
             slots += (0 if isinstance(key, str) else key % (1 << 8 * size)).to_bytes(size, "little")
-        if image.header.arch == Arch.X86:
-            image.pointers |= {stub + 2: slot for slot, stub in self._stubs.items()}
-        stubs = bytearray().join(_STUBS[image.header.arch][0](*pair) for pair in self._stubs.items())
+        if (offset := self._files.stub_pointer) is not None:
+            image.pointers |= {stub + offset: slot for slot, stub in self._stubs.items()}
+        stubs = bytearray().join(self._files.stub(*pair) for pair in self._stubs.items())
         segments, contents = image.memory.segments, image.memory.contents
         for name, start, content, perms in (
             (stubs_name, self._stubs_start, stubs, "r-x"),

@@ -3,10 +3,10 @@
 import struct
 from collections.abc import Iterator
 
+from binloupe.arch import PROCESSORS
 from binloupe.formats.image import Image
 from binloupe.formats.unwind.extent import DamagedTable, Extent
 from binloupe.formats.unwind.lsda import LandingPads
-from binloupe.model.image import Arch
 
 _X64_ENTRY = struct.Struct("<III")
 _ARM64_ENTRY = struct.Struct("<II")
@@ -17,10 +17,10 @@ _END_OF_CHAINED_SCOPE = 0xE5
 
 
 def read(image: Image) -> Iterator[Extent]:
-    if "exception" not in image.tables or image.header.arch not in (Arch.X86_64, Arch.ARM64):
+    kind = PROCESSORS[image.header.arch].files.pe_unwinding
+    if "exception" not in image.tables or not kind:
         return
-    x64 = image.header.arch is Arch.X86_64
-    layout = _X64_ENTRY if x64 else _ARM64_ENTRY
+    layout, x64 = {"ranges": (_X64_ENTRY, True), "packed": (_ARM64_ENTRY, False)}[kind]
     addr, size = image.tables["exception"]
     table = image.memory.view(addr, size)
     reader = _Reader(image)

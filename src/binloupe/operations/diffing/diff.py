@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, UnsetType
 
+from binloupe.arch import PROCESSORS
 from binloupe.compare.prints import real_strings
 from binloupe.model.comparison import Comparison, Pair
 from binloupe.model.errors import BinloupeError, Code
@@ -113,7 +114,7 @@ def diff(call: Call, request: Diff) -> Differences:
     if request.part == "hashes":
         result.summary = _distances(call, new)
         return result
-    ours, theirs = (side.program.header.arch.replace("thumb", "arm") for side in (call, new))
+    ours, theirs = (PROCESSORS[side.program.header.arch].name for side in (call, new))
     if ours != theirs:
         raise fail(call, Code.UNSUPPORTED, f"It is {ours} code, and {new.binary.name} is {theirs}.")
     task = CompareTask(os.fsencode(call.program.folder), os.fsencode(new.program.folder))

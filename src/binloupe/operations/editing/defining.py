@@ -1,9 +1,9 @@
 """Saying what bytes are, and patching them. Neither touches the file."""
 
+from binloupe.arch import PROCESSORS, starts_in_mode
 from binloupe.code.listing import decode
 from binloupe.model.annotations import PATCH_CHUNK, DefinedAs, Definition
 from binloupe.model.errors import BinloupeError, Code
-from binloupe.model.image import Arch
 from binloupe.model.notation import HEX, hex_bytes
 from binloupe.model.text import quoted, shorten
 from binloupe.operations.editing.draft import Draft, Edit
@@ -46,9 +46,9 @@ def define(draft: Draft, edit: Edit) -> str:
         raise BinloupeError(Code.BAD_ARGUMENT, f"Cannot define {quoted(word)}.", f"Use {', '.join(_KINDS)}.")
     _check_mapped(draft, addr, edit.size)
     kind, program = _KINDS[word], draft.program
-    if word in ("thumb", "arm") and program.header.arch not in (Arch.ARM, Arch.THUMB):
+    if word in ("thumb", "arm") and not PROCESSORS[program.header.arch].mode_bit:
         raise BinloupeError(Code.BAD_ARGUMENT, f"{program.header.arch} has no {word} code.")
-    thumb = word == "thumb" or (word != "arm" and program.header.arch == Arch.THUMB)
+    thumb = word == "thumb" or (word != "arm" and starts_in_mode(program.header.arch))
     size = edit.size
     if kind in ("function", "code"):
         first = next(decode(program.memory, program.header.arch, addr, addr + 1, thumb=thumb), None)

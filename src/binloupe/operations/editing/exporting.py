@@ -8,6 +8,7 @@ from typing import Any, BinaryIO, Literal
 import msgspec
 from msgspec.structs import replace
 
+from binloupe.arch import PROCESSORS
 from binloupe.declarations.layout import mentions, renamed
 from binloupe.declarations.printing import declaration, definitions_in_order, header, packing_of
 from binloupe.declarations.spellings import BUILT_IN
@@ -140,7 +141,7 @@ def export(program: AnnotatedProgram, form: ExportFormat) -> str:
 
 
 def _function_word(program: AnnotatedProgram, thumb: bool) -> str:
-    return ("thumb" if thumb else "arm") if program.header.arch in ("arm", "thumb") else "function"
+    return ("thumb" if thumb else "arm") if PROCESSORS[program.header.arch].mode_bit else "function"
 
 
 def _functions(program: AnnotatedProgram, edits: list[Edit]) -> dict[str, str]:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from binloupe.model.image import Arch
+from binloupe.arch import PROCESSORS
 from binloupe.store.program import Program
 
 _CHUNK = 1 << 22
@@ -34,7 +34,7 @@ def _words(program: Program) -> Iterator[tuple[int, int, NDArray[np.uint32]]]:
                 piece = content[at + shift : at + shift + _CHUNK]
                 words = np.frombuffer(piece[: len(piece) & ~3], "<u4")
                 yield segment.start + at + shift, 4, words
-                if not shift and segment.executable and program.header.arch == Arch.ARM64:
+                if not shift and segment.executable and PROCESSORS[program.header.arch].encodings.has_pages:
                     yield from ((segment.start + at, 4, pair) for pair in _moved(words))
 
 

@@ -9,12 +9,12 @@ from pathlib import Path
 
 from msgspec import structs
 
+from binloupe.arch import PROCESSORS, starts_in_mode
 from binloupe.code.indexer import build_index, build_outline
 from binloupe.engines.flirt.naming import name_library_functions
 from binloupe.formats import dotnet, dwarf
 from binloupe.formats.image import Image
 from binloupe.formats.load import load
-from binloupe.model.image import Arch
 from binloupe.model.index import Index
 from binloupe.store.cache import cannot_write
 from binloupe.store.signatures import bundled_signatures
@@ -51,7 +51,7 @@ def _add_debug_names(data: bytes, image: Image) -> None:
     """The symbol table has the same names, and is far quicker to read."""
     if image.header.details.get("symbol_table") == "stripped" and image.section(".debug_info"):
         with _optional(image, "DWARF"):
-            thumb = image.header.arch == Arch.THUMB
+            thumb = starts_in_mode(image.header.arch)
             image.symbols += [
                 structs.replace(s, thumb=thumb)
                 for s in dwarf.function_symbols(data)
@@ -62,7 +62,7 @@ def _add_debug_names(data: bytes, image: Image) -> None:
 def _bundled_for(data: bytes, image: Image, index: Index) -> list[Path]:
     """Each set takes a second or two to load, so only those that the program can hold are."""
     header = image.header
-    if header.format != "pe" or header.arch not in (Arch.X86, Arch.X86_64) or b"Rich" not in data[:0x400]:
+    if header.format != "pe" or not PROCESSORS[header.arch].engines.has_flirt or b"Rich" not in data[:0x400]:
         return []
     wanted = {
         "rtf": True,

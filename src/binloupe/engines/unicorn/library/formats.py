@@ -8,7 +8,6 @@ from typing import NamedTuple, Self
 from binloupe.engines.unicorn.cpu import Place
 from binloupe.engines.unicorn.library.process import Process, Stopped
 from binloupe.engines.unicorn.library.strings import decode_wide, parse_integer
-from binloupe.model.image import Arch
 
 SPACE = b" \t\n\v\f\r"
 BASES = {"d": 10, "u": 10, "i": 0, "o": 8, "x": 16, "X": 16, "p": 16}
@@ -61,10 +60,10 @@ class Arguments:
     def after(cls, p: Process, fixed: int) -> Self:
         cpu = p.cpu
         stack = cpu.sp + cpu.first_stacked + cpu.word * max(fixed - len(cpu.argument_registers), 0)
-        if cpu.os == "macos" and cpu.arch is Arch.ARM64:
+        if cpu.convention.variadic == "stack":
             return cls(p, [], None, stack)
         floats: list[Place] = list(map(cpu.float_register, range(8)))
-        return cls(p, [*cpu.argument_registers[fixed:]], floats if _has_save_area(p) else None, stack)
+        return cls(p, [*cpu.argument_registers[fixed:]], floats if cpu.convention.va_list else None, stack)
 
     @classmethod
     def single(cls, p: Process, place: Place) -> Self:
@@ -72,9 +71,9 @@ class Arguments:
 
     @classmethod
     def listed(cls, p: Process, va_list: int) -> Self:
-        if not _has_save_area(p):
+        if not (layout := p.cpu.convention.va_list):
             return cls(p, [], None, va_list)
-        if p.cpu.x86:
+        if layout.counts_up:
             word, real, stack, saved = struct.unpack("<IIQQ", p.memory.read(va_list, 24))
             return cls(
                 p, [*range(saved + word, saved + 48, 8)], [*range(saved + real, saved + 176, 16)], stack
@@ -93,7 +92,8 @@ class Arguments:
         """The low word first."""
         if size <= self._cpu.word:
             return [self.place(floating=floating)]
-        if self._cpu.arch is Arch.ARM and (len(self._words) % 2 if self._words else self._stack % 8):
+        is_paired = self._cpu.convention.even_pairs and size == 8
+        if is_paired and (len(self._words) % 2 if self._words else self._stack % 8):
             self.place()
         return [self.place(), self.place()]
 
@@ -101,10 +101,6 @@ class Arguments:
         size = size or self._cpu.word
         words = map(self._cpu.fetch, self.places(size, floating=floating))
         return sum(word << 32 * n for n, word in enumerate(words)) % (1 << 8 * size)
-
-
-def _has_save_area(p: Process) -> bool:
-    return p.cpu.word == 8 and not p.windows and (p.cpu.x86 or p.cpu.os != "macos")
 
 
 def printed(p: Process, form: bytes, arguments: Arguments, *, wide: bool = False) -> bytes:

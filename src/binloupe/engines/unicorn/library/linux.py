@@ -5,10 +5,10 @@ from collections.abc import Callable
 from binloupe.engines.unicorn.library import runtime, stdio
 from binloupe.engines.unicorn.library.process import MODELS, Model, Process, model
 from binloupe.engines.unicorn.memory import PAGE
-from binloupe.model.image import Arch
 
 # Each call's number on x86-64, x86, ARM and ARM64.
 _NUMBERS = """
+    name x86-64 x86 arm arm64
     read 0 3 3 63  write 1 4 4 64  open 2 5 5 -  close 3 6 6 57  fstat 5 197 197 80  poll 7 168 168 73
     lseek 8 140 140 62  mmap 9 - - 222  mmap2 - 192 192 -  mprotect 10 125 125 226  munmap 11 91 91 215
     brk 12 45 45 214  rt_sigaction 13 174 174 134  rt_sigprocmask 14 175 175 135  ioctl 16 54 54 29
@@ -27,17 +27,7 @@ _NUMBERS = """
     clock_gettime64 - 403 403 -  cacheflush - - 983042 -  set_tls - - 983045 -
 """
 _CELLS = _NUMBERS.split()
-_NAMES = {
-    arch: dict(zip(_CELLS[column::5], _CELLS[::5], strict=True))
-    for column, arch in enumerate((Arch.X86_64, Arch.X86, Arch.ARM, Arch.ARM64), 1)
-}
-CONVENTIONS = {
-    Arch.X86_64: ("rax", ["rdi", "rsi", "rdx", "r10", "r8", "r9"]),
-    Arch.X86: ("eax", ["ebx", "ecx", "edx", "esi", "edi", "ebp"]),
-    Arch.ARM: ("r7", ["r0", "r1", "r2", "r3", "r4", "r5"]),
-    Arch.ARM64: ("x8", ["x0", "x1", "x2", "x3", "x4", "x5"]),
-}
-"""The register that holds the number, and those of the arguments."""
+_NAMES = {_CELLS[column]: dict(zip(_CELLS[column::5], _CELLS[::5], strict=True)) for column in range(1, 5)}
 _NOT_A_TERMINAL, _NOT_IMPLEMENTED = 25, 38
 _BREAK_ROOM = 64 << 20
 _SET_FS = 0x1002
@@ -49,13 +39,13 @@ SYSTEM_CALLS |= {"exit": MODELS["_exit"], "exit_group": MODELS["_exit"], "execve
 
 
 def name_of(p: Process) -> str:
-    number = p.cpu[CONVENTIONS[p.cpu.arch][0]]
+    number = p.cpu[p.cpu.processor.system_call("linux")[0]]
     names = _NAMES[p.cpu.arch] if p.cpu.os in ("linux", "unknown") else {}
     return names.get(str(number), f"syscall_{number}")
 
 
 def arguments(p: Process, count: int) -> list[int]:
-    return [p.cpu[name] for name in CONVENTIONS[p.cpu.arch][1][:count]]
+    return [p.cpu[name] for name in p.cpu.processor.system_call("linux")[1 : count + 1]]
 
 
 def call(p: Process, found: Model) -> int:

@@ -6,11 +6,9 @@ import struct
 from collections.abc import Callable
 
 from binloupe.engines.unicorn.library.process import MODELS, Model, Process, Stopped, model
-from binloupe.model.image import Arch
 
 _HEX = rb"0x(?:[\da-f]+\.?[\da-f]*|\.[\da-f]+)(?:p[-+]?\d{1,3})?"
 _REAL = re.compile(rb"(?i)\s*[-+]?(?:(%s)|(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf(?:inity)?|nan)" % _HEX)
-_HARD_FLOAT = 0x400
 _OF_ONE = "sqrt exp log log2 log10 sin cos tan asin acos atan sinh cosh tanh fabs floor ceil trunc"
 FUNCTIONS = dict.fromkeys(_OF_ONE.split(), 1) | dict.fromkeys(("pow", "fmod", "atan2", "hypot"), 2)
 """Each with its number of arguments."""
@@ -18,16 +16,16 @@ FUNCTIONS = dict.fromkeys(_OF_ONE.split(), 1) | dict.fromkeys(("pow", "fmod", "a
 
 def _is_soft(p: Process) -> bool:
     """Whether doubles travel in the general registers, as they do on Android and iOS."""
-    header = p.machine.program.header
-    if p.cpu.arch is not Arch.ARM or p.windows:
+    header, hard_float = p.machine.program.header, p.cpu.processor.files.elf_hard_float
+    if not hard_float or p.windows:
         return False
     flags = p.machine.program.memory.integer(header.base + 36, 4) if header.format == "elf" else 0
-    return not (flags or 0) & _HARD_FLOAT
+    return not (flags or 0) & hard_float
 
 
 def _argument(p: Process, position: int) -> float:
     cpu = p.cpu
-    if cpu.arch is Arch.X86 or _is_soft(p):
+    if not cpu.convention.floats or _is_soft(p):
         bits = cpu.argument(2 * position) | cpu.argument(2 * position + 1) << 32
     else:
         bits = cpu[cpu.float_register(position)] % (1 << 64)

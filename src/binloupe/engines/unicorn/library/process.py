@@ -8,7 +8,6 @@ from typing import NamedTuple, TypeVar
 from binloupe.engines.unicorn.machine import Machine
 from binloupe.engines.unicorn.memory import MOST_MEMORY, PAGE, Fault
 from binloupe.model.emulation import Stop
-from binloupe.model.image import Arch
 from binloupe.model.text import quoted
 
 F = TypeVar("F", bound=Callable[..., int | None])
@@ -196,7 +195,7 @@ class Process:
 
     def popped(self, library: str, name: str) -> int:
         """The bytes of arguments that an import takes off the stack, as it is entered."""
-        if self.cpu.arch is not Arch.X86 or library.lower().startswith(_C_LIBRARIES):
+        if not self.cpu.processor.callees_may_pop or library.lower().startswith(_C_LIBRARIES):
             return 0
         if name in MODELS:
             return 4 * MODELS[name].parameters * MODELS[name].stdcall

@@ -179,7 +179,7 @@ def longjmp(p: Process, buffer: int, value: int) -> int:
     back, values = p.jumps[buffer]
     for name, kept in zip(_kept_by_setjmp(p), values, strict=True):
         p.cpu[name] = kept
-    if p.cpu.x86:
+    if not p.cpu.processor.link:
         p.put(p.cpu.sp, back, p.cpu.word)
     return p.cpu.signed(value, 4) or 1
 

@@ -171,7 +171,7 @@ def fstat(p: Process, descriptor: int, status: int) -> int:
     if descriptor % (1 << 32) > 2 or p.cpu.os != "linux":
         return p.fail(BAD_DESCRIPTOR)
     p.memory.write(status, bytes(64))
-    p.put(status + (24 if p.cpu.x86 and p.cpu.word == 8 else 16), _PIPE)
+    p.put(status + p.cpu.emulation.stat_mode, _PIPE)
     return 0
 
 

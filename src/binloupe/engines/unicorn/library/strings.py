@@ -310,7 +310,7 @@ def _convert(p: Process, text: int, end: int, base: int, size: int, *, signed: b
         p.fail(_OUT_OF_RANGE)
     value = max(-limit, min(value, limit - 1)) if signed else value if abs(value) < limit else limit - 1
     if size > p.cpu.word:
-        p.cpu["edx" if p.cpu.x86 else "r1"] = value >> 32
+        p.cpu[p.cpu.convention.results[1]] = value >> 32
     return value
 
 

@@ -18,7 +18,6 @@ from binloupe.engines.unicorn.memory import EXECUTE, PAGE, Fault, Pages
 from binloupe.engines.unicorn.strings.candidates import Profile
 from binloupe.engines.unicorn.strings.harvest import Harvest
 from binloupe.model.emulation import HiddenString
-from binloupe.model.image import Arch
 from binloupe.store.program import StoredFunction
 
 # Work is counted in blocks run, so that the same file always gives the same answer.
@@ -234,7 +233,7 @@ class Explorer:
 
     def _is_given_data(self) -> bool:
         """Whether an argument points at anything but memory that nobody has filled in."""
-        memory, unusual = self._machine.memory, ("eax", "ecx", "edx") * (self._cpu.arch is Arch.X86)
+        memory, unusual = self._machine.memory, self._cpu.private_registers
         for pointer in (*self._arguments(), *map(self._cpu.__getitem__, unusual)):
             if pointer & -PAGE in memory.originals:
                 if memory.peek(pointer, 8) != memory.originals[pointer & -PAGE][pointer % PAGE :][:8]:

@@ -6,6 +6,7 @@ from enum import IntFlag
 from functools import cache
 from typing import Any
 
+from binloupe.arch import PROCESSORS
 from binloupe.formats.memory import Memory
 from binloupe.model.image import Arch
 
@@ -30,9 +31,12 @@ Marker = Callable[[bytes, int, bool], Iterator[Mark]]
 
 
 def marker_for(memory: Memory, arch: Arch) -> Marker:
-    if arch in (Arch.X86, Arch.X86_64):
-        return lambda code, addr, _thumb: _x86(memory, code, addr, 8 * arch.pointer_size)
-    return lambda code, addr, thumb: _arm(memory, code, addr, arch is Arch.ARM64, thumb)
+    markers: dict[str, Marker] = {
+        "x86": lambda code, addr, _thumb: _x86(memory, code, addr, 8 * arch.pointer_size),
+        "arm": lambda code, addr, thumb: _arm(memory, code, addr, False, thumb),
+        "arm64": lambda code, addr, thumb: _arm(memory, code, addr, True, thumb),
+    }
+    return markers[PROCESSORS[arch].family]
 
 
 def _letters(value: int) -> int:

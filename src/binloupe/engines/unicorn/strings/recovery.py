@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Callable
 from functools import cache, cached_property
 
+from binloupe.arch import PROCESSORS
 from binloupe.engines.unicorn.machine import Machine
 from binloupe.engines.unicorn.strings.candidates import Profile, profile_of
 from binloupe.engines.unicorn.strings.explorer import Explorer
 from binloupe.engines.unicorn.strings.marks import marker_for
 from binloupe.model.emulation import HiddenString, Recovered
-from binloupe.model.image import Arch
 from binloupe.model.index import MANAGED, RefKind
 from binloupe.model.wording import is_plausible
 from binloupe.store.program import Program
@@ -56,8 +56,7 @@ class _Recovery:
         return sorted({f for _, _, kind, f in found if kind in calls and f in self._functions and f != addr})
 
     def _plan(self) -> None:
-        # ARM's decoder takes several times as long for an instruction.
-        slowness = 1 if self._program.header.arch in (Arch.X86, Arch.X86_64) else 3
+        slowness = PROCESSORS[self._program.header.arch].encodings.slowness
         room = self._effort * _INSTRUCTIONS_READ // slowness
         own = [function for function in self._functions.values() if function.kind == "function"]
         for done, function in enumerate(own):
