@@ -47,7 +47,7 @@ def _heavy_imports(arguments: list[str], environment: dict[str, str]) -> tuple[s
     report = subprocess.run(command, env=environment, capture_output=True, text=True, check=True).stderr
     seconds = time.perf_counter() - start
     return {line.rpartition("|")[2].strip() for line in report.splitlines()} & {
-        "angr",
+        "pypcode",
         "lief",
         "mcp",
     }, seconds
@@ -76,7 +76,7 @@ def run() -> list[Row]:
             rows.append(
                 Row(
                     f"Cached `binloupe {arguments[0]}`",
-                    "imports none of angr, LIEF, mcp",
+                    "imports none of pypcode, LIEF, mcp",
                     measured,
                     not heavy,
                 )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import count, product
 
 from benchmarks.report import Row
-from tests.engines.meaning import tangled_verdicts
+from tests.decompiler.meaning import tangled_verdicts
 
 TARGETS = ("elf-x86-64", "pe-x86", "elf-arm64", "elf-thumb")
 LEVELS = ("-O0", "-O2", "-Os")

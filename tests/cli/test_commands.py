@@ -39,6 +39,7 @@ def on_a_terminal(*arguments, env=None):
 def test_the_main_job_from_cold_and_then_from_the_cache(fresh_home, sample):
     cold = on_a_terminal("decompile", sample.path, "main")
     assert "usage: %s PASSWORD" in cold
+    assert "check: agrees" in cold
     assert "Starting" in cold or "Decompiling" in cold
     piped = run("decompile", sample.path, "main")
     assert (piped.returncode, piped.stderr, "\x1b" in piped.stdout) == (0, "", False)
@@ -53,7 +54,7 @@ def test_the_main_job_from_cold_and_then_from_the_cache(fresh_home, sample):
     ):
         modules = imported(*arguments)
         assert "click" in modules
-        assert not modules & {"angr", "lief", "mcp", "numpy"}
+        assert not modules & {"pypcode", "lief", "mcp", "numpy"}
 
 
 @pytest.mark.parametrize(
@@ -163,10 +164,10 @@ def test_config_changes_a_limit_and_keeps_comments(fresh_home, tmp_path):
 
 
 def test_doctor_shows_the_real_import_error(tmp_path):
-    (tmp_path / "angr.py").write_text("raise ImportError('libz3 is missing')")
+    (tmp_path / "pypcode.py").write_text("raise ImportError('libsleigh is missing')")
     result = run("doctor", "--json", env={"PYTHONPATH": f"{tmp_path}:{os.environ.get('PYTHONPATH', '')}"})
     report = json.loads(result.stdout)
     (failed,) = (check for check in report["checks"] if not check["ok"])
-    assert (result.returncode, failed["name"]) == (1, "angr")
-    assert "libz3 is missing" in failed["detail"]
+    assert (result.returncode, failed["name"]) == (1, "pypcode")
+    assert "libsleigh is missing" in failed["detail"]
     assert "mcpServers" in "".join(report["hosts"].values())

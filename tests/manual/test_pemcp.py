@@ -112,7 +112,7 @@ EXPECTED = {
     **dict.fromkeys(("remove_cached_analysis", "clear_analysis_cache"), ("sample", "removed: 1")),
     "get_config": ("sample", "max_file_mb"),
     "set_api_key": ("sample", ""),
-    "list_angr_analyses": ("sample", "angr +ok"),
+    "list_angr_analyses": ("sample", "pypcode +ok"),
 }
 
 

@@ -174,7 +174,7 @@ def test_any_text_gets_findings_that_lie_inside_it(text):
 def test_it_loads_nothing_heavy():
     code = "import sys, binloupe.shield.server; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"numpy", "sklearn", "mcp", "lief", "angr", "pickle", "binloupe.operations"} & set(loaded)
+    assert not {"numpy", "sklearn", "mcp", "lief", "pypcode", "pickle", "binloupe.operations"} & set(loaded)
 
 
 def test_orders_to_an_analyst_match_a_rule_though_they_use_a_programs_words():

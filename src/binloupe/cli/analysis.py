@@ -1,5 +1,6 @@
 """Makes a command from an operation of the catalogue."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -166,6 +167,8 @@ def show(result: Result, as_json: bool) -> None:
         return
     # In the same stream as the text, so that whatever reads one reads the other.
     output.show([*[f"Notice: {result.caution()}"] * bool(result.notice), *result.present()])
+    if sys.stdout.isatty():
+        output.show([*result.remarks()])
     for warning in result.warnings:
         output.complain("warning", warning)
     if isinstance(result, PagedResult) and result.next_cursor and not result.warnings:

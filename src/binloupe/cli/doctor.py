@@ -26,7 +26,7 @@ _PARTS = (
     ("numpy", "numpy", "indexing"),
     ("iced-x86", "iced_x86", "x86 code"),
     ("capstone", "capstone", "ARM code"),
-    ("angr", "binloupe.workspace.workers.decompiling", "pseudocode"),
+    ("pypcode", "pypcode", "pseudocode"),
     ("mcp", "binloupe.server.run", "the MCP server"),
     ("google-re2", "re2", "regular expressions"),
     ("rapidfuzz", "rapidfuzz", "fuzzy search"),

@@ -85,7 +85,11 @@ class Values:
                     yield memory._replace(subject=addr) if isinstance(addr, int) else memory
             return
         (place,) = function.places(term)
-        for write in function.reaching(step, place):
+        writes = function.reaching(step, place)
+        if str(place.thing).startswith("stack-"):
+            # What was on the stack before is no value of a variable's member that has been set since.
+            writes = [write for write in writes if write.term] or writes
+        for write in writes:
             for call in function.meddlers(write, step):
                 yield Unknown("result", function.addr, function.callee(call).name)
             if write.term is None:

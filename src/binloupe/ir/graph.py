@@ -52,11 +52,11 @@ class Dominators(Generic[N]):
             self.children[self.parent[node]].append(node)
         for node in reversed(nodes[1:]):
             self.size[self.parent[node]] += self.size[node]
-        self._position = {nodes[0]: 0}
+        self.position = {nodes[0]: 0}
         for node in nodes:
-            position = self._position[node] + 1
+            position = self.position[node] + 1
             for child in self.children[node]:
-                self._position[child] = position
+                self.position[child] = position
                 position += self.size[child]
 
     def common(self, nodes: Iterable[N]) -> N:
@@ -72,7 +72,7 @@ class Dominators(Generic[N]):
         return found
 
     def covers(self, node: N, other: N) -> bool:
-        return 0 <= self._position[other] - self._position[node] < self.size[node]
+        return 0 <= self.position[other] - self.position[node] < self.size[node]
 
     def entrances(self, node: N) -> list[N]:
         """Its predecessors, less those that come back to it round a loop."""

@@ -31,6 +31,26 @@ class Variable(Struct):
     stack_offset: int | None = None
     """From the stack pointer at the function's entry."""
     size: int = 0
+    aliases: list[str] = []
+    """The keys of the other registers and instructions that hold its values."""
+
+
+Verdict = Literal["agrees", "differs", "untested"]
+
+
+class Check(Struct):
+    """What came of running the pseudocode and the instructions from the same made-up states."""
+
+    verdict: Verdict
+    reached: float = 0.0
+    """The share of the function's blocks that were compared."""
+    line: int | None = None
+    """Where they first differ, counted from 0."""
+
+    def __str__(self) -> str:
+        return f"check: {self.verdict}" + (
+            f" in {self.reached:.0%} of the blocks" if self.verdict == "agrees" else ""
+        )
 
 
 class Pseudocode(Struct):
@@ -39,5 +59,6 @@ class Pseudocode(Struct):
     lines: list[Line]
     variables: list[Variable]
     warnings: list[str] = []
+    check: Check | None = None
     flow: bytes = b""
     """A `Flow` as MessagePack, which most readers have no need to decode."""

@@ -68,6 +68,10 @@ class Result(Struct, kw_only=True):
     def present(self) -> list[View]:
         raise NotImplementedError
 
+    def remarks(self) -> list[str]:
+        """What a reader is told besides, and a program that takes the output is not."""
+        return []
+
     def caution(self) -> str:
         """The notice and the first marks in one line, or nothing if no text is suspect."""
         if not self.notice:

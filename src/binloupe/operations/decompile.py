@@ -5,6 +5,7 @@ from typing import Annotated, NamedTuple
 from msgspec import UNSET, Meta, UnsetType
 
 from binloupe.model.errors import BinloupeError, Code
+from binloupe.model.pseudocode import Check, Verdict
 from binloupe.model.text import shorten
 from binloupe.operations.base import PagedRequest, PagedResult, Problem, Row, Target, about
 from binloupe.operations.call import Call, pieces
@@ -20,12 +21,17 @@ class Decompile(PagedRequest, kw_only=True, frozen=True):
     target: Target = ""
     targets: Annotated[tuple[str, ...], Meta(description="Several at once", max_length=_MOST_TARGETS)] = ()
     addresses: Annotated[bool, about("Give each line's instruction addresses")] = False
+    standalone: Annotated[bool, about("A C file that gcc compiles alone")] = False
     time_limit: Annotated[float, Meta(description="Seconds for each function", ge=0, le=86400)] = 0
 
 
 class Decompiled(Row, kw_only=True):
     addr: str | None = None
     name: str
+    check: Verdict | None = None
+    """What came of running the C and the instructions from the same made-up states."""
+    reached: float | None = None
+    """The share of its blocks that the check compared."""
     error: Problem | None = None
 
 
@@ -43,6 +49,10 @@ class Decompilation(PagedResult, kw_only=True):
     def present(self) -> list[View]:
         return [Source(self.code, "c")]
 
+    def remarks(self) -> list[str]:
+        checks = [(row.name, Check(row.check, row.reached or 0)) for row in self.functions if row.check]
+        return [f"{f'{name}: ' * (len(checks) > 1)}{check}" for name, check in checks]
+
 
 class _Whole(NamedTuple):
     functions: list[Decompiled]
@@ -56,6 +66,8 @@ def decompile(call: Call, request: Decompile) -> Decompilation:
     targets = [request.target, *request.targets] if request.target else list(request.targets)
     if not targets:
         raise BinloupeError(Code.BAD_ARGUMENT, "Give a target to decompile.", "Try main, or entry.")
+    if request.standalone and len(targets) > 1:
+        raise BinloupeError(Code.BAD_ARGUMENT, "A standalone file holds one function.", "Give one target.")
     # A first page is made afresh, so that a function that failed gets another try.
     whole = call.remember(lambda: _decompile_all(call, request, targets), reuse=bool(request.cursor))
     result = Decompilation(functions=whole.functions, warnings=list(whole.warnings))
@@ -78,7 +90,9 @@ def _decompile_all(call: Call, request: Decompile, targets: list[str]) -> _Whole
             if function.addr in done:
                 continue
             entry = Decompiled(addr=hex(function.addr), name=shorten(call.names.of_function(function), 60))
-            pseudocode = pseudocode_of(call, function, limit=request.time_limit)
+            pseudocode = pseudocode_of(
+                call, function, limit=request.time_limit, standalone=request.standalone
+            )
         except BinloupeError as error:
             call.control.check()
             errors.append(error)
@@ -88,6 +102,8 @@ def _decompile_all(call: Call, request: Decompile, targets: list[str]) -> _Whole
             lines += [("", [])] * bool(done) + [(line.text, line.addrs) for line in pseudocode.lines]
             whole.warnings.extend(shorten(f"{entry.name}: {text}", 250) for text in pseudocode.warnings[:3])
             done.append(function.addr)
+            if pseudocode.check:
+                entry.check, entry.reached = pseudocode.check.verdict, pseudocode.check.reached
         whole.functions.append(entry)
     if not done:
         raise errors[0]

@@ -1,5 +1,6 @@
 """The decompiler's text with the user's names and comments put in, which needs no new decompilation."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Iterator
 
@@ -7,8 +8,8 @@ from msgspec import structs
 
 from binloupe.model.c_types import TypeHints
 from binloupe.model.errors import BinloupeError, Code
-from binloupe.model.pseudocode import Line, Pseudocode, Span
-from binloupe.model.text import one_line
+from binloupe.model.pseudocode import Line, Pseudocode, Span, Variable
+from binloupe.model.text import one_line, shorten
 from binloupe.operations.call import Call
 from binloupe.operations.targets import fail
 from binloupe.store.annotated import AnnotatedProgram
@@ -22,13 +23,14 @@ def pseudocode_of(
     limit: float = 0,
     wait: float | None = None,
     hints: TypeHints | None = None,
+    standalone: bool = False,
 ) -> Pseudocode:
     """`limit` bounds the work. After `wait`, `TimeoutError` is raised and the work goes on."""
     program = call.program
     hints = program.hints(function.addr) if hints is None else hints
     try:
         found = call.workspace.pseudocode(
-            call.binary, program, function.addr, hints, call.control, limit, wait
+            call.binary, program, function.addr, hints, call.control, limit, wait, standalone=standalone
         )
     except BinloupeError as error:
         if error.code == Code.CANCELLED:
@@ -36,15 +38,49 @@ def pseudocode_of(
         message = f"Cannot decompile {call.names.of_function(function)}. {error.message}"
         hint = f"{error.hint} To read it as assembly, disassemble {function.addr:#x}.".strip()
         raise fail(call, error.code, message, hint) from None
-    call.gaps.note(call.names.of_function(function), found.warnings)
-    return with_annotations(program, found)
+    shown = with_annotations(program, found, standalone=standalone)
+    shown = structs.replace(
+        shown, warnings=[*_difference(shown), *found.warnings, *_unplaced(program, found)]
+    )
+    call.gaps.note(call.names.of_function(function), shown.warnings)
+    return shown
 
 
-def with_annotations(program: AnnotatedProgram, pseudocode: Pseudocode) -> Pseudocode:
+def _difference(pseudocode: Pseudocode) -> Iterator[str]:
+    if pseudocode.check and pseudocode.check.line is not None:
+        own = [
+            (number, line)
+            for number, line in enumerate(pseudocode.lines, 1)
+            if not line.text.lstrip().startswith("//")
+        ]
+        number, line = own[pseudocode.check.line]
+        place = f" ({line.addrs[0]:#x})" if line.addrs else ""
+        yield f"The pseudocode does not do what the instructions do. They first differ at its line {number}{place}."
+
+
+def _unplaced(program: AnnotatedProgram, pseudocode: Pseudocode) -> Iterator[str]:
+    names, kinds = (program.annotations.at(kind, pseudocode.addr) for kind in ("local_name", "local_type"))
+    placed = {stored_key(program, pseudocode.addr, variable) for variable in pseudocode.variables}
+    if left := sorted((names.keys() | kinds.keys()) - placed):
+        listed = ", ".join(f"key:{key}" + (f" ({names[key]})" if key in names else "") for key in left)
+        yield f"What was given to these fits no variable, and is kept: {shorten(listed, 160)}."
+
+
+def stored_key(program: AnnotatedProgram, function: int, variable: Variable) -> str:
+    """The key under which the user's name and type for a variable are kept."""
+    names, kinds = (program.annotations.at(kind, function) for kind in ("local_name", "local_type"))
+    return next(
+        (key for key in (variable.key, *variable.aliases) if key in names or key in kinds), variable.key
+    )
+
+
+def with_annotations(
+    program: AnnotatedProgram, pseudocode: Pseudocode, *, standalone: bool = False
+) -> Pseudocode:
     if not program.annotations.revision and not program.annotations.has("local_name"):
         return pseudocode
     locals_ = _variable_names(program, pseudocode)
-    lines = [_renamed(program, line, locals_) for line in pseudocode.lines]
+    lines = [_renamed(program, line, locals_, standalone) for line in pseudocode.lines]
     pairs = zip(pseudocode.lines, lines, strict=True)
     return structs.replace(
         pseudocode,
@@ -60,7 +96,9 @@ def with_annotations(program: AnnotatedProgram, pseudocode: Pseudocode) -> Pseud
 
 def _variable_names(program: AnnotatedProgram, pseudocode: Pseudocode) -> dict[str, str]:
     """A name that the decompiler chose gives way if the user has given it to another variable."""
-    given = program.annotations.at("local_name", pseudocode.addr)
+    stored = program.annotations.at("local_name", pseudocode.addr)
+    keys = {variable.key: stored_key(program, pseudocode.addr, variable) for variable in pseudocode.variables}
+    given = {own: stored[key] for own, key in keys.items() if key in stored}
     names: dict[str, str] = {}
     taken: set[str] = set()
     for variable in sorted(pseudocode.variables, key=lambda variable: variable.key not in given):
@@ -72,7 +110,7 @@ def _variable_names(program: AnnotatedProgram, pseudocode: Pseudocode) -> dict[s
     return names
 
 
-def _renamed(program: AnnotatedProgram, line: Line, locals_: dict[str, str]) -> Line:
+def _renamed(program: AnnotatedProgram, line: Line, locals_: dict[str, str], standalone: bool) -> Line:
     text, spans, done = "", [], 0
     for span in sorted(line.spans, key=lambda span: span.start):
         word = line.text[span.start : span.end]
@@ -80,7 +118,13 @@ def _renamed(program: AnnotatedProgram, line: Line, locals_: dict[str, str]) -> 
             word = locals_.get(span.ref, word)
         elif given := program.given_name(span.ref):
             # A string says more than its name, so it gets both.
-            word = f"{word} /* {given} */" if span.kind == "string" else given
+            word = (
+                f"{word} /* {given} */"
+                if span.kind == "string"
+                else re.sub(r"\W", "_", given)
+                if standalone
+                else given
+            )
         text += line.text[done : span.start]
         spans.append(Span(len(text), len(text) + len(word), span.kind, span.ref))
         text, done = text + word, span.end

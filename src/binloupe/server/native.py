@@ -52,7 +52,7 @@ def _tool(operation: Operation[Any, Any]) -> types.Tool:
 def _footer(result: Result) -> list[View]:
     if isinstance(result, JobStatus) and isinstance(result.result, Result):
         return _footer(result.result)
-    notes: list[View] = [f"Warning: {warning}" for warning in result.warnings]
+    notes: list[View] = [*result.remarks(), *(f"Warning: {warning}" for warning in result.warnings)]
     if isinstance(result, PagedResult) and result.next_cursor:
         notes.append(
             f'More follows (total {result.total}). Repeat the call with cursor="{result.next_cursor}".'

@@ -4,7 +4,6 @@ import hashlib
 import os
 import shutil
 import sqlite3
-import sys
 import tempfile
 import time
 import zlib
@@ -153,8 +152,7 @@ def cannot_write(folder: Path, error: Exception) -> BinloupeError:
 
 def derived_path(program: Program, name: str, sources: tuple[str, ...]) -> Path:
     """Where a result is kept. `sources` are globs, inside the package, of the code that makes it."""
-    # Each line of Python has its own line of angr.
-    return program.folder / f"{name}.{_fingerprint(*sources)}-{sys.version_info.minor}"
+    return program.folder / f"{name}.{_fingerprint(*sources)}"
 
 
 def load_derived(path: Path, kind: type[T]) -> T | None:

@@ -46,8 +46,11 @@ _DECOMPILER = Engine(
     (
         "model/pseudocode.py",
         "model/flow.py",
-        "engines/angr/**/*.py",
-        "engines/angr/*.txt",
+        "decompiler/**/*.py",
+        "ir/**/*.py",
+        "ir/*.txt",
+        "arch/*.py",
+        "library/*.py",
         "declarations/*.py",
     ),
 )
@@ -355,6 +358,8 @@ class Workspace:
         control: Control,
         limit: float = 0,
         wait: float | None = None,
+        *,
+        standalone: bool = False,
     ) -> Pseudocode:
         """As the decompiler wrote it, without the user's names."""
         if (function := program.function(addr)) and function.source == MANAGED:
@@ -364,8 +369,8 @@ class Workspace:
             with suppress(BinloupeError):
                 hints = with_debug_types(self, binary, program, addr, hints, control)
             control.check()
-        name = f"c-{addr:x}" + (f"-{digest(hints)}" if hints else "")
-        task = DecompileTask(os.fsencode(program.folder), addr, hints)
+        name = f"{'standalone' if standalone else 'c'}-{addr:x}" + (f"-{digest(hints)}" if hints else "")
+        task = DecompileTask(os.fsencode(program.folder), addr, hints, standalone)
         return self.derive(
             binary, program, _DECOMPILER, name, task, control, limit or self.settings.decompile_seconds, wait
         )

@@ -8,7 +8,7 @@ from binloupe.model.pseudocode import Variable
 from binloupe.model.text import quoted, shorten
 from binloupe.operations.editing.draft import Draft, Edit
 from binloupe.operations.listing import instructions_in
-from binloupe.operations.pseudocode import pseudocode_of
+from binloupe.operations.pseudocode import pseudocode_of, stored_key
 from binloupe.operations.targets import find_function, function_holding
 
 _NAME = re.compile(r"(?!\d)[\w.$@?]+(?:::~?[\w.$@?]+)*", re.ASCII)
@@ -119,7 +119,8 @@ def find_variable(draft: Draft, edit: Edit) -> tuple[int, str, list[Variable]]:
         variables = pseudocode_of(draft.call, function).variables
     for variable in variables:
         if variable.name == edit.variable:
-            return function.addr, variable.key, [other for other in variables if other is not variable]
+            key = stored_key(draft.program, function.addr, variable)
+            return function.addr, key, [other for other in variables if other is not variable]
     known = shorten(", ".join(variable.name for variable in variables) or "none", 300)
     message = f"{draft.label(function.addr)} has no variable {quoted(shorten(edit.variable, 80))}."
     raise BinloupeError(Code.UNKNOWN_TARGET, message, f"It has: {known}.")
@@ -130,9 +131,9 @@ def _rename_variable(draft: Draft, edit: Edit, name: str) -> str:
         _check_spelling(name, _IDENTIFIER)
     function, key, others = find_variable(draft, edit)
     given = draft.annotations.at("local_name", function)
-    if name in {variable.name for variable in others} | {
-        text for other, text in given.items() if other != key
-    }:
+    # A name whose variable is gone is kept, but is free for another.
+    keys = {stored_key(draft.program, function, other): other.name for other in others}
+    if name in {given.get(other, shown) for other, shown in keys.items()}:
         raise BinloupeError(Code.DUPLICATE_NAME, f"{draft.label(function)} already has a variable {name}.")
     # An export gives variables by their keys, and must come back whole.
     if name and not _VARIABLE_KEY.fullmatch(edit.variable):

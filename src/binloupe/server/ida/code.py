@@ -30,7 +30,7 @@ def pseudocode(call: IdaCall, function: StoredFunction) -> Pseudocode:
 def as_text(found: Pseudocode, *, addresses: bool = False) -> str:
     lines = [f"// Warning: {warning}" for warning in found.warnings]
     lines += [f"{x.text} /*{x.addrs[0]:#x}*/" if addresses and x.addrs else x.text for x in found.lines]
-    return "\n".join(lines)
+    return "\n".join([*lines, f"// {found.check}"])
 
 
 def code_or_error(call: IdaCall, function: StoredFunction) -> tuple[str | None, str | None]:

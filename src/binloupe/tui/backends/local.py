@@ -87,7 +87,7 @@ class Local:
         self._workspace.expect(self._binary, callees(call.program, function.addr))
         warnings = [Line([Piece(f"// Warning: {warning}", "medium")]) for warning in found.warnings]
         lines = [Line(_pieces(x), x.addrs[0] if x.addrs else None, addrs=x.addrs) for x in found.lines]
-        return Code(function.addr, warnings + lines)
+        return Code(function.addr, [*warnings, *lines, Line([Piece(f"// {found.check}", "comment")])])
 
     def blocks(self, control: Control, addr: int) -> list[Block]:
         call = self._call(control)

@@ -5,17 +5,21 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from binloupe.engines.angr.decompiler import decompile, warm_up
+from binloupe.decompiler.decompile import Decompiler
 from binloupe.model.pseudocode import Pseudocode
 from binloupe.store.program import Program
 from binloupe.workspace.workers.protocol import DecompileTask
 
 TASK = DecompileTask
-preload = warm_up
+
+
+def preload() -> None:
+    """Importing is all. What depends on the processor is loaded when one is known."""
 
 
 def run(task: DecompileTask, report: Callable[[str, float | None], None]) -> Pseudocode:
     report("Decompiling", None)
-    # angr makes objects by the million and few cycles. The default rate of collection takes a third of the time.
-    gc.set_threshold(5000, 20, 50)
-    return decompile(Program(Path(os.fsdecode(task.folder))), task.addr, task.hints)
+    # Nearly all that is made here is needed to the end, so looking for garbage often only costs time.
+    gc.set_threshold(200_000, 20, 50)
+    decompiler = Decompiler(Program(Path(os.fsdecode(task.folder))))
+    return decompiler.decompile(task.addr, task.hints, alone=task.standalone)

@@ -103,3 +103,4 @@ class DecompileTask(Struct):
     folder: Readable
     addr: int
     hints: TypeHints
+    standalone: bool = False

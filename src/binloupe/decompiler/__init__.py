@@ -1,0 +1,1 @@
+"""One function's machine code to C that has been run beside it. `pipeline` lists the passes."""

@@ -1,0 +1,214 @@
+"""A function's code as a graph of pieces, which are lifted when they are first asked for."""
+
+from bisect import bisect_right
+from collections.abc import Callable
+from functools import cached_property
+from typing import NamedTuple
+
+from binloupe.decompiler.context import Context
+from binloupe.decompiler.origins import Origins
+from binloupe.ir.code import NOWHERE, Piece, Step, Variable
+from binloupe.ir.emitter import constant
+from binloupe.ir.graph import in_order
+from binloupe.model.index import Block, Exit, Instruction, JumpTable
+from binloupe.store.program import StoredFunction
+
+_EFFECTS = ("Store", "Intrinsic")
+
+
+class Helper(NamedTuple):
+    """What stands in the place of a call."""
+
+    steps: list[Step]
+    """All that it does, up to where it would return."""
+    target: Variable | None = None
+    """It does not return, but jumps there."""
+    only_by_pointer: bool = False
+    """A direct call to the same code is an ordinary one."""
+
+
+class Body:
+    """With its fragments. Calls to helpers are replaced, and a jump to another function is a call and a return."""
+
+    def __init__(
+        self, context: Context, function: StoredFunction, helper: Callable[[int], Helper | None]
+    ) -> None:
+        self.context, self.function, self._helper = context, function, helper
+        program = context.program
+        root = function.addr if function.parent is None else function.parent
+        self.owners = [root, *(fragment.addr for fragment in program.fragments(root))]
+        self.blocks = {block.start: block for owner in self.owners for block in program.blocks(owner)}
+        self._starts = sorted(self.blocks)
+        self._mode = function.thumb * context.processor.mode_bit
+        self._lifted: dict[int, Piece] = {}
+        self._followed: dict[Piece, list[Piece]] = {}
+        self._dispatchers: dict[int, Piece] = {}
+        self.tables: dict[Piece, JumpTable] = {}
+        self.callees: dict[Piece, int] = {}
+        """Where a call leads, if its own piece shows that."""
+        self.returning: dict[int, Piece] = {}
+        """By the address of a call."""
+
+    @cached_property
+    def entry(self) -> Piece:
+        return self.at(self.function.addr)
+
+    def block_at(self, addr: int) -> Block | None:
+        position = bisect_right(self._starts, addr) - 1
+        block = self.blocks[self._starts[position]] if position >= 0 else None
+        return block if block and addr < block.end else None
+
+    def instruction(self, addr: int) -> Instruction:
+        from binloupe.code.listing import decode
+
+        program = self.context.program
+        return next(decode(program.memory, program.header.arch, addr, addr + 1, thumb=self.function.thumb))
+
+    def unreached(self) -> set[int]:
+        """The blocks that nothing has asked for, leaving out those that only follow another such block."""
+        left = [block for block in self.blocks.values() if block.start not in self._lifted]
+        heads = {block.start for block in left} - {target for block in left for target in block.successors}
+        if any("gcc_except_tab" in section.name for section in self.context.program.summary.sections):
+            return heads
+        # A compiler that did not know that a call never returns goes on after it.
+        return heads - {block.end for block in self.blocks.values() if block.exit == Exit.STOP}
+
+    def at(self, addr: int) -> Piece:
+        if addr not in self._lifted:
+            block = self.block_at(addr)
+            assert block is not None
+            data = self.context.program.memory.read(addr, block.end - addr)
+            pieces = self.context.lifter.lift(data, addr | self._mode, lambda at: self.instruction(at).size)
+            self._lifted[addr] = pieces[0]
+            for piece in pieces:
+                self._settle(piece, block)
+        return self._lifted[addr]
+
+    def successors(self, piece: Piece) -> list[Piece]:
+        found = self._followed.get(piece)
+        if found is None:
+            found = [
+                self._target(target, piece) if isinstance(target, int) else target for target in piece.targets
+            ]
+            self._followed[piece] = found
+        return found
+
+    def _target(self, addr: int, source: Piece) -> Piece:
+        if self.block_at(addr):
+            return self.at(addr)
+        piece = Piece(source.last, [], source.last, "indirect", constant(addr, self.context.word))
+        self._call(piece, is_tail=True)
+        return piece
+
+    def _settle(self, piece: Piece, block: Block) -> None:
+        """Where the index and SLEIGH differ about how a block ends, the index is right."""
+        ending = block.exit if piece.last >= block.last else Exit.FALL
+        if ending == Exit.SWITCH and piece.ending in ("indirect", "return"):
+            self._switch(piece, block)
+        elif piece.ending == "indirect" and ending == Exit.RETURN:
+            piece.ending = "return"
+        elif piece.ending in ("call", "indirect"):
+            self._call(piece, is_tail=piece.ending == "indirect")
+        if piece.targets == [block.end] and ending in (Exit.STOP, Exit.UNKNOWN):
+            piece.targets = []
+            piece.ending = "stop" if piece.ending == "jump" else piece.ending
+
+    def _switch(self, piece: Piece, block: Block) -> None:
+        """An interpreter jumps through one table after every operation. All those jumps become one."""
+        table = self._tables.get(block.last)
+        key = table.table if table else -block.last
+        if key not in self._dispatchers:
+            targets = [
+                target
+                for target in dict.fromkeys(table.targets if table else block.successors)
+                if self.block_at(target)
+            ]
+            shared = Piece(piece.last, [], piece.last, "switch", Variable(self.context.word), [*targets])
+            self._dispatchers[key] = shared
+            if table:
+                self.tables[shared] = table
+        shared = self._dispatchers[key]
+        piece.steps.append(Step("Copy", shared.operand, (piece.operand,), piece.last))
+        piece.ending, piece.operand, piece.targets = "jump", NOWHERE, [shared]
+
+    @cached_property
+    def _tables(self) -> dict[int, JumpTable]:
+        return {
+            table.jump: table for owner in self.owners for table in self.context.program.jump_tables(owner)
+        }
+
+    def _call(self, piece: Piece, *, is_tail: bool) -> None:
+        target = piece.operand.constant
+        if target is None:
+            origins = Origins(self.context)
+            for step in piece.steps:
+                origins.apply(step)
+            target = origins.address(piece.operand)
+        helper = None if target is None else self._helper(target)
+        if helper and helper.only_by_pointer and piece.operand.constant is not None:
+            helper = None
+        if helper and helper.target is None:
+            if (
+                not is_tail
+                and self.context.processor.return_address
+                and not any(step.op == "Load" for step in helper.steps)
+            ):
+                del piece.steps[-1]  # Nothing reads the return address.
+            piece.steps += [
+                Step(step.op, step.out, step.args, piece.last, step.name) for step in helper.steps
+            ]
+            piece.ending, piece.operand = "return" if is_tail else "jump", NOWHERE
+            return
+        if helper and helper.target:
+            piece.operand = helper.target
+        elif target is not None:
+            self.callees[piece] = target
+        piece.ending, piece.is_tail = "call", is_tail
+        if not is_tail:
+            self.returning[piece.last] = piece
+            if self.context.processor.return_address and piece.steps and piece.steps[-1].op == "Store":
+                del piece.steps[-1]
+            return
+        function = None if target is None else self.context.program.function(target)
+        piece.targets = (
+            [] if function and function.noreturn else [Piece(piece.last, [], piece.last, "return")]
+        )
+
+    def complete(self) -> list[Piece]:
+        """All that can be reached, in order, less the steps that only compute flags which nothing reads."""
+        pieces = in_order(self.entry, lambda piece: sorted(self.successors(piece), key=lambda s: -s.addr))
+        flags = set(self.context.registers.flags)
+        needed: dict[Piece, set[Variable]] = {}
+        for piece in reversed(pieces):
+            following = self._followed[piece]
+            live = {piece.operand}
+            for successor in following if piece.ending != "call" else ():
+                live |= needed.get(successor) or _read_first(successor, flags)
+            if piece.ending == "call":
+                live |= {
+                    variable for s in following for variable in needed.get(s, ()) if variable not in flags
+                }
+            kept = []
+            for step in reversed(piece.steps):
+                out = step.out
+                if out in live:
+                    live.remove(out)
+                elif (not out.name or out in flags) and step.op not in _EFFECTS:
+                    continue
+                live.update(step.args)
+                kept.append(step)
+            piece.steps = kept[::-1]
+            needed[piece] = {v for v in live if v.constant is None and (not v.name or v in flags)} | {NOWHERE}
+        return pieces
+
+
+def _read_first(piece: Piece, flags: set[Variable]) -> set[Variable]:
+    """At most this is read from the head of a loop on."""
+    live = flags | {piece.operand}
+    for step in reversed(piece.steps):
+        live.discard(step.out)
+        live.update(step.args)
+    for inner in piece.targets:
+        if isinstance(inner, Piece) and inner.addr == piece.addr and inner is not piece:
+            live.update(arg for step in inner.steps for arg in step.args)
+    return live

@@ -1,0 +1,1 @@
+"""From values in blocks to C: variables, types, nested statements and text."""

@@ -1,0 +1,134 @@
+"""The order of the steps that turn values in blocks into a function of C."""
+
+from dataclasses import dataclass
+
+from binloupe.decompiler.c.blocks import Block, tidy
+from binloupe.decompiler.c.coalescing import coalesce, hoist_steps
+from binloupe.decompiler.c.edges import prepare_edges
+from binloupe.decompiler.c.flow import drop_silent, drop_unreached, flatten
+from binloupe.decompiler.c.inference import Inference
+from binloupe.decompiler.c.joining import join_conditions
+from binloupe.decompiler.c.loops import shape_loops
+from binloupe.decompiler.c.lowering import Lowering
+from binloupe.decompiler.c.naming import Homes, give_keys, give_names
+from binloupe.decompiler.c.objects import Frame, Symbols
+from binloupe.decompiler.c.scheduling import Scheduler
+from binloupe.decompiler.c.structuring import nest
+from binloupe.decompiler.c.syntax import Code
+from binloupe.decompiler.c.tree import Expression, Local, Statement, expressions, statements
+from binloupe.decompiler.c.va_lists import start_lists
+from binloupe.decompiler.types import Type
+from binloupe.decompiler.work import Work
+from binloupe.ir.evaluate import ones, signed
+
+
+@dataclass
+class Function:
+    work: Work
+    symbols: Symbols
+    parameters: list[Local]
+    variables: list[Local]
+    """The others, in the order in which they are declared."""
+    result: Type
+    body: list[Statement]
+    code: dict[Statement, Code]
+    """The expression of each statement, as C."""
+
+    def case(self, switch: Statement, key: int) -> int:
+        """The number that C compares with."""
+        size = switch.expression.size if switch.expression else 0
+        return key & ones(size) if self.code[switch].bound is not None else signed(key & ones(size), size)
+
+
+def to_function(work: Work) -> Function:
+    symbols = Symbols(work)
+    lowering = Lowering(work, symbols)
+    prepare_edges(work.function)
+    parameters = lowering.parameters = _parameters(work, lowering)
+    scheduler = Scheduler(work, parameters, Frame(work, parameters), symbols)
+    body = structured(_with_variables(work, scheduler))
+    nodes = list(expressions(body))
+    used = dict.fromkeys(node.local for node in nodes if node.local and node.local.position is None)
+    variables = [local for local in used if local.addr is None]
+    give_keys(work, [*parameters, *variables])
+    variables.sort(key=lambda local: (local.offset is not None, local.offset or 0))
+    named = [symbols.callee(node.value).text for node in nodes if node.op == "Global"]
+    named += [symbols.imported(node.value).text for node in nodes if node.op == "Import"]
+    lists = [node.operands[0].local for node in nodes if node.op == "VaStart" and not node.operands[0].value]
+    for local in filter(None, lists):
+        local.given = local.given or lowering.types.va_list(local.size)
+    for local in variables if work.signature.variadic else ():
+        if local.in_memory and (local.offset or 0) >= min(
+            [work.context.convention.first_stack, *(p.offset for p in work.saved)]
+        ):
+            local.name = (
+                "va_args"
+                if local.offset in {place.offset for place in work.saved} or (local.offset or 0) >= 0
+                else ""
+            )
+    give_names([*parameters, *variables], {*named, *(local.name for local in used if local.addr is not None)})
+    returned = [s.expression for s in statements(body) if s.kind == "return" and s.expression]
+    result = work.signature.result
+    inference = Inference(lowering, [*parameters, *used])
+    inference.run([] if work.is_plain else nodes, returned, result.type if result else None)
+    kind = _result_type(work, lowering, inference, returned)
+    code = {s: _lower(s, s.expression, lowering, kind) for s in statements(body) if s.expression}
+    return Function(work, symbols, parameters, variables, kind, body, code)
+
+
+def _parameters(work: Work, lowering: Lowering) -> list[Local]:
+    found = []
+    for position, (argument, value) in enumerate(zip(work.signature.arguments, work.parameters, strict=True)):
+        first, kind = argument.places[0], lowering.carrier(argument)
+        in_memory = value is None and not first.register
+        local = Local(
+            argument.size,
+            first.offset if in_memory else None,
+            position,
+            in_memory=in_memory,
+            name=argument.name,
+        )
+        local.given = kind if argument.type or kind.kind != "int" else None
+        found.append(local)
+    return found
+
+
+def _with_variables(work: Work, scheduler: Scheduler) -> list[Block]:
+    blocks = scheduler.run()
+    replaced, homes = coalesce(blocks), Homes(work)
+    for local, values in scheduler.values.items():
+        for value in values:
+            replaced.get(local, local).homes |= homes.of(value)
+    blocks = tidy(blocks)
+    hoist_steps(blocks)
+    start_lists(work, blocks)
+    return blocks
+
+
+def structured(blocks: list[Block]) -> list[Statement]:
+    body = nest(join_conditions(tidy(blocks)))
+    for step in (drop_unreached, flatten, shape_loops, drop_unreached, drop_silent):
+        step(body)
+    return body
+
+
+def _result_type(work: Work, lowering: Lowering, inference: Inference, returned: list[Expression]) -> Type:
+    if not (result := work.signature.result):
+        return lowering.types.void
+    kind = lowering.carrier(result)
+    guesses = [guess for node in returned if (guess := inference.guess(node)) and guess.size == kind.size]
+    if result.type or kind.kind != "int":
+        return kind
+    if any(node.op in ("Div", "Mod", "Shr") for node in returned) and kind.size >= 4:
+        kind = lowering.types.integer(kind.size, False)
+    fitting = (guess for guess in guesses if guess.kind in ("int", "pointer"))
+    return max(fitting, key=lambda guess: guess.kind == "pointer", default=kind)
+
+
+def _lower(statement: Statement, node: Expression, lowering: Lowering, result: Type) -> Code:
+    if statement.kind == "return":
+        return lowering.given_to(node, result)
+    if statement.kind == "switch":
+        code = lowering.either(lowering.lower(node), node.size)
+        return lowering.exact(code, node.size, code.bound is None)
+    return lowering.lower(node) if statement.kind == "do" else lowering.truth(node)

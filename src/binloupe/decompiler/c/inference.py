@@ -1,0 +1,297 @@
+"""Guesses a type for each variable from how it is used. A wrong guess costs a cast, and never the meaning."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from binloupe.decompiler.c.lowering import Lowering
+from binloupe.decompiler.c.places import summands
+from binloupe.decompiler.c.tree import Expression, Local
+from binloupe.decompiler.types import Type
+from binloupe.ir.evaluate import GIVE_FLOATS, TAKE_FLOATS
+
+_ROUNDS = 4
+_ANY_POINTER, _COPIED, _ACCESSED, _PASSED, _RETURNED = 1, 10, 100, 1000, 10_000
+_VOTES = {
+    "SLess": 2, "SLessEq": 2, "SDiv": 2, "SMod": 2, "Sar": 2, "SExt": 2, "IntToFloat": 2,
+    "Less": -2, "LessEq": -2, "Div": -2, "Mod": -2, "Shr": -2, "ZExt": -1, "UIntToFloat": -2, "Rol": -1,
+}  # fmt: skip
+"""For a signed type, or against."""
+_NOT_FOR_POINTERS = frozenset(
+    {"Mul", "Div", "Mod", "SDiv", "SMod", "Sar", "Xor", "SLess", "SLessEq", "Shl", "Rol", "Slice"}
+)
+_BASES = ("Local", "Load", "Call", "Select", "Address", "Alloca", "Entry")
+
+
+@dataclass
+class _Evidence:
+    """About a variable, or about what one points to."""
+
+    kinds: Counter[Type] = field(default_factory=Counter)
+    sign: int = 0
+    sizes: set[int] = field(default_factory=set)
+    offsets: set[int] = field(default_factory=set)
+    steps: set[int] = field(default_factory=set)
+    is_number: bool = False
+
+
+class Inference:
+    def __init__(self, lowering: Lowering, variables: list[Local]) -> None:
+        self._lowering, self._types, self._variables = lowering, lowering.types, variables
+        self._own: defaultdict[Local, _Evidence] = defaultdict(_Evidence)
+        self._targets: defaultdict[Local, _Evidence] = defaultdict(_Evidence)
+        self._bases: dict[Expression, tuple[Expression | None, int, list[int]]] = {}
+        self._numbers: set[Local] = set()
+        self._accessed: set[Local] = set()
+        self._is_first = True
+        for local in variables:
+            local.type = local.given or self._choose(local)
+
+    def run(self, nodes: list[Expression], returned: list[Expression], result: Type | None) -> None:
+        for _ in range(_ROUNDS):
+            self._numbers |= {
+                local for local, own in self._own.items() if own.is_number and local.type.kind == "int"
+            }
+            self._own, self._targets, self._bases = defaultdict(_Evidence), defaultdict(_Evidence), {}
+            for node in nodes:
+                if node.operands:
+                    self._observe(node)
+            for node in returned if result else ():
+                self._want(node, result, _PASSED)
+            changed, self._is_first = self._is_first, False
+            for local in self._variables:
+                before, local.type = local.type, local.given or self._choose(local)
+                changed |= before is not local.type
+            if not changed:
+                break
+
+    # What is known
+
+    def guess(self, node: Expression) -> Type | None:
+        op = node.op
+        if op == "Local" and node.local:
+            return node.local.type
+        if op == "Call":
+            result = node.value.signature.result
+            return result and (
+                result.type or (self._lowering.carrier(result) if len(result.places) > 1 else None)
+            )
+        if op in GIVE_FLOATS:
+            return self._types.floating(node.size)
+        if op == "Select":
+            return self.guess(node.operands[1]) or self.guess(node.operands[2])
+        if op == "Load":
+            base, offset, _ = self._base(node.operands[0])
+            pointer = base and self.guess(base)
+            return _leaf(pointer.target, offset, node.size) if pointer and pointer.kind == "pointer" else None
+        if op == "Address" and node.local:
+            if node.local.addr is not None and not node.local.given and node.local not in self._accessed:
+                return self._types.void_pointer
+            kind = node.local.type
+            return self._types.pointer(kind.target if kind.kind == "array" else kind)
+        if op == "Add" or op == "Sub":
+            base, offset, factors = self._base(node)
+            pointer = self.guess(base) if base and -1 not in factors else None
+            if pointer and pointer.kind == "pointer":
+                is_whole = all(step % pointer.stride == 0 for step in (offset, *factors))
+                return pointer if is_whole else self._types.void_pointer
+        return self._types.void_pointer if op in ("Alloca", "Entry", "Global", "Import") else None
+
+    def _base(self, pointer: Expression) -> tuple[Expression | None, int, list[int]]:
+        """What an address is counted from, its constant, and the factors of its other terms."""
+        if pointer.op in _BASES:
+            return pointer, pointer.value if pointer.op == "Address" else 0, []
+        if pointer not in self._bases:
+            terms, offset = summands(pointer)
+            likely = [term for term, factor in terms if factor == 1 and term.op in _BASES]
+            base = max(likely, key=self._merit) if len(likely) > 1 else likely[0] if likely else None
+            if len(likely) > 1 and self._is_first and base and not any(self._merit(base)[:2]):
+                base = None
+            offset += base.value if base and base.op == "Address" else 0
+            self._bases[pointer] = base, offset, [factor for term, factor in terms if term is not base]
+        return self._bases[pointer]
+
+    def _merit(self, term: Expression) -> tuple[bool, ...]:
+        kind, local = self.guess(term), term.variable
+        is_counter = bool(local and (local.given or local in self._numbers))
+        return (
+            term.op == "Address",
+            bool(kind and kind.kind == "pointer"),
+            not is_counter,
+            not local or local.position is not None,
+        )
+
+    # Evidence
+
+    def _evidence(self, node: Expression) -> _Evidence | None:
+        if node.op == "Local" and node.local:
+            return self._own[node.local]
+        if node.op == "Load" and (base := self._base(node.operands[0])[0]):
+            if base.op == "Address" and base.local:
+                return self._own[base.local]
+            if holder := _holder(base):
+                return self._targets[holder]
+        return None
+
+    def _want(self, node: Expression, kind: Type | None, weight: int) -> None:
+        if kind is None or kind.size != node.size:
+            return
+        if node.op == "Select":
+            for arm in node.operands[1:]:
+                self._want(arm, kind, weight)
+        elif (
+            node.op == "Address"
+            and node.local
+            and kind.kind == "pointer"
+            and not node.value
+            and kind.target.size
+        ):
+            self._own[node.local].kinds[kind.target] += weight
+        elif node.op in ("Add", "Sub") and kind.kind == "pointer" and (base := self._base(node)[0]):
+            self._want(base, kind if kind.target.size == 1 else self._types.void_pointer, _ANY_POINTER)
+        elif evidence := self._evidence(node):
+            evidence.is_number |= kind.kind == "int" and weight >= _PASSED
+            is_vague = kind is self._types.void_pointer
+            evidence.kinds[kind] += _ANY_POINTER if is_vague else weight
+
+    def _observe(self, node: Expression) -> None:
+        op, operands = node.op, node.operands
+        if op == "Load":
+            self._access(node)
+        elif op == "Assign":
+            self._copy(*operands)
+        elif op == "Call":
+            signature = node.value.signature
+            returns = self._lowering.carrier(signature.result) if signature.result else self._types.void
+            self._want(operands[0], self._types.pointer(self._types.function(returns)), _ACCESSED)
+            for argument, operand in zip(signature.arguments, operands[1:], strict=True):
+                kind = self._lowering.carrier(argument)
+                self._want(operand, kind if argument.type or kind.kind != "int" else None, _PASSED)
+        elif op in TAKE_FLOATS:
+            for operand in operands:
+                if operand.size >= 4:
+                    self._want(operand, self._types.floating(operand.size), _RETURNED)
+        elif op in ("Eq", "Ne", "Less", "LessEq"):
+            for side, other in (operands, operands[::-1]):
+                if (like := self.guess(other)) and like.kind == "pointer":
+                    self._want(side, like, _ANY_POINTER)
+        if op in _VOTES or op in _NOT_FOR_POINTERS:
+            is_free = op == "ZExt" and operands[0].size == 4
+            for operand in operands[: 1 if op in ("Shr", "Sar", "Rol") else 2]:
+                if not is_free and (evidence := self._evidence(operand)):
+                    evidence.sign += _VOTES.get(op, 0)
+                    evidence.is_number |= op in _NOT_FOR_POINTERS
+
+    def _access(self, load: Expression) -> None:
+        base, offset, factors = self._base(load.operands[0])
+        if base is None:
+            return
+        if base.op == "Address" and base.local:
+            evidence = self._own[base.local]
+            self._accessed.add(base.local)
+        else:
+            self._want(base, self._types.void_pointer, _ANY_POINTER)
+            if not (holder := _holder(base)):
+                return
+            evidence = self._targets[holder]
+        evidence.sizes.add(load.size)
+        evidence.offsets.add(offset)
+        evidence.steps.update(factors)
+
+    def _copy(self, target: Expression, value: Expression) -> None:
+        holder = _holder(target)
+        if (
+            value.op == "Add"
+            and holder
+            and _holder(value.operands[0]) is holder
+            and value.operands[1].op == "Const"
+        ):
+            self._targets[holder].steps.add(summands(value)[1])
+            return
+        kind = self.guess(value)
+        is_telling = kind is not None and (kind.kind != "int" or kind.plain is not kind or value.op == "Call")
+        self._want(target, kind if is_telling else None, _RETURNED if value.op == "Call" else _COPIED)
+        if (kind := self.guess(target)) and kind.kind in ("pointer", "float"):
+            self._want(value, kind, _COPIED if value.op == "Local" else _ANY_POINTER)
+        if evidence := self._evidence(target):
+            evidence.is_number |= (
+                value.op in _NOT_FOR_POINTERS
+                or value.op in ("ZExt", "SExt", "Shr")
+                or bool(value.integer and value.integer < 0x1000)
+            )
+            evidence.is_number |= value.variable in self._numbers
+            evidence.sign += _VOTES.get(value.op, 0) // 2 if value.op != "ZExt" and not value.is_truth else 0
+
+    # Choices
+
+    def _choose(self, local: Local) -> Type:
+        own = self._own[local]
+        if not local.in_memory or local.position is not None:
+            return self._scalar(own, local.size, self._targets.get(local))
+        size = local.size
+        whole = max(
+            (kind for kind in own.kinds if kind.kind == "record" and kind.size >= size),
+            key=own.kinds.__getitem__,
+            default=None,
+        )
+        if whole and (whole.size == size or local.addr is not None):
+            return whole
+        units = own.sizes or {kind.size for kind in own.kinds if kind.is_scalar}
+        unit = next(iter(units)) if len(units) == 1 else 1
+        if any(step % unit for step in (*own.offsets, *own.steps)) or (size % unit and size < 4 * unit):
+            unit = 1
+        is_single = (
+            len(units) == 1
+            and own.offsets <= {0}
+            and not own.steps
+            and (size == unit or not (size or not own.sizes))
+        )
+        if local.addr is not None and not own.sizes:
+            return self._scalar(own, unit, None)
+        kind = self._scalar(own, unit, self._targets.get(local) if is_single else None)
+        return kind if is_single and unit in units else self._types.array(kind, size - size % unit)
+
+    def _scalar(self, evidence: _Evidence, size: int, target: _Evidence | None) -> Type:
+        kinds = Counter({kind: weight for kind, weight in evidence.kinds.items() if kind.size == size})
+        if target and target.sizes and size == self._types.word:
+            kinds[self._types.pointer(self._pointee(target))] += _ACCESSED
+            kinds = Counter({kind: weight for kind, weight in kinds.items() if kind.kind == "pointer"})
+        elif evidence.is_number:
+            kinds = Counter(
+                {
+                    kind: weight
+                    for kind, weight in kinds.items()
+                    if kind.kind != "pointer" or weight >= _PASSED
+                }
+            )
+        if kinds:
+            return max(kinds, key=kinds.__getitem__)
+        if size > 2 * self._types.word or size == 10:
+            return self._types.floating(size) if size == 10 else self._types.vector(size + -size % 8)
+        return self._types.integer(size, evidence.sign >= 0)
+
+    def _pointee(self, target: _Evidence) -> Type:
+        size = next(iter(target.sizes))
+        is_uniform = len(target.sizes) == 1 and not any(
+            step % size for step in (*target.offsets, *target.steps)
+        )
+        is_array = size in {abs(step) for step in target.steps} or target.offsets == {0}
+        return self._scalar(target, size, None) if is_uniform and is_array else self._types.void
+
+
+def _holder(node: Expression) -> Local | None:
+    """The variable whose whole value this is."""
+    if node.op == "Load" and (place := node.operands[0]).op == "Address" and not place.value:
+        return place.local
+    return node.variable
+
+
+def _leaf(kind: Type, offset: int, size: int) -> Type | None:
+    while kind.size and not kind.is_scalar:
+        offset %= kind.size
+        if kind.kind == "array":
+            kind = kind.target
+        elif member := next((m for m in kind.members if m.offset <= offset < m.offset + m.type.size), None):
+            kind, offset = member.type, offset - member.offset
+        else:
+            return None
+    return kind if kind.size == size and offset % size == 0 else None

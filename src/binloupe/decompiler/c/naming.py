@@ -1,0 +1,97 @@
+"""Gives each variable a name, and a key that stays the same when the function is decompiled again."""
+
+from collections import defaultdict
+
+from binloupe.decompiler.c.literals import identifier
+from binloupe.decompiler.c.tree import Local
+from binloupe.decompiler.frame import slot_key
+from binloupe.decompiler.work import Work
+from binloupe.ir.values import PINNED, Value
+
+_SLOT = "stack"
+
+
+class Homes:
+    """The registers and the slots that instructions put each value in."""
+
+    def __init__(self, work: Work) -> None:
+        self._by_value: defaultdict[Value, list[tuple[int, str]]] = defaultdict(list)
+        self._by_instruction: dict[int, str] = {}
+        for value, name, addr in work.function.homes:
+            self._by_instruction.setdefault(addr, name)
+            while value.forward or value.op in ("ZExt", "SExt"):
+                self._by_value[value].append((addr, name))
+                value = value.forward or value.args[0]
+            self._by_value[value].append((addr, name))
+        self._sources = {phi: block.predecessors for block in work.function.blocks for phi in block.phis}
+
+    def of(self, value: Value) -> set[tuple[int, str]]:
+        found = set(self._by_value.get(value, ()))
+        if value.op == "Call" and (result := value.about.signature.result):
+            found.add((value.addr, result.places[0].register))
+        elif value.op == "Phi":
+            register = getattr(value.about, "name", "")
+            for arg, source in zip(value.args, self._sources[value], strict=True):
+                setting = [home for home in self._by_value.get(arg, ()) if home[1] == register]
+                earlier = [home for home in setting if home[0] <= source.last]
+                found.update([max(earlier)] if earlier else setting if arg.op in PINNED or arg.args else ())
+        if not found and value.op not in ("Input", "Undefined"):
+            found.add((value.addr, self._by_instruction.get(value.addr, "value")))
+        return found or {(value.addr, str(value.about))}
+
+
+def _key(home: tuple[int, str]) -> str:
+    addr, name = home
+    return name if name.startswith(_SLOT) else f"{name}@{addr:#x}"
+
+
+def give_keys(work: Work, variables: list[Local]) -> None:
+    """A slot makes a better key than a register, and an earlier instruction a better one than a later."""
+    taken: defaultdict[str, int] = defaultdict(int)
+    for local in sorted(
+        variables, key=lambda local: (not local.in_memory, min(local.homes, default=(0, "")))
+    ):
+        keys = [
+            _key(home) for home in sorted(local.homes, key=lambda home: (not home[1].startswith(_SLOT), home))
+        ]
+        if local.position is not None:
+            keys.insert(0, f"arg{local.position}")
+        elif local.in_memory and local.offset is not None:
+            keys.insert(0, slot_key(local.offset))
+        elif local.source:
+            keys.insert(0, f"{local.source}@entry")
+        first = keys[0] if keys else "value"
+        taken[first] += 1
+        local.key = first if taken[first] == 1 else f"{first}#{taken[first]}"
+        local.aliases = list(dict.fromkeys(keys))
+        if local.key.startswith(_SLOT) and taken[first] == 1:
+            local.offset = int(first.removeprefix(_SLOT), 16)
+    claimed = {local.key for local in variables}
+    for local in variables:
+        local.aliases = [key for key in local.aliases if key not in claimed]
+        claimed.update(local.aliases)
+        kinds = (work.given.variable(key) for key in (local.key, *local.aliases))
+        given = next(filter(None, kinds), None)
+        if given and (
+            local.in_memory or (given.size >= local.size and (given.is_scalar or given.size == local.size))
+        ):
+            local.given = given
+
+
+def give_names(variables: list[Local], reserved: set[str]) -> None:
+    count = 0
+    for local in variables:
+        if local.position is not None:
+            name = identifier(local.name) if local.name else f"a{local.position + 1}"
+        elif local.name:
+            name = local.name
+        elif local.source:
+            name = f"in_{identifier(str(local.source).replace('+0x', '_'))}"
+        elif local.offset is not None:
+            name = f"var_{-local.offset:x}" if local.offset < 0 else f"arg_{local.offset:x}"
+        else:
+            name = f"v{(count := count + 1)}"
+        while name in reserved:
+            name += "_"
+        reserved.add(name)
+        local.name = name

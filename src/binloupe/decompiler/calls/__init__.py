@@ -1,0 +1,1 @@
+"""Which values each call takes and gives, and those of the function itself."""

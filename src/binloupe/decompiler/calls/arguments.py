@@ -1,0 +1,378 @@
+"""Gives each call its arguments: from a prototype and its format, or from what the callee reads and the caller sets."""
+
+import re
+from functools import cached_property
+
+from binloupe.arch.record import Place
+from binloupe.decompiler.calls.evidence import Evidence, Setting, leaves
+from binloupe.decompiler.calls.formats import formatted
+from binloupe.decompiler.calls.outgoing import Outgoing
+from binloupe.decompiler.calls.signatures import Argument
+from binloupe.decompiler.calls.summaries import Reading
+from binloupe.decompiler.work import Site, Work
+from binloupe.ir.code import Variable
+from binloupe.ir.graph import predecessors_of
+from binloupe.ir.values import Value
+
+_METHOD = re.compile(r"@[A-X][A-D]E")
+"""What Microsoft's name for a method has if its object is passed in a register."""
+
+
+def evidence_of(work: Work) -> Evidence:
+    return Evidence(work.context, predecessors_of(work.pieces, work.body.successors))
+
+
+def is_set(work: Work, value: Value, *, wholly: bool = True) -> bool:
+    """Whether a register holds something that the program put there: on every path, or on any."""
+    return (all if wholly else any)(_is_meant(work, leaf, wholly) for leaf in leaves(value))
+
+
+def _is_meant(work: Work, leaf: Value, strictly: bool) -> bool:
+    context = work.context
+    if leaf.op == "Result":
+        signature = leaf.args[0].about.signature
+        if signature.is_declared:
+            places = signature.result.places if signature.result else ()
+            return any(context.registers.cell(place.register) is leaf.about for place in places)
+        return leaf.about is context.results[0] or (
+            not strictly and leaf.about in (*context.results, *context.float_results)
+        )
+    if leaf.op == "Input":
+        cell = context.registers.cell_named(leaf.about.register)
+        return (
+            cell in context.integers or cell in context.floats or (cell in context.private and not strictly)
+        )
+    return leaf.op != "Undefined"
+
+
+def find_arguments(work: Work) -> None:
+    finder = _Finder(work)
+    for site in finder.outgoing.calls():
+        work.builder.addr = site.piece.last
+        finder.complete(site)
+
+
+class _Finder:
+    def __init__(self, work: Work) -> None:
+        self._work, self._context = work, work.context
+        self.outgoing = Outgoing(work)
+        self._evidence = evidence_of(work)
+
+    def complete(self, site: Site) -> None:
+        signature = site.signature
+        if site.piece.ending == "system":
+            signature.arguments = self._of_system_call(site)
+        elif not signature.is_declared or (signature.variadic and not self._follow_format(site)):
+            self._guess(site)
+        signature.arguments = [part for argument in signature.arguments for part in self._parts(argument)]
+        values = [
+            self._work.builder.join([self._read(site, place) for place in a.places])
+            for a in signature.arguments
+        ]
+        site.call.args += tuple(values)
+
+    def _parts(self, argument: Argument) -> list[Argument]:
+        """A structure that is passed by value is shown as its words."""
+        word = self._context.word
+        if argument.type is None or argument.type.is_scalar:
+            return [argument]
+        parts = []
+        for place in argument.places:
+            step = place.size if place.register else word
+            kind = self._work.given.types.floating(place.size) if self._is_float(place) else None
+            for at in range(0, place.size, step):
+                size = 1 << (min(step, place.size - at) - 1).bit_length()
+                parts.append(Argument((Place(place.register, size, place.offset + at),), kind))
+        return parts
+
+    def _is_float(self, place: Place) -> bool:
+        return bool(place.register) and self._context.registers.cell(place.register) in self._context.floats
+
+    def _read(self, site: Site, place: Place) -> Value:
+        return (
+            self._work.read(site.block, place)
+            if place.register
+            else self.outgoing.take(site, place.offset, place.size)
+        )
+
+    def _held(self, site: Site, cell: Variable) -> Value:
+        return self._work.registers.inside(site.block, cell)
+
+    def _is_fresh(self, site: Site, cell: Variable) -> bool:
+        return cell not in site.kept and self._evidence.paths(site.piece, cell, past_branches=False) == {
+            Setting.FRESH
+        }
+
+    # Formats
+
+    def _follow_format(self, site: Site) -> bool:
+        signature = site.signature
+        if signature.format is None:
+            return False
+        place = signature.arguments[signature.format].places[0]
+        value = (
+            self._work.read(site.block, place) if place.register else self.outgoing.peek(site, place.offset)
+        )
+        if value and value.op == "Result":
+            # A translation has the conversions of its original.
+            inner: Site = value.args[0].about
+            is_translation = inner.callee and inner.callee.name.endswith("gettext") and inner.call.args[1:]
+            value = (
+                inner.call.args[1 + (inner.callee.name[0] == "d")]
+                if inner.callee and is_translation
+                else None
+            )
+        if not value or value.op not in ("Global", "Const"):
+            return False
+        more = formatted(self._context, self._work.given.types, signature, site.callee, value.number)
+        signature.arguments += more or ()
+        return more is not None
+
+    # Without a prototype
+
+    def _guess(self, site: Site) -> None:
+        context, signature, summaries = self._context, site.signature, self._work.summaries
+        cells = [*context.integers, *context.floats, *context.private]
+        if signature.is_declared:
+            taken = {context.registers.cell(place.register) for place in signature.places() if place.register}
+            cells = [cell for cell in cells if cell not in taken and cell not in context.private]
+            cells = [] if signature.convention.variadic == "stack" else cells
+        wanted = [cell for cell in cells if is_set(self._work, self._held(site, cell), wholly=False)]
+        if site.callee and not signature.is_declared:
+            reading = summaries.reading(site.callee.addr, [cell.name for cell in wanted])
+        else:
+            reading = Reading(open={cell.name for cell in wanted})
+        if reading.fixed is not None:
+            signature.fixed = reading.fixed
+            named = [self._in_register(site, cell, reading) for cell in context.integers[: reading.fixed]]
+            signature.arguments = named
+            named[-1].type, pointer = self._work.given.types.text, named[-1].type
+            if self._follow_format(site):
+                extra = [
+                    cell
+                    for cell in context.integers
+                    if cell.name not in {p.register for p in signature.places()}
+                ]
+                if not any(self._is_fresh(site, cell) for cell in extra):
+                    return
+            named[-1].type = pointer
+            del signature.arguments[reading.fixed :]
+            cells = [cell for cell in cells if cell not in context.integers[: reading.fixed]]
+            reading.open.update(cell.name for cell in wanted)
+        chosen = self._chosen(site, [cell for cell in cells if cell in wanted], reading, cells)
+        stacked = self._stacked(site, chosen, reading)
+        signature.arguments += [
+            self._in_register(site, cell, reading) for cell in self._with_gaps(cells, chosen, stacked)
+        ]
+        first = signature.convention.first_stack + signature.stack_bytes(context)
+        last = signature.convention.first_stack + stacked
+        signature.arguments += [self._on_stack(site, offset) for offset in range(first, last, context.word)]
+        signature.pops = site.pops
+
+    def _chosen(
+        self, site: Site, wanted: list[Variable], reading: Reading, cells: list[Variable]
+    ) -> set[Variable]:
+        context = self._context
+        chosen = {cell for cell in wanted if cell.name in reading.reads}
+        is_unbroken = True
+        for cell in cells:
+            is_open = cell.name in reading.open
+            if cell in context.integers:
+                is_unbroken &= cell in wanted and is_set(self._work, self._held(site, cell))
+                if cell in wanted and (
+                    self._is_fresh(site, cell) or (is_open and is_unbroken and self._may_be_meant(site, cell))
+                ):
+                    chosen.add(cell)
+            elif (
+                cell in wanted
+                and cell in context.floats
+                and site.signature.variadic
+                and self._is_fresh(site, cell)
+            ):
+                chosen.add(cell)
+            elif cell in wanted and is_open and (cell in context.floats or self._may_be_object(site, cell)):
+                is_result = (
+                    self._held(site, cell).op == "Result"
+                    and cell in context.floats
+                    and is_set(self._work, self._held(site, cell))
+                )
+                if self._is_fresh(site, cell) or cell not in context.floats or is_result:
+                    chosen.add(cell)
+        if (counter := site.signature.convention.float_count) and (
+            site.signature.variadic or not site.callee
+        ):
+            count = self._work.read(site.block, Place(counter, 1))
+            if (
+                count.op == "Const"
+                and count.number <= len(context.floats)
+                and self._is_fresh(site, context.registers.cell(counter))
+            ):
+                chosen = chosen - set(context.floats) | {
+                    cell for cell in context.floats[: count.number] if cell in cells
+                }
+        return chosen
+
+    def _may_be_object(self, site: Site, cell: Variable) -> bool:
+        """Of the private registers, other modules know only the pointer to a result and those of C++'s methods."""
+        conventions = self._context.processor.conventions
+        is_known = cell.name == self._context.convention.result_pointer or (
+            self._context.header.os == "windows"
+            and "fastcall" in conventions
+            and cell.name in conventions["fastcall"].integers
+        )
+        if not is_known:
+            return False
+        if self._is_fresh(site, cell):
+            return True
+        value, target = self._held(site, cell), site.call.args[0]
+        if cell is not self._context.private[0] or not is_set(self._work, value, wholly=False):
+            return False
+        is_method = (
+            site.callee and site.callee.name.startswith("?") and bool(_METHOD.search(site.callee.name))
+        )
+        table = target.args[0] if target.op == "Load" else target
+        table = table.args[0] if table.op == "Add" else table
+        return bool(is_method) or (
+            table.op == "Load" and table.args[0] is value and not self._is_pushed(site, value)
+        )
+
+    def _is_pushed(self, site: Site, value: Value) -> bool:
+        return self.outgoing.peek(site, self._context.convention.first_stack) is value
+
+    def _may_be_meant(self, site: Site, cell: Variable) -> bool:
+        """For a callee that may or may not read a register which holds something."""
+        value, target = self._held(site, cell), site.call.args[0]
+        if value.op == "Input":
+            position = self._context.integers.index(cell)
+            return (
+                value.about.register != cell.name
+                or position < self._own_count
+                or position < self._prepared[0]
+                or (not position and self._may_get_first)
+            )
+        if value.op == "Result":
+            return cell is self._context.integers[0] or Setting.LOST not in self._evidence.paths(
+                site.piece, cell, past_branches=True
+            )
+        table = target.args[0] if target.op == "Load" else target
+        table = table.args[0] if table.op == "Add" else table
+        return cell is self._context.integers[0] or (value is not target and value is not table)
+
+    @cached_property
+    def _own_count(self) -> int:
+        names = self._context.convention.integers
+        reads = self._work.summaries.reading(self._work.body.function.addr, names).reads
+        return max((position + 1 for position, name in enumerate(names) if name in reads), default=0)
+
+    @cached_property
+    def _may_get_first(self) -> bool:
+        return not self._work.summaries.is_lost_by_callers(
+            self._work.body.function.addr, self._context.integers[0]
+        )
+
+    @cached_property
+    def _prepared(self) -> tuple[int, int]:
+        """How many registers this function's callers set for it, and the bytes that they push."""
+        cells, pushed = self._work.summaries.set_by_callers(self._work.body.function.addr)
+        return max(
+            (n + 1 for n, cell in enumerate(self._context.integers) if cell in cells), default=0
+        ), pushed
+
+    def _stacked(self, site: Site, chosen: set[Variable], reading: Reading) -> int:
+        context, signature = self._context, site.signature
+        ready = self.outgoing.ready(site)
+        if site.pops > context.word or (site.pops and context.header.os == "windows"):
+            return site.pops
+        named = {
+            context.registers.cell(place.register) for place in signature.places() if place.register
+        } | chosen
+        is_full = (
+            not context.integers
+            or context.integers[-1] in named
+            or (context.floats and context.floats[-1] in named)
+        )
+        is_full = is_full or (
+            signature.convention.variadic == "stack" and (signature.variadic or bool(reading.open))
+        )
+        if signature.variadic or site.callee is None:
+            is_forwarding = site.piece.is_tail and not context.integers
+            own = (
+                max(self._work.summaries.frame(self._work.body.function.addr).stack, self._prepared[1])
+                if is_forwarding
+                else 0
+            )
+            return max(ready if is_full else 0, own)
+        if not ready and not (site.piece.is_tail and is_full) and not self.outgoing.may_be_copied(site):
+            return 0
+        frame = self._work.summaries.frame(site.callee.addr)
+        needed = frame.stack + -frame.stack % context.word
+        if site.piece.is_tail and frame.is_open and not context.integers:
+            return max(needed, ready, self._prepared[1])
+        return (
+            max(needed, ready)
+            if frame.is_open and (is_full or signature.convention.variadic == "stack")
+            else needed
+        )
+
+    def _with_gaps(self, cells: list[Variable], chosen: set[Variable], stacked: int) -> list[Variable]:
+        """A register that nothing reads still counts, if a later one does."""
+        context = self._context
+        integers, floats = (
+            [cell for cell in kind if cell in cells] for kind in (context.integers, context.floats)
+        )
+        if context.convention.positional:
+            rows = [row for row in zip(context.integers, context.floats, strict=True) if row[0] in cells]
+            count = (
+                len(rows)
+                if stacked
+                else max((n + 1 for n, row in enumerate(rows) if chosen.intersection(row)), default=0)
+            )
+            return [real if real in chosen and whole not in chosen else whole for whole, real in rows[:count]]
+        counts = [
+            max((n + 1 for n, cell in enumerate(kind) if cell in chosen), default=0)
+            for kind in (integers, floats)
+        ]
+        private = [cell for cell in context.private if cell in chosen]
+        return [*integers[: counts[0]], *floats[: counts[1]], *private]
+
+    def _in_register(self, site: Site, cell: Variable, reading: Reading) -> Argument:
+        types, value = self._work.given.types, self._held(site, cell)
+        read = reading.reads.get(cell.name, 0).bit_length()
+        is_float = cell not in self._context.registers.general
+        size = min(
+            max(1 << (read - 1).bit_length(), 1) if read and cell.name not in reading.open else cell.size,
+            cell.size,
+        )
+        if value.op == "Concat" and (is_float or not is_set(self._work, value.args[0])):
+            size = min(size, value.args[1].size if not is_float or value.args[1].size == 4 else size)
+        elif not read and value.mask < 1 << 32 and (value.op != "Const" or not is_float):
+            size = min(size, 4)
+        if value.op in ("Global", "Address", "Import"):
+            size = cell.size
+        if is_float:
+            return Argument((Place(cell.name, max(size, 4)),), types.floating(max(size, 4)))
+        is_pointer = cell.name in reading.pointers and size == self._context.word
+        return Argument(
+            (Place(cell.name, size),), types.void_pointer if is_pointer else None, is_sized=bool(read)
+        )
+
+    def _on_stack(self, site: Site, offset: int) -> Argument:
+        value = self.outgoing.peek(site, offset)
+        size = (
+            min(value.size, self._context.word)
+            if value and value.size in (1, 2, 4, 8)
+            else self._context.word
+        )
+        return Argument((Place("", size, offset),), is_sized=False)
+
+    def _of_system_call(self, site: Site) -> list[Argument]:
+        context = self._context
+        cells = context.registers.cells(context.processor.system_call(context.header.os))
+        count = 1
+        for position, cell in enumerate(cells[1:], 2):
+            value = self._held(site, cell)
+            if not is_set(self._work, value):
+                break
+            if value.op != "Input" or value.about.register != cell.name or position <= 4:
+                count = position
+        return [Argument((Place(cell.name, cell.size),)) for cell in cells[:count]]

@@ -1,0 +1,256 @@
+"""Decides what the function returns, from what its callers use and from what it leaves in its registers."""
+
+from binloupe.arch.record import Place
+from binloupe.decompiler.calls.arguments import evidence_of, is_set
+from binloupe.decompiler.calls.evidence import Setting, leaves
+from binloupe.decompiler.calls.signatures import Argument, Signature
+from binloupe.decompiler.construction import declared
+from binloupe.decompiler.work import Work
+from binloupe.ir.code import Piece, Variable
+from binloupe.ir.values import Block, Value
+from binloupe.model.index import RefKind
+
+_FEW, _MANY = 4, 48
+"""How many callers are asked: if the function's own code is clear, and if it is not."""
+_X87 = 10
+
+
+def find_result(work: Work) -> None:
+    context = work.context
+    ends = {piece: block for piece, block in work.blocks.items() if block.ending == "return"}
+    own = declared(work, context.callee(work.body.function.addr))
+    work.signature = own or Signature(context.convention)
+    if own is None and ends:
+        work.signature.result = _Finder(work, ends).result()
+    for block in ends.values() if work.signature.result else ():
+        assert work.signature.result is not None
+        work.builder.addr = block.last
+        block.args = tuple(work.read(block, place) for place in work.signature.result.places)
+
+
+def _is_whole(work: Work, joined: Value) -> bool:
+    """Whether the bytes above a register's new low part hold anything."""
+    high = joined.args[0]
+    return is_set(work, high.args[0] if high.op == "Slice" else high)
+
+
+class _Use:
+    """What some of a function's callers do with its result."""
+
+    def __init__(self, work: Work, addr: int, most: int, depth: int = 2) -> None:
+        self.reads: dict[str, int] = {}
+        self.doubts: set[str] = set()
+        """The registers that some code which was not seen may use."""
+        context, summaries, count = work.context, work.summaries, 0
+        every = {cell.name for cell in (*context.results, *context.float_results)}
+        for body, call in summaries.calls_of(addr):
+            if (count := count + 1) > most or (self.reads and count > _FEW):
+                return
+            usage = summaries.after_call(body, call) if call else None
+            if usage:
+                self._add(usage.reads)
+                for callee, register, source, mask in usage.forwards:
+                    if read := summaries.reading(callee, [register]).reads.get(register, 0) & mask:
+                        self._add({source: read})
+                self.doubts.update(usage.open)
+            if usage is None or usage.returned:
+                is_own = body.function.addr == addr
+                outer = _Use(work, body.function.addr, _FEW, depth - 1) if depth and not is_own else None
+                is_jump = usage is None and not any(
+                    ref[2] == RefKind.ADDRESS for ref in context.program.references_to(addr)
+                )
+                if outer and (usage or is_jump):
+                    self._add(
+                        {
+                            name: mask
+                            for name, mask in outer.reads.items()
+                            if usage is None or name in usage.returned
+                        }
+                    )
+                if not is_own:
+                    self.doubts |= (outer.doubts if outer and (usage or is_jump) else every) & set(
+                        usage.returned if usage else every
+                    )
+        is_listed = any(owner is None for *_, owner in context.program.references_to(addr, addr + 2))
+        if not count or is_listed or addr in work.context.exported:
+            self.doubts = every
+
+    def _add(self, reads: dict[str, int]) -> None:
+        for name, mask in reads.items():
+            self.reads[name] = self.reads.get(name, 0) | mask
+
+
+class _Finder:
+    def __init__(self, work: Work, ends: dict[Piece, Block]) -> None:
+        self._work, self._context, self._ends = work, work.context, ends
+        self._evidence = evidence_of(work)
+
+    def _values(self, cell: Variable) -> list[Value]:
+        return [self._work.registers.inside(block, cell) for block in self._ends.values()]
+
+    def _leaves(self, cell: Variable) -> set[Value]:
+        return {leaf for value in self._values(cell) for leaf in leaves(value)}
+
+    def _is_untouched(self, cell: Variable) -> bool:
+        return all(leaf.op == "Input" and leaf.about.register == cell.name for leaf in self._leaves(cell))
+
+    def _is_set(self, cell: Variable, *, wholly: bool = True) -> bool:
+        return (all if wholly else any)(
+            is_set(self._work, value, wholly=wholly) for value in self._values(cell)
+        )
+
+    def _is_meant(self, cell: Variable) -> bool:
+        """It is set on every path, and on some for no other purpose."""
+        if cell.size == _X87:
+            return any(leaf.op not in ("Input", "Undefined", "Result") for leaf in self._leaves(cell))
+        paths = {s for piece in self._ends for s in self._evidence.paths(piece, cell, past_branches=True)}
+        is_whole = self._is_set(cell) or (
+            Setting.ENTRY not in paths
+            and all(leaf.op != "Undefined" for leaf in self._leaves(cell))
+            and self._may_be_result(cell)
+        )
+        return Setting.FRESH in paths and is_whole and not self._is_popped(cell, paths)
+
+    def _may_be_result(self, cell: Variable) -> bool:
+        return all(is_set(self._work, leaf, wholly=False) for leaf in self._leaves(cell))
+
+    def _is_popped(self, cell: Variable, paths: set[Setting]) -> bool:
+        return Setting.LOST in paths and any(leaf.op == "Load" and leaf.about for leaf in self._leaves(cell))
+
+    def result(self) -> Argument | None:
+        context = self._context
+        whole, reals = context.results, context.float_results
+        first = [cell for cell in (*whole[:1], *reals[:1]) if self._is_meant(cell)]
+        may_return = first or any(self._is_set(cell, wholly=False) for cell in (*whole[:1], *reals[:1]))
+        if not may_return:
+            return None
+        use = _Use(self._work, self._work.body.function.addr, _FEW if first else _MANY)
+        used = [cell for cell in (*whole, *reals) if cell.name in use.reads and not self._is_untouched(cell)]
+        used = [cell for cell in used if self._is_set(cell, wholly=False)]
+        if not used and (cell := self._likeliest(first, use)):
+            used = [cell]
+        for kind in (whole, reals):
+            chosen = [position for position, cell in enumerate(kind) if cell in used]
+            count = max(chosen, default=-1) + 1
+            while chosen and count < len(kind) and self._completes(kind[count - 1], kind[count], use):
+                count += 1
+            used = [*(cell for cell in used if cell not in kind), *kind[:count]]
+        if not used:
+            return None
+        sizes = [self._size(cell, use.reads.get(cell.name, 0)) for cell in used]
+        if len(used) > 1 and not all(cell in reals for cell in used):
+            sizes = [cell.size for cell in used]
+        types = self._work.given.types
+        kinds = [
+            types.floating(size) if cell in reals else types.integer(size)
+            for cell, size in zip(used, sizes, strict=True)
+        ]
+        places = tuple(Place(cell.name, size) for cell, size in zip(used, sizes, strict=True))
+        return Argument(places, kinds[0] if len(used) == 1 and used[0] in reals else None)
+
+    def _likeliest(self, meant: list[Variable], use: _Use) -> Variable | None:
+        """With no caller that is seen to use anything."""
+        context = self._context
+        candidates = meant
+        if not meant:
+            first = (*context.results[:1], *context.float_results[:1])
+            candidates = [cell for cell in first if cell.name in use.doubts and self._may_be_wanted(cell)]
+        if len(candidates) == 2:
+            homes = [
+                name
+                for value, name, _ in self._work.function.homes
+                if name in {cell.name for cell in candidates}
+            ]
+            return candidates[bool(homes) and homes[-1] == candidates[1].name and bool(meant)]
+        return candidates[0] if candidates else None
+
+    def _may_be_wanted(self, cell: Variable) -> bool:
+        if self._is_untouched(cell):
+            # With nothing else to do, it is there to return its argument.
+            is_idle = not any(
+                effect.op != "Load" for block in self._work.function.blocks for effect in block.effects
+            )
+            return is_idle and cell in self._context.integers
+        if not self._is_set(cell):
+            return False
+        found = self._leaves(cell)
+        if any(leaf.op == "Load" and leaf.about for leaf in found):
+            return False
+        if self._is_partly_junk(cell):
+            return False
+        if cell in self._context.float_results and found <= self._stored():
+            return False
+        calls = [leaf.args[0].about for leaf in found if leaf.op == "Result"]
+        local = [
+            site.callee.function.addr
+            for site in calls
+            if site.callee and site.callee.function and not site.signature.is_declared
+        ]
+        return not any(self._seems_void(addr) for addr in local[:2])
+
+    def _is_partly_junk(self, cell: Variable) -> bool:
+        """On some path only its lowest byte is set, and on another more."""
+        sizes = {leaf.size for leaf in self._leaves(cell) if leaf.mask > 0xFF or leaf.size == 1}
+        return 1 in sizes and len(sizes) > 1
+
+    def _stored(self) -> set[Value]:
+        stores = (
+            effect for block in self._work.function.blocks for effect in block.effects if effect.op == "Store"
+        )
+        return {leaf for store in stores for leaf in leaves(store.args[1])}
+
+    def _seems_void(self, addr: int) -> bool:
+        """Many call it, and none of them looks at a result."""
+        calls = sum(kind == RefKind.CALL for _, _, kind, _ in self._context.program.references_to(addr))
+        return calls >= 2 * _FEW and not _Use(self._work, addr, 4 * _FEW, 0).reads
+
+    def _completes(self, low: Variable, high: Variable, use: _Use) -> bool:
+        """Whether a further register is part of the result, though no caller was seen to read it."""
+        if use.reads and high.name not in use.doubts and not self._is_meant(high):
+            return False
+        pairs = list(zip(self._values(low), self._values(high), strict=True))
+        if not use.reads and all(
+            b.op == "Slice" and self._work.builder.concat(b, a).op != "Concat" for a, b in pairs
+        ):
+            return True
+        return (
+            self._is_meant(high)
+            and self._is_set(high)
+            and not self._is_untouched(high)
+            and not any(
+                leaf.op == "Input" and leaf.about.register == high.name for leaf in self._leaves(high)
+            )
+        )
+
+    def _size(self, cell: Variable, read: int) -> int:
+        """As wide as callers read it, or else as it is made."""
+        if cell.size == _X87:
+            return cell.size
+        is_float = cell in self._context.float_results
+        size = 1 << (read.bit_length() - 1).bit_length() if read else cell.size
+        made = 0
+        waiting, seen = self._values(cell), set[Value]()
+        while waiting:
+            value = waiting.pop()
+            if value not in seen:
+                seen.add(value)
+                if value.op == "Phi":
+                    waiting += value.args
+                elif value.op == "Concat" and (
+                    value.args[1].size == 4 if is_float else value.args[1].size < 4
+                ):
+                    is_pair = (
+                        is_float
+                        and read > 0xF
+                        and is_set(self._work, value.args[0])
+                        and value.args[0].op != "Slice"
+                    )
+                    made = max(made, cell.size if is_pair else value.args[1].size)
+                    size = size if is_float or _is_whole(self._work, value) else min(size, made)
+                elif value.op == "Result" and (result := value.args[0].about.signature.result):
+                    made = max(made, min(result.size, cell.size))
+                elif value.op != "Undefined" and (value.op != "Const" or not is_float):
+                    made = max(made, 4 if value.mask < 1 << 32 else cell.size)
+        if is_float:
+            return max(min(size, made or size), 4)
+        return max(size, min(made, 4)) if read else min(size, made or 4)

@@ -1,0 +1,103 @@
+"""Where a function's arguments and result travel, and their types where those are known."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from binloupe.arch.record import Convention, Place, Shape
+from binloupe.decompiler.context import Context
+from binloupe.decompiler.types import Type, Typer
+from binloupe.model import c_types
+
+
+class Argument(Struct):
+    places: tuple[Place, ...]
+    """The low part first."""
+    type: Type | None = None
+    name: str = ""
+    is_sized: bool = True
+    """If not, nothing shows how much of its register the callee reads."""
+
+    @property
+    def size(self) -> int:
+        return sum(place.size for place in self.places)
+
+
+class Signature(Struct):
+    convention: Convention
+    arguments: list[Argument] = []
+    result: Argument | None = None
+    fixed: int | None = None
+    """How many arguments have names, if more may follow."""
+    pops: int = 0
+    is_declared: bool = False
+    owner: str = ""
+    """Its name in the type library."""
+
+    @property
+    def variadic(self) -> bool:
+        return self.fixed is not None
+
+    @property
+    def format(self) -> int | None:
+        """The argument that may say what the variadic ones are."""
+        kind = self.arguments[self.fixed - 1].type if self.fixed else None
+        return self.fixed - 1 if self.fixed and kind and kind.text_unit else None
+
+    def places(self) -> Iterator[Place]:
+        return (place for argument in self.arguments for place in argument.places)
+
+    def stack_bytes(self, context: Context) -> int:
+        end = max((place.offset + place.size for place in self.places() if not place.register), default=0)
+        return max(end + -end % context.word - self.convention.first_stack, 0)
+
+
+def declared_signature(context: Context, types: Typer, prototype: c_types.Signature) -> Signature:
+    usual = context.convention
+    convention = context.processor.conventions.get(prototype.convention or usual.name, usual)
+    if prototype.variadic and convention.callee_pops:
+        convention = usual
+    returns = types.of(prototype.returns)
+    kinds = [_as_passed(types.of(field.type), types) for field in prototype.parameters]
+    names = [field.name for field in prototype.parameters]
+    fixed = 0 if prototype.variadic and convention.variadic == "integers" else len(kinds) + 1
+    signature = Signature(convention, is_declared=True)
+    places = convention.result(returns.shape()) if returns.size else ()
+    if returns.kind == "float" and returns.size == 10:
+        places = (Place("st0", 10),) if "st0" in context.registers.spans else places
+    if places is None:
+        returns = types.pointer(returns)
+        if convention.result_pointer:
+            signature.arguments.append(
+                Argument((Place(convention.result_pointer, context.word),), returns, "result")
+            )
+        else:
+            kinds, names = [returns, *kinds], ["result", *names]
+            places = (Place(convention.results[0], context.word),)
+            signature.pops = (
+                context.word if convention.records == "stack" and not convention.largest_result else 0
+            )
+    if places:
+        signature.result = Argument(places, returns)
+    shapes = [kind.shape() if kind.size else Shape(context.word, context.word) for kind in kinds]
+    for kind, name, shape, found in zip(
+        kinds, names, shapes, convention.arguments(shapes, fixed), strict=True
+    ):
+        signature.arguments.append(
+            Argument(found, types.pointer(kind) if convention.is_passed_by_pointer(shape) else kind, name)
+        )
+    if prototype.variadic:
+        signature.fixed = len(signature.arguments)
+    if convention.callee_pops:
+        signature.pops = signature.stack_bytes(context)
+    return signature
+
+
+def _as_passed(kind: Type, types: Typer) -> Type:
+    if kind.name == "va_list" and kind.kind != "pointer":
+        return types.void_pointer
+    return (
+        types.pointer(kind.target if kind.kind == "array" else kind)
+        if kind.kind in ("array", "function")
+        else kind
+    )

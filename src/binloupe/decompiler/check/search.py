@@ -1,0 +1,126 @@
+"""Looks for states that reach every block, by changing the input behind each test that has gone only one way."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from binloupe.decompiler.c.function import Function
+from binloupe.decompiler.c.steps import Step
+from binloupe.decompiler.c.tree import Statement
+from binloupe.decompiler.check.interpreter import DifferenceError, Interpreter
+from binloupe.decompiler.check.original import Fork, Original, Run
+from binloupe.decompiler.check.world import Setting, Source, World
+from binloupe.ir.code import Piece
+from binloupe.ir.evaluate import ones
+from binloupe.ir.machine import Comparison
+from binloupe.model.pseudocode import Verdict
+
+_EFFORT, _LEAST_EFFORT = 14, 120
+"""How many pieces are run in all: for each that the function has, and besides."""
+_LEAST_STATES, _MOST_STATES = 5, 24
+_ATTEMPTS = 2
+"""From how many different runs a way to one piece is sought."""
+
+
+class Outcome(NamedTuple):
+    verdict: Verdict
+    reached: float
+    statement: Statement | None = None
+
+
+def check(function: Function, steps: list[Step]) -> Outcome:
+    search = _Search(function, steps)
+    try:
+        search.run()
+    except DifferenceError as difference:
+        return Outcome("differs", search.share(), difference.statement)
+    return Outcome("agrees" if search.compared else "untested", search.share())
+
+
+class _Search:
+    def __init__(self, function: Function, steps: list[Step]) -> None:
+        self._work, self._setting = function.work, Setting(function.work)
+        self._original, self._interpreter = Original(self._setting), Interpreter(function, steps)
+        self._effort = _LEAST_EFFORT + _EFFORT * len(self._work.pieces)
+        self._longest = _LEAST_EFFORT + 2 * len(self._work.pieces)
+        self.compared: set[Piece] = set()
+        self._sought: dict[Piece, int] = {}
+        self._leads: list[tuple[Piece, World, Iterator[tuple[Source, int]]]] = []
+
+    def share(self) -> float:
+        blocks = self._work.body.blocks
+        return len({piece.addr for piece in self.compared} & blocks.keys()) / len(blocks)
+
+    def run(self) -> None:
+        for seed in range(_MOST_STATES):
+            is_whole = len(self.compared) == len(self._work.pieces)
+            if seed >= _LEAST_STATES and (is_whole or (self._effort <= 0 and self.compared)):
+                return
+            self._try(World(self._setting, seed, {}), is_wanted=seed < _LEAST_STATES)
+            while self._leads and self._effort > 0:
+                target, world, changes = self._leads[-1]
+                if target in self.compared or (change := next(changes, None)) is None:
+                    self._leads.pop()
+                else:
+                    self._try(
+                        World(self._setting, world.seed, world.chosen | world.changed(*change)),
+                        is_wanted=False,
+                    )
+
+    def _try(self, world: World, *, is_wanted: bool) -> None:
+        run = self._original.run(world, self._longest * (1 if self.compared else 1 + world.seed))
+        self._effort -= run.length
+        is_new = any(
+            piece not in self.compared and before < len(run.events) for piece, before in run.reached.items()
+        )
+        if run.events and (is_wanted or is_new):
+            count = self._interpreter.run(world, run.events, run.length)
+            self.compared.update(piece for piece, before in run.reached.items() if before < count)
+        self._note_leads(world, run)
+
+    def _note_leads(self, world: World, run: Run) -> None:
+        for fork in reversed(run.forks):
+            for target in self._work.body.successors(fork.piece) if fork.source else ():
+                if (
+                    target not in self.compared
+                    and target not in run.reached
+                    and self._sought.get(target, 0) < _ATTEMPTS
+                ):
+                    self._sought[target] = self._sought.get(target, 0) + 1
+                    changes = (
+                        self._to_case(world, fork, target)
+                        if fork.piece.ending == "switch"
+                        else _turned(world, fork.source)
+                    )
+                    self._leads.append((target, world, changes))
+
+    def _to_case(self, world: World, fork: Fork, target: Piece) -> Iterator[tuple[Source, int]]:
+        table, source = self._work.body.tables.get(fork.piece), _input(fork.source)
+        if table and source and target.addr in table.targets:
+            index, value = table.targets.index(target.addr), world.read(source)
+            if isinstance(fork.before, Comparison) and _input(fork.before) == source:
+                yield source, value + index - fork.before.values[not fork.before.left]
+            yield source, index
+
+
+def _input(source: object) -> Source | None:
+    while isinstance(source, Comparison):
+        source = source.left or source.right
+    return source if isinstance(source, tuple) else None
+
+
+def _turned(world: World, test: object) -> Iterator[tuple[Source, int]]:
+    """Values of an input that may send a test the other way, the likeliest first."""
+    if (source := _input(test)) is None:
+        return
+    value = world.read(source)
+    mine, other = (
+        (test.values if test.left else test.values[::-1]) if isinstance(test, Comparison) else (value, 0)
+    )
+    is_direct = mine in (value, value & ones(4), value & ones(1))
+    equal = value + other - mine
+    if mine == other:
+        candidates = [value + 1, value - 1] if is_direct and (other or not value) else [~value, value + 1]
+    else:
+        beyond = equal + (1 if mine < other else -1)
+        candidates = [equal, beyond, -1] if is_direct else [equal, other, beyond]
+    yield from ((source, candidate) for candidate in dict.fromkeys(candidates))

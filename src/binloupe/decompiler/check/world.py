@@ -1,0 +1,222 @@
+"""A made-up state. Memory has a value wherever it is read, and every call gives it new ones."""
+
+from bisect import bisect_right
+from typing import NamedTuple
+
+from binloupe.arch.record import Place
+from binloupe.decompiler.calls.signatures import Argument
+from binloupe.decompiler.work import Work
+from binloupe.ir.evaluate import ones, scramble, signed
+from binloupe.ir.values import Value
+
+Source = tuple[int, int, int]
+"""An input: how many calls came before it, its address and its size. A register has an address below zero."""
+Words = dict[int, int]
+"""Memory, by an eighth of the address."""
+RETURN = 0x5EED0000
+_IMPORTS, _HEAP, _THREADS, _STACK = 0x58000000, 0x68000000, 0x7C000000, 0x7FF00000
+_DEEPEST, _HIGHEST = 0x2000000, 0x10000
+_MASKS = [ones(size) for size in range(65)]
+
+
+class VoidError(Exception):
+    """The run has come to what no real one does, such as a division by zero, so the rest of it shows nothing."""
+
+
+class Event(NamedTuple):
+    """A call, an intrinsic or the return."""
+
+    target: int | str
+    arguments: list[int]
+    written: Words
+    """Since the event before."""
+    result: int = 0
+
+
+class Setting:
+    """What all the states of one function have in common."""
+
+    def __init__(self, work: Work) -> None:
+        self.work, context = work, work.context
+        self.word = context.word
+        self.sp = _STACK - context.processor.return_address
+        self.stack = range(_STACK - _DEEPEST, _STACK + _HIGHEST)
+        self.threads = {cell: _THREADS + 0x100000 * n for n, cell in enumerate(context.registers.threads)}
+        self.cells = {
+            cell: -16 * n
+            for n, cell in enumerate(sorted(context.registers.ordinary, key=lambda c: c.name), 1)
+        }
+        regions = context.program.summary.segments
+        self.image = range(min(r.start for r in regions) >> 3, (max(r.end for r in regions) >> 3) + 1)
+        self.steady = {self._address(guard) >> 3 for guard in work.guards}
+        found = {value.number for value in work.function.uses if value.op == "Const" and value.size <= 8}
+        self.constants = sorted(found) or [0]
+        self._edges = _edges(work)
+        self._fixed: dict[int, int | None] = {}
+
+    def _address(self, value: Value) -> int:
+        if value.op == "Input":
+            return self.threads.get(self.work.context.registers.cell(value.about.register), 0)
+        if value.op == "Import":
+            return self.imported(value.number)
+        return sum(map(self._address, value.args), value.number) & ones(self.word)
+
+    def imported(self, slot: int) -> int:
+        return _IMPORTS + (slot << 6 & 0x7FFFFFF)
+
+    def is_reachable(self, addr: int) -> bool:
+        """Whether the C has this part of the stack as memory."""
+        return bool(bisect_right(self._edges, addr - self.sp) & 1)
+
+    def fixed(self, index: int) -> int | None:
+        """A word of the file that nothing can change."""
+        if index not in self._fixed:
+            context, word, start = self.work.context, self.word, index << 3
+            places, value = range(start, start + 8, word), None
+            is_constant = any(context.fixed(addr, 1) is not None for addr in (start, start + 7))
+            if is_constant or any(
+                context.fixed(addr, word) is not None or context.import_at(addr) for addr in places
+            ):
+                memory = context.program.memory
+                data = memory.read(start, 8) if start in memory and start + 7 in memory else b""
+                data = (
+                    data
+                    if len(data) == 8
+                    else bytes(memory.integer(addr, 1) or 0 for addr in range(start, start + 8))
+                )
+                value = int.from_bytes(data, "little")
+                for addr in filter(context.import_at, places):
+                    shift = 8 * (addr - start)
+                    value = value & ~(ones(word) << shift) | self.imported(addr) << shift
+            self._fixed[index] = value
+        return self._fixed[index]
+
+
+def _edges(work: Work) -> list[int]:
+    changes = [
+        (edge, step)
+        for ranges, weight in ((work.memory, 1), (work.private, -1 << 20))
+        for start, end in ranges
+        for edge, step in ((start, weight), (end, -weight))
+    ]
+    edges: list[int] = []
+    depth = 0
+    for edge, step in sorted(changes):
+        depth += step
+        if (depth > 0) != bool(len(edges) & 1):
+            edges.append(edge)
+    return edges
+
+
+class World:
+    """The inputs of one run. A seed gives them all, but for those that are `chosen`."""
+
+    def __init__(self, setting: Setting, seed: int, chosen: dict[tuple[int, int], int]) -> None:
+        self.setting, self.seed, self.chosen = setting, seed, chosen
+        self._known = dict(chosen)
+        self.allocated: list[range] = []
+        # With few places to point at, pointers are often equal.
+        self._pointers = 0x30 if seed % 4 == 3 else 0xFFFF0
+
+    def input(self, calls: int, index: int) -> int:
+        found = self._known.get((calls, index))
+        if found is None:
+            if calls and index in self.setting.steady:
+                return self.input(0, index)
+            bits = scramble(((self.seed << 12) + calls << 44) + index & 0xFFFFFFFFFFFFFFFF, 8)
+            found = self._pick(bits)
+            if self.setting.word == 4 or not bits >> 61:
+                found = found & 0xFFFFFFFF | self._pick(bits >> 29 | bits << 35) << 32 & 0xFFFFFFFFFFFFFFFF
+            self._known[calls, index] = found
+        return found
+
+    def _pick(self, bits: int) -> int:
+        kind, rest = bits & 15, bits >> 4
+        if kind < 6:
+            return (0, 0, 1, rest & 3, rest & 15, rest & 0xFF)[kind]
+        if kind < 11:
+            return _HEAP + (rest & self._pointers)
+        if kind < 13:
+            return self.setting.constants[rest % len(self.setting.constants)]
+        return (~(rest & 3) if kind == 13 else bits * 0x9E3779B97F4A7C15 >> 16) & 0xFFFFFFFFFFFFFFFF
+
+    def read(self, source: Source) -> int:
+        calls, addr, size = source
+        words = (
+            self.input(calls, index) << 64 * n
+            for n, index in enumerate(range(addr >> 3, addr + size + 7 >> 3))
+        )
+        return sum(words) >> 8 * (addr & 7) & ones(size)
+
+    def changed(self, source: Source, value: int) -> dict[tuple[int, int], int]:
+        calls, addr, size = source
+        mask, value = ones(size) << 8 * (addr & 7), (value & ones(size)) << 8 * (addr & 7)
+        return {
+            (calls, index): (self.input(calls, index) & ~(mask >> 64 * n) | value >> 64 * n) & ones(8)
+            for n, index in enumerate(range(addr >> 3, addr + size + 7 >> 3))
+        }
+
+    def sources(self, calls: int, place: Place) -> list[Source]:
+        setting = self.setting
+        if not place.register:
+            return [(calls, setting.sp + place.offset, place.size)]
+        parts = setting.work.context.registers.named(place.register, place.size)
+        return [(calls, setting.cells[cell] + offset, size) for cell, offset, size in parts]
+
+    def passed(self, calls: int, places: tuple[Place, ...]) -> int:
+        value = done = 0
+        for source in (source for place in places for source in self.sources(calls, place)):
+            value, done = value | self.read(source) << 8 * done, done + source[2]
+        return value
+
+    def extend(self, calls: int, argument: Argument) -> None:
+        """Compilers pass a narrow value extended as its type says."""
+        place, kind = argument.places[0], argument.type
+        if kind and kind.kind == "int" and argument.size < 4:
+            value = self.passed(calls, (place,))
+            (source,) = self.sources(calls, place._replace(size=4))
+            self._known |= self.changed(source, signed(value, place.size) if kind.signed else value)
+
+
+class Memory:
+    """As the program, and what it calls, can see it."""
+
+    def __init__(self, world: World) -> None:
+        self._world, self._setting = world, world.setting
+        self._last = ones(world.setting.word) >> 3
+        self.calls = 0
+        self.written: Words = {}
+
+    def word(self, index: int, written: Words) -> int:
+        if index in self._setting.image and (fixed := self._setting.fixed(index)) is not None:
+            return fixed
+        found = written.get(index)
+        return self._world.input(self.calls, index) if found is None else found
+
+    def load(self, addr: int, size: int) -> int:
+        index, start = addr >> 3, addr & 7
+        value = self.word(index, self.written)
+        for n in range(1, start + size + 7 >> 3):
+            value |= self.word(index + n & self._last, self.written) << 64 * n
+        return value >> 8 * start & _MASKS[size]
+
+    def store(self, addr: int, size: int, value: int) -> None:
+        index, shift = addr >> 3, 8 * (addr & 7)
+        mask, value = _MASKS[size] << shift, value << shift
+        while mask:
+            part = mask & 0xFFFFFFFFFFFFFFFF
+            self.written[index] = value & part | (
+                0 if part == 0xFFFFFFFFFFFFFFFF else self.word(index, self.written) & ~part
+            )
+            index, mask, value = index + 1 & self._last, mask >> 64, value >> 64
+
+    def is_hidden(self, addr: int) -> bool:
+        """A part of the stack that holds no memory of the C."""
+        if addr not in self._setting.stack or self._setting.is_reachable(addr):
+            return False
+        return not any(addr in block for block in self._world.allocated)
+
+    def hand_over(self) -> Words:
+        written, self.written = self.written, {}
+        self.calls += 1
+        return written

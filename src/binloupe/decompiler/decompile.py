@@ -1,0 +1,114 @@
+"""Decompiles one function of a stored program, and checks the result."""
+
+import os
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from msgspec import msgpack
+
+from binloupe.decompiler.c.function import Function, to_function
+from binloupe.decompiler.c.graph import flow_of
+from binloupe.decompiler.c.printer import Printer
+from binloupe.decompiler.c.spelling import Speller
+from binloupe.decompiler.c.standalone import standalone
+from binloupe.decompiler.c.steps import Step, steps_of
+from binloupe.decompiler.calls.summaries import Summaries
+from binloupe.decompiler.check.search import Outcome, check
+from binloupe.decompiler.context import Context, Given
+from binloupe.decompiler.passes import run_passes
+from binloupe.decompiler.work import GAPS, Work
+from binloupe.model.c_types import TypeHints
+from binloupe.model.errors import BinloupeError, Code
+from binloupe.model.pseudocode import Check, Pseudocode
+from binloupe.store.program import Program
+
+LARGEST = 60_000
+"""In instructions."""
+_DEEPEST_RECURSION = 50_000
+_MOST_LISTED = 5
+Show = Callable[[str], object]
+
+
+class Attempt(NamedTuple):
+    function: Function
+    steps: list[Step]
+    outcome: Outcome
+
+
+class Decompiler:
+    """It keeps what it learns of the functions that are called, so one serves best for all of a program."""
+
+    def __init__(self, program: Program) -> None:
+        self._context = Context(program)
+        self._summaries = Summaries(self._context)
+        sys.setrecursionlimit(max(sys.getrecursionlimit(), _DEEPEST_RECURSION))
+
+    def attempt(
+        self, addr: int, hints: TypeHints, *, is_plain: bool = False, show: Show | None = None
+    ) -> Attempt:
+        program = self._context.program
+        stored = program.function(addr)
+        if stored is None or not program.blocks(addr):
+            raise BinloupeError(Code.DECOMPILE_FAILED, f"There is no code for a function at {addr:#x}.")
+        if stored.instructions > LARGEST:
+            raise BinloupeError(
+                Code.TOO_LARGE,
+                f"The function at {addr:#x} has {stored.instructions:,} instructions, and the limit is {LARGEST:,}.",
+            )
+        body = self._summaries.body(stored)
+        work = Work(
+            self._context, self._summaries, Given(self._context, hints), body, body.complete(), is_plain
+        )
+        run_passes(work, show)
+        function = to_function(work)
+        steps = steps_of(function.body)
+        return Attempt(function, steps, check(function, steps))
+
+    def best(self, addr: int, hints: TypeHints, show: Show | None = None) -> Attempt:
+        first = self.attempt(addr, hints, show=show)
+        if first.outcome.verdict != "differs":
+            return first
+        second = self.attempt(addr, hints, is_plain=True, show=show)
+        return second if second.outcome.verdict == "agrees" else first
+
+    def decompile(self, addr: int, hints: TypeHints | None = None, *, alone: bool = False) -> Pseudocode:
+        """With `alone`, as a file that gcc compiles."""
+        show = partial(print, file=sys.stderr) if os.environ.get("BINLOUPE_DUMP_PASSES") else None
+        return written(self.best(addr, hints or TypeHints(), show), alone=alone)
+
+
+def written(attempt: Attempt, *, alone: bool = False) -> Pseudocode:
+    function, steps, (verdict, reached, statement) = attempt
+    printer = Printer(function, Speller())
+    pseudocode = printer.run()
+    pseudocode.flow = msgpack.encode(flow_of(function, steps, printer.line_of))
+    line_of = printer.line_of
+    if alone:
+        file = standalone(function)
+        pseudocode.lines, line_of = file.lines, file.line_of
+    line = (line_of.get(statement, 0) if statement else 0) if verdict == "differs" else None
+    pseudocode.check = Check(verdict, round(reached, 2), line)
+    pseudocode.warnings = _warnings(function)
+    return pseudocode
+
+
+def _warnings(function: Function) -> list[str]:
+    work = function.work
+    gaps = {**work.gaps, "unreached": work.body.unreached()}
+    found = [
+        GAPS[kind].format(_listed([f"{addr:#x}" for addr in sorted(addrs)]))
+        for kind, addrs in gaps.items()
+        if addrs
+    ]
+    if foreign := [f"`{local.name}`" for local in function.variables if local.source]:
+        found.append(
+            f"No argument is known to be passed where {_listed(foreign)} {'is' if len(foreign) == 1 else 'are'} read."
+        )
+    return [*found, *work.warnings]
+
+
+def _listed(items: list[str]) -> str:
+    rest = len(items) - _MOST_LISTED
+    return ", ".join(items[:_MOST_LISTED]) + (f" and {rest} more" if rest > 0 else "")

@@ -1,0 +1,308 @@
+"""Settles the function's own arguments, and the results of its calls, once it is known what is used of them."""
+
+from binloupe.arch.record import Place
+from binloupe.decompiler.calls.signatures import Argument
+from binloupe.decompiler.frame import RETURN_ADDRESS, direct_accesses
+from binloupe.decompiler.widths import demanded, size_for
+from binloupe.decompiler.work import Site, Work
+from binloupe.ir.code import Variable
+from binloupe.ir.values import Value, reached
+
+_X87 = 10
+UNSET = "unset"
+"""An argument that nothing sets, and that is only there because a later one is."""
+
+
+def drop_unset_inputs(work: Work) -> None:
+    """A variable that is not set on some path shows as a phi of whatever its register held at the entry."""
+    context, b = work.context, work.builder
+    own = {*context.integers, *context.floats, *context.registers.threads}
+    direct = {
+        arg for value in work.function.uses if value.op != "Phi" for arg in value.args if arg.op == "Input"
+    }
+    for block in work.function.blocks:
+        for phi in block.phis:
+            cells = [
+                context.registers.cell_named(arg.about.register) if arg.op == "Input" else None
+                for arg in phi.args
+            ]
+            phi.args = tuple(
+                b.pinned("Undefined", arg.size, (), cell.name)
+                if cell
+                and cell not in own
+                and (cell not in context.private or not _is_passed(work, cell, arg in direct))
+                else arg
+                for arg, cell in zip(phi.args, cells, strict=True)
+            )
+
+
+def _is_passed(work: Work, cell: Variable, is_read: bool) -> bool:
+    return is_read or bool(work.summaries.set_by_callers(work.body.function.addr)[0] & {cell})
+
+
+def bind_declared(work: Work) -> None:
+    """The registers and slots hold what the prototype says. A narrow value is taken to be extended as its type is."""
+    if not work.signature.is_declared:
+        return
+    b, registers = work.builder, work.context.registers
+    before, work.inputs = work.inputs, {}
+    cells: dict[str, Value] = {}
+    stacked: list[tuple[int, Value]] = []
+    for argument in work.signature.arguments:
+        first = argument.places[0]
+        in_memory = not first.register and any(
+            start < first.offset + first.size and first.offset < end for start, end in work.memory
+        )
+        value = b.pinned("Input", argument.size, (), first)
+        work.parameters.append(None if in_memory else value)
+        done, extension = 0, "SExt" if argument.type and argument.type.signed else "ZExt"
+        for place in argument.places:
+            part, done = b.slice(value, done, place.size), done + place.size
+            if not place.register:
+                stacked.append((place.offset, b.resize(part, max(part.size, work.context.word), extension)))
+                continue
+            at = 0
+            for cell, offset, size in registers.named(place.register, place.size):
+                piece, at = b.slice(part, at, size), at + size
+                is_low = cell in registers.general and size < 4
+                cells[cell.name] = (
+                    b.insert(cells[cell.name], piece, offset)
+                    if cell.name in cells
+                    else b.resize(b.resize(piece, 4, extension) if is_low else piece, cell.size)
+                    if not offset
+                    else b.insert(b.constant(0, cell.size), piece, offset)
+                )
+    for place, value in before.items():
+        holder = (
+            next(((at, v) for at, v in stacked if at <= place.offset < at + v.size), None)
+            if not place.register
+            else None
+        )
+        if place.register in cells:
+            value.forward = cells[place.register]
+        elif holder and place.offset + place.size <= holder[0] + holder[1].size:
+            value.forward = b.slice(holder[1], place.offset - holder[0], place.size)
+        else:
+            work.inputs[place] = value
+    work.function.rewrite()
+
+
+def settle_results(work: Work) -> None:
+    wanted = demanded(work.function.blocks)
+    for site in work.sites:
+        used = {cell: wanted[result] for cell, result in site.results.items() if wanted.get(result)}
+        work.builder.addr = site.piece.last
+        if site.call in wanted:
+            _settle(work, site, used)
+    work.function.rewrite()
+
+
+def _settle(work: Work, site: Site, used: dict[Variable, int]) -> None:
+    context, b, signature = work.context, work.builder, site.signature
+    if signature.result:
+        allowed: dict[Variable, int] = {}
+        for place in signature.result.places:
+            for cell, offset, size in context.registers.named(place.register, place.size):
+                allowed[cell] = (
+                    allowed.get(cell, 0)
+                    | (1 << 8 * max(size, 4 * (cell in context.results))) - 1 << 8 * offset
+                )
+        if any(mask & ~allowed.get(cell, 0) for cell, mask in used.items()):
+            signature.result = None
+    if used and not signature.result:
+        signature.result = _guessed_result(work, used)
+    if not signature.result:
+        return
+    call, done = site.call, 0
+    call.size = signature.result.size
+    call.mask = (1 << 8 * call.size) - 1
+    extension = "SExt" if signature.result.type and signature.result.type.signed else "ZExt"
+    for place in signature.result.places:
+        for cell, offset, size in context.registers.named(place.register, place.size):
+            part, done = b.slice(call, done, size), done + size
+            if (result := site.results.get(cell)) is not None:
+                low = b.resize(part, max(size, 4), extension) if cell in context.results else part
+                result.forward = (
+                    b.insert(result.forward or b.constant(0, cell.size), low, offset)
+                    if offset
+                    else b.resize(low, cell.size)
+                )
+
+
+def _guessed_result(work: Work, used: dict[Variable, int]) -> Argument:
+    context, types = work.context, work.given.types
+    cells = []
+    for kind in (context.results, context.float_results):
+        cells += kind[: max((position + 1 for position, cell in enumerate(kind) if cell in used), default=0)]
+    cells += sorted((cell for cell in used if cell not in cells), key=lambda cell: cell.name)
+    is_float = [cell not in context.registers.general for cell in cells]
+    size = max(size_for(used.get(cell, 0)) for cell in cells) if len(cells) == 1 or all(is_float) else 0
+    sizes = [
+        _X87 if cell.size == _X87 else max(size or cell.size, 4 * real)
+        for cell, real in zip(cells, is_float, strict=True)
+    ]
+    places = tuple(Place(cell.name, size) for cell, size in zip(cells, sizes, strict=True))
+    return Argument(places, types.floating(sizes[0]) if is_float == [True] else None)
+
+
+def settle_arguments(work: Work) -> None:
+    """An `int` that is set in a wider register is passed as an `int`, unless the callee is seen to want more."""
+    for site in work.sites:
+        values = list(site.call.args)
+        for position, argument in enumerate(site.signature.arguments, 1):
+            if not argument.is_sized and values[position].op == "ZExt" and values[position].args[0].size == 4:
+                argument.places, values[position] = (
+                    (argument.places[0]._replace(size=4),),
+                    values[position].args[0],
+                )
+        for position in range(len(values) - 1, 0, -1):
+            argument, value = site.signature.arguments[position - 1], values[position]
+            whole = value.args[0] if value.op == "Slice" else value
+            is_junk = whole.op == "Undefined" or (whole.op == "Input" and _is_leftover(work, whole))
+            if is_junk and not argument.is_sized and position == len(values) - 1:
+                del values[position], site.signature.arguments[position - 1]
+            elif is_junk and not argument.is_sized:
+                values[position] = work.builder.opaque(UNSET, value.size, ())
+        site.call.args = tuple(values)
+    work.function.uses = reached(work.function.blocks)
+
+
+def _is_leftover(work: Work, value: Value) -> bool:
+    context, cell = work.context, work.context.registers.cell_named(value.about.register)
+    return cell is not None and cell not in (
+        *context.integers,
+        *context.floats,
+        *context.private,
+        *context.registers.threads,
+    )
+
+
+def settle_parameters(work: Work) -> None:
+    signature, context, b = work.signature, work.context, work.builder
+    live = {place: value for place, value in work.inputs.items() if value in work.function.uses}
+    signature.pops = work.summaries.pops(work.body.function.addr) or 0
+    if signature.is_declared:
+        return
+    by_register = {place.register: value for place, value in live.items() if place.register}
+    stacked = _on_stack(work, live)
+    convention, found = context.convention, list[tuple[Argument, Value | None]]()
+
+    def add(name: str, size: int) -> None:
+        value = by_register.get(name)
+        found.append((Argument((Place(name, value.size if value else size),)), value))
+
+    def used(names: tuple[str, ...]) -> int:
+        return max((position + 1 for position, name in enumerate(names) if name in by_register), default=0)
+
+    for name in filter(by_register.__contains__, filter(None, [convention.result_pointer])):
+        add(name, context.word)
+    least = max(
+        signature.fixed or 0,
+        len(convention.integers)
+        * bool(
+            stacked
+            and stacked[0][0].size <= context.word
+            and used(convention.floats) < len(convention.floats)
+        ),
+    )
+    if convention.positional:
+        for whole, real in list(zip(convention.integers, convention.floats, strict=True))[
+            : max(used(convention.integers), used(convention.floats), least)
+        ]:
+            add(real if real in by_register and whole not in by_register else whole, context.word)
+    else:
+        for name in convention.integers[: max(used(convention.integers), least)]:
+            if name not in work.paired:
+                add(name, context.word)
+        for position, name in enumerate(convention.floats[: used(convention.floats)]):
+            value = by_register.get(name)
+            if convention.singles and value and _is_two_floats(work, value):
+                halves = [
+                    work.input(Place(single, 4))
+                    for single in convention.singles[2 * position : 2 * position + 2]
+                ]
+                value.forward = b.join(halves)
+                found += [(Argument((half.about,)), half) for half in halves]
+            elif value and (upper := by_register.get(f"{name}_8")):
+                both = work.input(Place(name, 16))
+                value.forward, upper.forward = b.slice(both, 0, value.size), b.slice(both, 8, upper.size)
+                found.append((Argument((both.about,), work.given.types.vector(16)), both))
+            else:
+                add(name, 8)
+    for name in convention.private:
+        if name in by_register or (
+            name == convention.private[0] and context.header.os == "windows" and "edx" in by_register
+        ):
+            add(name, context.word)
+    found += stacked
+    for argument, value in found:
+        cell = context.registers.cell_named(argument.places[0].register) or (
+            argument.places[0].register in convention.singles or None
+        )
+        if cell and cell not in context.registers.general and not argument.type:
+            types, size = work.given.types, max(argument.size, 4)
+            argument.type = (
+                types.several([types.floating(4)] * 2)
+                if value and _is_two_floats(work, value)
+                else types.floating(size)
+            )
+    signature.arguments, work.parameters = [argument for argument, _ in found], [value for _, value in found]
+    if signature.fixed is not None:
+        signature.fixed = len(found)
+    work.function.rewrite()
+
+
+def _is_two_floats(work: Work, value: Value) -> bool:
+    users = [user for user in work.function.uses if value in user.args]
+    return value.size == 8 and bool(users) and all(user.op == "Slice" and user.size == 4 for user in users)
+
+
+def _on_stack(work: Work, live: dict[Place, Value]) -> list[tuple[Argument, Value | None]]:
+    context, first = work.context, work.context.convention.first_stack
+    held: dict[int, tuple[int, Value | None]] = {}
+    for start, end, _ in direct_accesses(work.function.blocks):
+        if start >= first and not (work.signature.variadic and start >= first + work.named_stack):
+            at = start - (start - first) % context.word
+            held[at] = max(held.get(at, (0, None))[0], min(size_for((1 << 8 * (end - at)) - 1), 8)), None
+    for start, _ in work.memory:
+        if start >= first and work.signature.fixed is None:
+            held.setdefault(start - (start - first) % context.word, (context.word, None))
+    held |= {place.offset: (place.size, value) for place, value in live.items() if not place.register}
+    end = max((at + size for at, (size, _) in held.items()), default=first)
+    is_hidden_pointer = work.signature.pops == context.word and context.header.os != "windows"
+    found, at = [], first
+    while at < max(end, first + work.signature.pops * (not is_hidden_pointer), first + work.named_stack):
+        size, value = held.get(at, (context.word, None))
+        inside = [offset for offset in held if at < offset < at + max(size, context.word) and held[offset][1]]
+        if inside:
+            value = _join_slots(
+                work,
+                at,
+                size := max(size, context.word),
+                [held[offset] for offset in (at, *inside) if offset in held],
+            )
+        found.append((Argument((Place("", size, at),)), value))
+        at += size + -size % context.word
+    return found
+
+
+def _join_slots(work: Work, start: int, size: int, parts: list[tuple[int, Value | None]]) -> Value:
+    """Several narrow reads of one word are of one argument."""
+    whole = work.builder.pinned("Input", size, (), Place("", size, start))
+    for _, part in parts:
+        if part:
+            part.forward = work.builder.slice(
+                whole, part.about.offset - start, min(part.size, start + size - part.about.offset)
+            )
+    return whole
+
+
+def is_foreign(work: Work, value: Value) -> bool:
+    """An input that is neither an argument nor something that C can ask for."""
+    context, register = work.context, value.about.register
+    cell = context.registers.cell_named(register)
+    return (
+        register != RETURN_ADDRESS
+        and cell not in context.registers.threads
+        and not (cell and cell is context.link)
+    )

@@ -1,0 +1,65 @@
+"""The order of the passes that turn a function's instructions into values with a signature."""
+
+from collections.abc import Callable
+
+from binloupe.decompiler.allocations import shift_allocations
+from binloupe.decompiler.calls.arguments import find_arguments
+from binloupe.decompiler.calls.results import find_result
+from binloupe.decompiler.choices import decide_choices
+from binloupe.decompiler.construction import construct
+from binloupe.decompiler.float_tests import join_float_tests
+from binloupe.decompiler.frame import promote_slots
+from binloupe.decompiler.guards import drop_stack_guard
+from binloupe.decompiler.pairs import join_pairs, spell_carries
+from binloupe.decompiler.parameters import (
+    bind_declared,
+    drop_unset_inputs,
+    settle_arguments,
+    settle_parameters,
+    settle_results,
+)
+from binloupe.decompiler.shortcuts import decide_early, join_blocks, test_new_values
+from binloupe.decompiler.switches import add_defaults, restore_switches
+from binloupe.decompiler.variadics import find_variadic
+from binloupe.decompiler.widths import narrow
+from binloupe.decompiler.work import Work
+from binloupe.ir.values import dump
+
+
+def simplify(work: Work) -> None:
+    work.function.rewrite()
+
+
+_PASSES: tuple[Callable[[Work], object], ...] = (
+    construct,
+    find_arguments,
+    find_result,
+    simplify,
+    shift_allocations,
+    restore_switches,
+    drop_stack_guard,
+    find_variadic,
+    promote_slots,
+    decide_choices,
+    bind_declared,
+    drop_unset_inputs,
+    join_float_tests,
+    narrow,
+    settle_results,
+    narrow,
+    join_pairs,
+    spell_carries,
+    settle_arguments,
+    settle_parameters,
+    join_blocks,
+    add_defaults,
+    decide_early,
+    test_new_values,
+)
+
+
+def run_passes(work: Work, show: Callable[[str], object] | None = None) -> None:
+    for step in _PASSES:
+        step(work)
+        if show:
+            show(f"== after {step.__name__}\n{dump(work.function.blocks)}")

@@ -1,1 +1,0 @@
-"""Pseudocode from angr, one function at a time. `decompiler` is the way in."""

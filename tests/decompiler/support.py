@@ -1,0 +1,52 @@
+"""Stores a fixture and decompiles its functions by their names in the source."""
+
+import tempfile
+from functools import cache
+from pathlib import Path
+
+from binloupe.code.indexer import build_index
+from binloupe.decompiler.decompile import Decompiler
+from binloupe.formats.load import load
+from binloupe.model.image import LoadOptions
+from binloupe.model.pseudocode import Pseudocode
+from binloupe.store.program import Program
+from binloupe.store.writer import write_entry
+from tests.fixtures import Fixture
+
+_ENTRIES = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+
+
+@cache
+def stored(data: bytes, options: LoadOptions = LoadOptions()) -> Program:  # noqa: B008 (frozen)
+    folder = Path(tempfile.mkdtemp(dir=_ENTRIES.name))
+    image = load(data, options)
+    write_entry(folder, data, image, build_index(image))
+    return Program(folder)
+
+
+def decompile(program: Program, addr: int) -> Pseudocode:
+    return Decompiler(program).decompile(addr)
+
+
+@cache
+def pseudocode(fixture: Fixture, name: str) -> Pseudocode:
+    return decompile(stored(fixture.path.read_bytes()), fixture.symbols[name])
+
+
+def text_of(code: Pseudocode) -> str:
+    return "\n".join(line.text for line in code.lines)
+
+
+def named_text(fixture: Fixture, name: str) -> str:
+    """With the source's names for functions and globals, put in through the spans alone."""
+    names = {addr: symbol for symbol, addr in fixture.symbols.items() if symbol.isidentifier()}
+    lines = []
+    for line in pseudocode(fixture, name).lines:
+        text = line.text
+        for span in reversed(line.spans):
+            if span.kind in ("function", "global") and text[span.start :].startswith(("sub_", "g_")):
+                text = (
+                    text[: span.start] + names.get(span.ref, text[span.start : span.end]) + text[span.end :]
+                )
+        lines.append(text)
+    return "\n".join(lines)
