@@ -13,7 +13,7 @@ from binloupe.ir.lifting import lifter_of
 from binloupe.model.image import Arch, LoadOptions
 
 SOURCE = Path(binloupe.__file__).parent
-MAY_NAME = ("arch/", "model/image.py", "engines/angr/", "tui/backends/local.py")
+MAY_NAME = ("arch/", "model/image.py")
 NAMES = {*Arch, *(processor.family for processor in ALL)}
 
 

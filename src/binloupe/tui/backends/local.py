@@ -5,6 +5,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from binloupe.arch import PROCESSORS
 from binloupe.declarations.printing import declaration, definition
 from binloupe.model import index, pseudocode
 from binloupe.model.errors import BinloupeError
@@ -55,7 +56,7 @@ class Local:
         starts += [next((function.addr for function in program.functions()), None), areas[0].start]
         start = next(addr for addr in starts if addr is not None and addr in program.memory)
         header = program.header
-        lacks = frozenset() if header.arch in ("arm", "thumb") else frozenset({"thumb"})
+        lacks = frozenset() if PROCESSORS[header.arch].mode_bit else frozenset({"thumb"})
         return Overview(self.label, f"{header.format.upper()} {header.arch}", start, areas, lacks)
 
     def _call(self, control: Control) -> Call:
