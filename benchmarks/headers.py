@@ -1,4 +1,4 @@
-"""Real headers through `declare`, with each size and offset put to the compiler; and how `declare` grows."""
+"""Real headers through `declare`, with each size and offset put to the compiler; and how edits grow."""
 
 import hashlib
 import os
@@ -130,7 +130,8 @@ def judged(source: Source, path: Path) -> tuple[str, int, list[str]]:
     return "", len(claims) - len(complaints), wrong
 
 
-def _seconds_to_declare(count: int) -> float:
+def _seconds(count: int) -> tuple[float, float]:
+    """To declare so many types, and to undo that."""
     edits = [
         {
             "action": "declare",
@@ -139,10 +140,12 @@ def _seconds_to_declare(count: int) -> float:
         for n in range(count)
     ]
     with _fresh("elf-x86-64") as binary:
-        binary.annotate(edits[:1], dry_run=True)
+        binary.run("annotate", edits=edits[:1], dry_run=True)
         start = time.process_time()
         assert binary.annotate(edits).applied == count
-        return time.process_time() - start
+        declared = time.process_time()
+        binary.undo()
+        return declared - start, time.process_time() - declared
 
 
 def run() -> Iterator[Row]:
@@ -159,10 +162,6 @@ def run() -> Iterator[Row]:
         "Real headers that declare", "90%", f"{declared} of {len(results)}", declared >= 0.9 * len(results)
     )
     yield Row("Of those, laid out wrongly", "none", f"{wrong}, with {confirmed:,} facts confirmed", not wrong)
-    few, many = _seconds_to_declare(500), _seconds_to_declare(5000)
-    yield Row(
-        "5,000 `declare` edits against 500",
-        "at most 12 times",
-        f"{many / few:.1f} times: {many:.1f} s",
-        many < 12 * few,
-    )
+    for action, few, many in zip(("declare", "undo"), _seconds(500), _seconds(5000), strict=True):
+        measured = f"{many / few:.1f} times: {many:.1f} s"
+        yield Row(f"`{action}` of 5,000 types against 500", "at most 12 times", measured, many < 12 * few)
