@@ -118,17 +118,20 @@ def test_a_users_type_does_not_change_the_systems(editing):
     assert members(editor, "s") == {"message": 0, "own": 28, "size": 128}
 
 
-def test_ten_times_the_declarations_take_ten_times_the_work(editor):
+@pytest.mark.parametrize("together", [True, False])
+def test_ten_times_the_declarations_take_ten_times_the_work(editor, together):
     def cost(count):
         text = "enum e{0} {{ N{0} = 2 }}; struct s{0} {{ struct s{1} *p; int a[N{1}]; }};"
         edits = [{"action": "declare", "value": text.format(n, n // 2)} for n in range(count)]
         calls = iter(range(1 << 62))
         sys.setprofile(lambda *_: next(calls))
         try:
-            assert editor.batch(*edits)["applied"] == count
+            batches = [edits] if together else [[edit] for edit in edits]
+            assert sum(editor.batch(*batch)["applied"] for batch in batches) == count
+            for _ in batches:
+                editor.edit("undo")
         finally:
             sys.setprofile(None)
-        editor.edit("undo")
         return next(calls)
 
     cost(1)
@@ -141,3 +144,12 @@ def test_a_part_of_windows_h_can_be_declared_alone(editing):
     struct s { __LONG32 a; struct _CRT_ALIGN(16) { char b; } c; };\n#endif"""
     editor.edit("declare", value=text)
     assert members(editor, "s") == {"a": 0, "c": 16, "size": 32}
+
+
+def test_a_change_that_takes_the_size_from_what_rests_on_it_is_refused(editor):
+    editor.edit("declare", value="struct inner { int a; };")
+    editor.edit("declare", value="typedef struct inner alias; typedef int number;")
+    editor.edit("declare", value="struct outer { alias held; number few : 20; };")
+    assert "size of inner" in editor.refused("undo", value="1")
+    assert "wider than its type" in editor.refused("declare", value="typedef char number;")
+    assert "contains itself" in editor.refused("declare", value="struct inner { struct outer back; };")

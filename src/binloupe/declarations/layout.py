@@ -40,18 +40,22 @@ def enum_size(values: list[int]) -> int:
     return next((size for size in (1, 2, 4) if bits <= 8 * size), 8)
 
 
-def mentions(kind: CType) -> Iterator[Named]:
+def mentions(kind: CType, *, pointed_to: bool = True) -> Iterator[Named]:
     """The names that stand in a type's own text."""
+    parts: list[CType] = []
     match kind:
         case Named():
             yield kind
-        case Pointer(inner) | Array(inner):
-            yield from mentions(inner)
+        case Pointer(inner) if pointed_to:
+            parts = [inner]
+        case Array(inner):
+            parts = [inner]
         case Signature(returns, fields):
-            yield from mentions(returns)
-            yield from (name for field in fields for name in mentions(field.type))
+            parts = [returns, *(field.type for field in fields)]
         case Record(fields):
-            yield from (name for field in fields for name in mentions(field.type))
+            parts = [field.type for field in fields]
+    for part in parts:
+        yield from mentions(part, pointed_to=pointed_to)
 
 
 def renamed(kind: CType, rename: Callable[[Named], CType]) -> CType:

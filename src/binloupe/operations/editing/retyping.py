@@ -8,15 +8,17 @@ from binloupe.operations.editing.draft import Draft, Edit
 from binloupe.operations.editing.naming import find_variable
 from binloupe.operations.listing import instruction_at
 from binloupe.operations.operands import FORMATS, split_operands
+from binloupe.store.annotations.state import Item
 
 
-def check_types(draft: Draft) -> None:
-    """Every type that is in use must still have a size."""
+def check_types(draft: Draft, changed: list[Item]) -> None:
+    """Every type that rests on what has changed must still have a size."""
     annotations, types = draft.annotations, draft.types
-    for name, kind in annotations.at("declaration").items():
-        _check_declared(types, name, kind)
-    for _, _, kind in (*annotations.all("type"), *annotations.all("local_type")):
-        _check_usable(types, kind)
+    for item in annotations.resting_on(changed):
+        if (kind := annotations.get(*item)) and item[0] == "declaration":
+            _check_declared(types, item[2], kind)
+        elif kind:
+            _check_usable(types, kind)
 
 
 def _check_declared(types: Types, name: str, kind: CType) -> None:
@@ -49,30 +51,14 @@ def declare(draft: Draft, edit: Edit) -> str:
     if not draft.value(edit).strip() and edit.target:
         return _remove(draft, edit.target.strip())
     defined, warnings = parse_definitions(draft.value(edit), ProgramScope(draft.call))
-    types = draft.types
-    sizes = {name: _size(types, name) for name in defined}
+    changed = [
+        name for name, kind in defined.items() if kind != draft.annotations.get("declaration", 0, name)
+    ]
     for name, kind in defined.items():
         draft.set("declaration", 0, kind, name)
-    types = draft.types
-    for name, kind in defined.items():
-        _check_declared(types, name, kind)
-    # Others can break only by holding a type that has lost its size, or a bit field of one that has shrunk.
-    for name, size in sizes.items():
-        new = _size(types, name)
-        if size is not None and (
-            new is None or (new < size and not isinstance(types.resolve(Named(name)), Record))
-        ):
-            check_types(draft)
-            break
+    check_types(draft, [("declaration", 0, name) for name in changed])
     draft.warnings += warnings
     return draft.keep(f"declared {', '.join(defined)}", None)
-
-
-def _size(types: Types, name: str) -> int | None:
-    try:
-        return types.size(Named(name))
-    except BinloupeError:
-        return None
 
 
 def _remove(draft: Draft, name: str) -> str:

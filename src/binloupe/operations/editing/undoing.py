@@ -20,8 +20,9 @@ def undo(draft: Draft, edit: Edit) -> str:
     elif not (entries := database.last_batch(draft.undone_from)):
         raise BinloupeError(Code.CONFLICT, "There is nothing to undo.")
     summaries = [_take_back(draft, entry) for entry in entries]
-    if any(change.kind.endswith(("type", "declaration")) for entry in entries for change in entry.changes):
-        check_types(draft)
+    changes = (change for entry in entries for change in entry.changes)
+    if typed := [(c.kind, c.addr, c.key) for c in changes if c.kind.endswith(("type", "declaration"))]:
+        check_types(draft, typed)
     if not number:
         draft.undone_from = entries[0].batch
     return summaries[0] if len(entries) == 1 else f"undid {len(entries)} edits"

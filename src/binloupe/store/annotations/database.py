@@ -14,7 +14,7 @@ from msgspec import json
 
 from binloupe.model.annotations import Change, Entry
 from binloupe.model.errors import BinloupeError, Code
-from binloupe.store.annotations.schema import migrate
+from binloupe.store.annotations.schema import INDEX_STANDING, STANDING, migrate
 from binloupe.store.annotations.state import Annotations
 from binloupe.store.privacy import make_private, private_file
 
@@ -132,6 +132,7 @@ class AnnotationDatabase:
         with self._writing() as db:
             if (head := _head(db)) != seen:
                 entries = draft(self.current().copy())
+            db.execute(INDEX_STANDING)
             for number, entry in enumerate(entries, head.id + 1):
                 entry.id, entry.batch, entry.time, entry.author = number, head.id + 1, time.time(), author
                 _write(db, entry)
@@ -145,11 +146,10 @@ class AnnotationDatabase:
 
     def last_batch(self, before: int = 1 << 62) -> list[Entry]:
         """What a plain undo takes back, the newest first: the last edits made together that still stand."""
-        standing = "undoes IS NULL AND undone_by IS NULL"
-        last = f"FROM journal WHERE {standing} AND id < ?1 ORDER BY id DESC LIMIT 1"
+        last = f"FROM journal WHERE {STANDING} AND id < ?1 ORDER BY id DESC LIMIT 1"
         # A batch is a run of ids, so neither search reads the rest of the journal.
         batch = f"id BETWEEN (SELECT batch {last}) AND (SELECT id {last})"
-        return self._entries(f"WHERE {batch} AND {standing} ORDER BY id DESC", before)
+        return self._entries(f"WHERE {batch} AND {STANDING} ORDER BY id DESC", before)
 
     def _entries(self, clause: str, *parameters: Any) -> list[Entry]:
         with self._reading() as db:

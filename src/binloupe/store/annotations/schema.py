@@ -18,6 +18,9 @@ MIGRATIONS: list[Sequence[str]] = [
             undoes INTEGER, undone_by INTEGER)""",
     ),
 ]
+STANDING = "undoes IS NULL AND undone_by IS NULL"
+INDEX_STANDING = f"CREATE INDEX IF NOT EXISTS standing ON journal (id) WHERE {STANDING}"
+"""So that a plain undo does not read all that was undone before. It is no step, since any release can keep it up."""
 
 
 def migrate(db: sqlite3.Connection) -> None:

@@ -6,6 +6,7 @@ from typing import Any, get_args
 
 import msgspec
 
+from binloupe.declarations.layout import mentions
 from binloupe.model.annotations import PATCH_CHUNK, Change, Definition, ItemKind
 from binloupe.model.c_types import CType, Enumeration
 
@@ -15,6 +16,8 @@ _VALUE_TYPES: dict[ItemKind, Any] = {
     "local_type": CType,
     "define": Definition,
 }
+Item = tuple[ItemKind, int, str]
+"""A kind, an address and a key."""
 
 
 class Annotations:
@@ -29,13 +32,15 @@ class Annotations:
         self._addresses: dict[str, int] = {}
         self._enums: dict[str, set[str]] = {}
         """The declarations that have ever held each enumerator. Copies share it, so it only says where to look."""
+        self._holders: dict[str, set[Item]] = {}
+        """In the same way, the items that have ever held each type, and not just pointed to it."""
         self._sorted: dict[ItemKind, list[int]] = {}
 
     def copy(self) -> "Annotations":
         """Cheap: each kind is copied only when it is first changed."""
         other = Annotations(self.revision)
         other._items, other._owned, other._addresses = dict(self._items), set(), self._addresses
-        other._enums = self._enums
+        other._enums, other._holders = self._enums, self._holders
         self._owned, self._owned_places = set(), set()
         return other
 
@@ -63,6 +68,16 @@ class Annotations:
         members = (member for kind in kinds if isinstance(kind, Enumeration) for member in kind.members)
         return next((value for member, value in members if member == name), None)
 
+    def resting_on(self, items: list[Item]) -> list[Item]:
+        """Those items, and every one that may depend on a declaration among them, however indirectly."""
+        found = dict.fromkeys(items)
+        waiting = list(found)
+        for kind, _, name in waiting:
+            users = sorted(self._holders.get(name, ())) if kind == "declaration" else ()
+            waiting += [user for user in users if user not in found]
+            found |= dict.fromkeys(users)
+        return waiting
+
     def set(self, kind: ItemKind, addr: int, key: str, value: Any) -> Change:
         """Takes a value as an object or as its JSON form. None removes it."""
         if kind not in self._owned:
@@ -86,6 +101,9 @@ class Annotations:
             elif kind == "declaration" and isinstance(values[key], Enumeration):
                 for name, _ in values[key].members:
                     self._enums.setdefault(name, set()).add(key)
+            elif _VALUE_TYPES.get(kind) is CType:
+                for named in mentions(values[key], pointed_to=False):
+                    self._holders.setdefault(named.name, set()).add((kind, addr, key))
         if values:
             self._items[kind][addr] = values
         return Change(kind, addr, key, as_json(old), plain)
