@@ -149,6 +149,67 @@ def test_a_bad_request_names_its_fault(solve, arguments, words):
         solve(**arguments)
 
 
+ARITHMETIC = """#define KEPT __attribute__((noinline, used))
+volatile int seen;
+KEPT int halves(int n) { return n > 0 && n < 99 && (float)n * 0.5f == 21.5f; }
+KEPT int divides(unsigned n) { return n < 200 && 1000 / n == 7 && 1000 % n == 20; }
+KEPT int twice(int n) { return 2 * n; }
+KEPT int negated(int n) { return -n; }
+int (*volatile table[])(int) = {twice, negated};
+KEPT int through(int n) { return table[n & 1](n) == -77; }
+KEPT int stores(int n) { if (n > 9) seen = n; else if (n < -9) seen = -n; return seen == 12 && n < 0; }
+KEPT int summed(const unsigned char *s) {
+    unsigned char mixed[16]; unsigned wrong = 0;
+    for (int n = 0; n < 16; n++) mixed[n] = (s[n] > 'm' ? s[n] - 13 : s[n] + 13) ^ n;
+    for (int n = 0; n < 16; n++) wrong += mixed[n] != (('n' + n % 3) ^ n);
+    return !wrong;
+}
+int main(void) { return 0; }"""
+
+
+@pytest.mark.parametrize("target", ["elf-x86", "elf-x86-64", "elf-arm", "elf-thumb", "elf-arm64"])
+def test_floats_divisions_pointers_conditional_stores_and_vectors(ask, target):
+    solve = partial(ask, "solve", build_source(ARITHMETIC, target, opt="-O2").unstripped, find_result=1)
+    answers = {
+        name: solve(target=name, args=["?"])["args"][0] for name in ("halves", "divides", "through", "stores")
+    }
+    numbers = {name: int(text, 0) % (1 << 32) for name, text in answers.items()}
+    assert numbers == {"halves": 43, "divides": 140, "through": 77, "stores": (1 << 32) - 12}
+    text = solve(target="summed", args=["str:?"], length=16, charset="[a-z]")["args"]
+    assert text == ["str:" + ("abc" * 6)[:16]]
+
+
+@pytest.mark.parametrize(
+    ("arch", "code", "answer"),
+    [
+        # call f; sete al; movzx eax, al; ret. f: cmp edi, 42; ret
+        ("x86-64", "e807000000 0f94c0 0fb6c0 c3 83ff2a c3", "42"),
+        # push rdi; mov rsi, rsp; lea rdi, [rsp-16]; mov ecx, 4; rep movsb; pop rax; mov eax, [rsp-24]; sub eax, 8; ret
+        ("x86-64", "57 4889e6 488d7c24f0 b904000000 f3a4 58 8b4424e8 83e808 c3", "9"),
+        # cmp edi, 5; pushfq; pop rax; shr eax, 6; and eax, 1; ret
+        ("x86-64", "83ff05 9c 58 c1e806 83e001 c3", "5"),
+        # push {r4, lr}; blx f; sub r0, r0, #2; pop {r4, pc}. f, in Thumb: subs r0, #7; bx lr
+        ("arm", "10402de9 010000fa 020040e2 1080bde8 0738 7047", "10"),
+        # mov w1, #5; udiv w1, w1, w0; orr w0, w0, w1; add w0, w0, #1; ret
+        ("arm64", "a1008052 2108c01a 0000012a 00040011 c0035fd6", "0"),
+    ],
+)
+def test_what_only_handwritten_code_does(ask, tmp_path, arch, code, answer):
+    (tmp_path / "raw").write_bytes(bytes.fromhex(code))
+    binary = ask("open_binary", path=str(tmp_path / "raw"), arch=arch, base="0x10000")["binary"]
+    assert ask("solve", binary, target="0x10000", args=["?"], find_result=1)["args"] == [answer]
+
+
+def test_an_instruction_with_no_model_leaves_the_other_side_of_a_branch_open(ask, tmp_path):
+    # lea eax, [rdi-2]; cmp edi, 3; je over; rdtsc; over: ret
+    (tmp_path / "raw").write_bytes(bytes.fromhex("8d47fe 83ff03 7402 0f31 c3"))
+    binary = ask("open_binary", path=str(tmp_path / "raw"), arch="x86-64", base="0x10000")["binary"]
+    solve = partial(ask, "solve", binary, target="0x10000", args=["?"])
+    assert solve(find_result=1)["args"] == ["3"]
+    unsure = solve(find=["0x1000a"], avoid=["0x1000a"])
+    assert (unsure["outcome"], "rdtsc" in unsure["warnings"][0]) == ("inconclusive", True)
+
+
 def test_the_python_api():
     with binloupe.open(build_source(SOURCE, "elf-x86-64", name="goals", opt="-O1").unstripped) as binary:
         found = binary.solve("starts", "str:?", find_result=1)

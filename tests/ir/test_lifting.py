@@ -22,6 +22,7 @@ BUILDS = [
     "arm-linux-gnueabihf -mcpu=cortex_a7", "arm-linux-gnueabihf -mcpu=cortex_a53+thumb_mode",
     "aarch64-linux-gnu -mcpu=apple_m1",
 ]  # fmt: skip
+CRASHES = [(Arch.ARM, "7bdac8ec"), (Arch.THUMB, "2ded001b"), (Arch.ARM64, "1f2003d5f9f9730ff6f99c4f")]
 ESTIMATES = {"vrecpe", "vrecps"}
 """They have no exact meaning to model."""
 
@@ -110,6 +111,8 @@ def test_the_comparison_tells_an_instruction_from_its_neighbour(monkeypatch, arc
 def lift_noise():
     rng = random.Random(1)
     starts = [b"", b"\x0f", b"\x66\x0f", b"\x66\x0f\x3a", b"\xc5", b"\xc4\xe2", b"\x62\xf1"]
+    for arch, code in CRASHES:
+        assert unmodelled(Sample(arch, bytes.fromhex(code), ""))
     for arch in Arch:
         for _ in range(1500):
             start = rng.choice(starts) if arch in (Arch.X86, Arch.X86_64) else b""

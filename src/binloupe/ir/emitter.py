@@ -30,7 +30,7 @@ class Emitter:
         self._written: dict[int, list[tuple[int, Variable]]] = {}
         """What this instruction has put in each group of temporaries, with where."""
         self._shared: dict[Node, Variable] | None = None
-        self._known: dict[Variable, tuple[Node, Variable]] = {}
+        self.known: dict[Variable, tuple[Node, Variable]] = {}
         """The part of each cell that was last read or written."""
         self._nans: dict[Variable, Variable] = {}
 
@@ -43,12 +43,12 @@ class Emitter:
 
     def control(self, op: str, *args: Variable, label: str = "") -> None:
         self.steps.append(Step(op, NOWHERE, args, self.addr, label))
-        self._known.clear()
+        self.known.clear()
 
     def discard(self, first: int) -> None:
         """Take back the steps from a position on."""
         del self.steps[first:]
-        self._known.clear()
+        self.known.clear()
 
     def mark_relative(self, near: int) -> None:
         """Of this instruction's constants, the one that is nearest to its own address is an address too."""
@@ -138,9 +138,9 @@ class Emitter:
             cell, skip, _ = parts[0]
             if size == cell.size:
                 return cell
-            known = self._known.get(cell)
+            known = self.known.get(cell)
             if known is None or known[0] != node:
-                known = self._known[cell] = node, self.slice(cell, skip, size)
+                known = self.known[cell] = node, self.slice(cell, skip, size)
             return known[1]
         if parts and sum(part.size for part in parts) == size:
             return self.join([self.slice(*part) for part in parts])
@@ -177,7 +177,7 @@ class Emitter:
                 self._set(cell, skip, self.slice(value, done, length))
                 done += length
             if len(parts) == 1 and size < parts[0][0].size and not value.name:
-                self._known[parts[0][0]] = node, value
+                self.known[parts[0][0]] = node, value
         elif self.registers.is_scratch(offset):
             self._keep(-1, node, value)
         else:
@@ -192,7 +192,7 @@ class Emitter:
                 # SLEIGH spells out the clearing of a high half, which `_set` has done.
                 if not (last and last.out is cell and last.op == op and last.args == args):
                     self.steps.append(Step(op, cell, args, self.addr))
-                    self._known.pop(cell, None)
+                    self.known.pop(cell, None)
                 return
         self.steps.append(Step(op, out := Variable(node[2]), args, self.addr))
         self.write(node, out)
@@ -204,7 +204,7 @@ class Emitter:
             self.steps.append(Step("ZExt", cell, (value,), self.addr))
         else:
             self.steps.append(Step("Insert", cell, (cell, value, constant(offset, 1)), self.addr))
-        self._known.pop(cell, None)
+        self.known.pop(cell, None)
 
     def _keep(self, group: int, node: Node, value: Variable) -> None:
         if self._shared is not None:

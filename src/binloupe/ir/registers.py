@@ -83,6 +83,9 @@ class Registers:
         """The one that holds a register's first byte."""
         return self._holders[self.spans[name][0]][0]
 
+    def start_of(self, cell: Variable) -> int:
+        return self.spans[cell.name][0]
+
     def cell_named(self, name: str) -> Variable | None:
         return self._by_name.get(name)
 

@@ -11,8 +11,10 @@ from binloupe.ir.emitter import Emitter, Node, constant
 from binloupe.ir.evaluate import signed
 from binloupe.ir.registers import Registers
 from binloupe.ir.sleigh import NO_NODE, Instruction, Op, Sleigh, sleigh_of
+from binloupe.ir.templates import PLACES, Template, Unit
 
 SYSTEM_CALL, TRAP = "syscall", "trap"
+_MOST_TEMPLATES = 50_000
 _SAME = {
     "INT_EQUAL": "Eq", "INT_NOTEQUAL": "Ne", "INT_SLESS": "SLess", "INT_SLESSEQUAL": "SLessEq", "INT_LESS": "Less",
     "INT_LESSEQUAL": "LessEq", "INT_ZEXT": "ZExt", "INT_SEXT": "SExt", "INT_ADD": "Add", "INT_SUB": "Sub",
@@ -55,6 +57,8 @@ class Semantics:
         self.registers = Registers(processor, self.sleigh.context)
         self.flags = frozenset(self.registers.spans[name][0] for name in processor.flags)
         self.flags_cross_calls = False
+        self._templates: dict[object, tuple[Template | None, frozenset[int] | None]] = {}
+        """By an instruction's code and, if they matter, the flags that are dead after it. With those before it."""
 
     def instruction_ends(self, data: bytes, addr: int) -> Iterator[tuple[int, bool]]:
         done = 0
@@ -64,11 +68,49 @@ class Semantics:
 
     def emit_all(self, e: Emitter, data: bytes, addr: int) -> int:
         """Returns the bytes done, which fall short at an instruction that SLEIGH cannot read."""
+        if (units := self.units(data, addr)) and (templates := self._templates_for(units)):
+            for unit, template in zip(units, templates, strict=True):
+                template.write(e, addr, unit.target)
+                addr += len(unit.code)
+            return len(data)
         done = 0
-        for instruction in self.sleigh.translate(data, addr, self.flags, self.flags_cross_calls):
+        for instruction in self.sleigh.translate(data, addr, self.flags, self.flags_cross_calls, set()):
             self.emit(e, instruction)
             done += len(instruction.data)
         return done
+
+    def units(self, data: bytes, addr: int) -> list[Unit]:
+        """All of its instructions, or none if one of them cannot be lifted apart from its place."""
+        return []
+
+    def _templates_for(self, units: list[Unit]) -> list[Template] | None:
+        found, known, dead = [], self._templates, frozenset[int]()
+        for unit in reversed(units):
+            template, before = known.get(unit.code) or known.get((unit.code, dead)) or self._learn(unit, dead)
+            if template is None:
+                return None
+            found.append(template)
+            dead = dead if before is None else before
+        return found[::-1]
+
+    def _learn(self, unit: Unit, dead: frozenset[int]) -> tuple[Template | None, frozenset[int] | None]:
+        if len(self._templates) > _MOST_TEMPLATES:
+            self._templates.clear()
+        made: list[Template] = []
+        for place in PLACES:
+            e, before = Emitter(self.registers, self.processor.word), set(dead)
+            found = self.sleigh.translate(unit.code, place, self.flags, self.flags_cross_calls, before)
+            if len(found) != 1 or found[0].length != len(unit.code):
+                return self._templates.setdefault(unit.code, (None, None))
+            self.emit(e, found[0])
+            made.append(Template(e))
+            if unit.target is None and not made[0].may_have_addresses:
+                break
+        if made[1:] and not made[0].find_addresses(made[1], unit.distance):
+            return self._templates.setdefault(unit.code, (None, None))
+        if not found[0].has_flags:
+            return self._templates.setdefault(unit.code, (made[0], None))
+        return self._templates.setdefault((unit.code, dead), (made[0], frozenset(before)))
 
     def emit(self, e: Emitter, instruction: Instruction) -> None:
         if instruction.loops or (self.SUSPECTS and self.SUSPECTS.match(instruction.data)):

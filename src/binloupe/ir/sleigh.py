@@ -27,6 +27,10 @@ class Instruction(Struct, gc=False):
     branches: bool = False
     """It has a conditional branch, or one to a part of itself."""
     loops: bool = False
+    has_flags: bool = True
+    """It bears on which flags are read."""
+    length: int = 0
+    """More than that of `data` if the code ends within it."""
 
 
 class Sleigh:
@@ -54,18 +58,20 @@ class Sleigh:
         return self._user_operations[number]
 
     def translate(
-        self, data: bytes, addr: int, flags: Collection[int], cross_calls: bool
+        self, data: bytes, addr: int, flags: Collection[int], cross_calls: bool, dead: set[int]
     ) -> list[Instruction]:
-        """As many as can be read. `flags` are the offsets of those registers."""
+        """As many as can be read. `flags` are the offsets of those registers.
+
+        `dead` has those that nothing reads after the code, and is changed to those that nothing reads before it.
+        """
         try:
             translation = self.context.translate(data + _PADDING, addr, 0, len(data))
         except _UNREADABLE:
             return []
         instructions = []
         ops: list[Op] = []
-        dead: set[int] = set()
         live: set[int] = set()
-        branches = loops = False
+        branches = loops = has_flags = False
         position = 0
         for op in reversed(translation.ops):
             name, position, out = _NAMES[id(op.opcode)], position - 1, NO_NODE
@@ -73,9 +79,11 @@ class Sleigh:
                 marks = op.inputs
                 start = marks[0].offset
                 ops.reverse()
-                own = data[start - addr : start - addr + sum(mark.size for mark in marks)]
-                instructions.append(Instruction(start, own, ops, branches, loops))
-                ops, live, branches, loops = [], set(), False, False
+                length = sum(mark.size for mark in marks)
+                own = data[start - addr : start - addr + length]
+                instructions.append(Instruction(start, own, ops, branches, loops, has_flags, length))
+                ops, live = [], set()
+                branches = loops = has_flags = False
                 continue
             if (output := op.output) is not None:
                 space, offset = output.space.name, output.offset
@@ -83,6 +91,7 @@ class Sleigh:
                     if offset >> 7 not in live and not loops and name not in _KEPT:
                         continue
                 elif offset in flags and space == "register":
+                    has_flags = True
                     if offset in dead:
                         continue
                     dead.add(offset)
@@ -92,15 +101,18 @@ class Sleigh:
                 space, offset = node.space.name, node.offset
                 if space == "unique":
                     live.add(offset >> 7)
-                elif offset in dead and space == "register":
-                    dead.remove(offset)
+                elif offset in flags and space == "register":
+                    has_flags = True
+                    dead.discard(offset)
                 inputs.append((space, offset, node.size))
             if name in _CONTROL:
                 is_relative = inputs[0][0] == "const" and name.endswith("BRANCH")
                 branches |= is_relative or name == "CBRANCH"
                 loops |= is_relative and inputs[0][1] >= 1 << 31
                 is_call = name.startswith(("CALL", "RET")) and not ops
-                dead = set(flags) if is_call and not cross_calls else set()
+                has_flags = True
+                dead.clear()
+                dead.update(flags if is_call and not cross_calls else ())
             elif name == "CALLOTHER" and inputs[0][1] not in self._user_operations:
                 self._user_operations[inputs[0][1]] = op.inputs[0].getUserDefinedOpName()
             ops.append((name, out, inputs, position))

@@ -81,7 +81,7 @@ def subtract_with_borrow(e: Emitter, left: Variable, right: Variable, carry: Var
 
 class Arm(Semantics):
     IGNORED = frozenset({"setISAMode", "ExclusiveAccess", "ClearExclusiveLocal", "HintPreloadData",
-                         "HintPreloadDataForWrite", "HintPreloadInstruction"})  # fmt: skip
+                         "HintPreloadDataForWrite", "HintPreloadInstruction", "HintYield"})  # fmt: skip
     RENAMED = {"software_interrupt": SYSTEM_CALL, "software_udf": TRAP, "DataMemoryBarrier": "memory_barrier"}
     IMPURE = ("coproc", "get", "is")
 

@@ -1,15 +1,18 @@
 """64-bit Arm."""
 
 import re
+import struct
 
 from binloupe.ir import floats
 from binloupe.ir.code import Variable
 from binloupe.ir.emitter import Emitter, constant
+from binloupe.ir.evaluate import ones
 from binloupe.ir.processors import lanes, neon
 from binloupe.ir.processors.arm import subtract_with_borrow
 from binloupe.ir.processors.arm_text import text_of
 from binloupe.ir.semantics import SYSTEM_CALL, TRAP, Model, Semantics
 from binloupe.ir.sleigh import Instruction
+from binloupe.ir.templates import Unit
 
 _SIZES = {"b": 1, "h": 2, "s": 4, "d": 8, "q": 16}
 _VECTOR = re.compile(r"v(\d+)\.(\d*)([bhsd])(?:\[(\w+)\])?")
@@ -17,6 +20,22 @@ _PLAIN = re.compile(r"[wxbhsd]\d+|[wx]zr|v\d+\.\d*[bhsd](\[\w+\])?|#?-?\d[\dxa-f
 _ATOMIC_EXTREME = re.compile(r"(?:ld|st)([su]m(?:ax|in))a?l?([bh]?)")
 _WRONG = re.compile(r"fml[as]l2?|fmulx|frint\d\d[xz]|fcvtxn2?|suqadd|usqadd|sqrdml[as]h")
 """SLEIGH has these wrong, and compilers do not use them for plain C."""
+_CRASHING = re.compile(rb"(?:....)*?(.[\xf0-\xf3\xf8-\xfb].[\x0f\x4f])", re.DOTALL)
+"""Products of mixed signs or of bfloat16 by one element, for which SLEIGH reads memory that is not its own."""
+_DISTANCE = 0x1000
+
+
+def _distance_field(top: int) -> tuple[int, int] | None:
+    """From an instruction's top byte, the lowest bit and the width of its distance in words."""
+    if top & 0x7C == 0x14:
+        return 0, 26  # b, bl
+    if top & 0x7E == 0x36:
+        return 5, 14  # tbz, tbnz
+    is_other = top & 0x7E == 0x34 or top == 0x54 or top & 0x3B == 0x18 or top & 0x1F == 0x10
+    return (5, 19) if is_other else None  # cbz, cbnz, b.cond, literals, adr, adrp
+
+
+_DISTANCE_FIELDS = [*map(_distance_field, range(256))]
 
 
 class _Operands:
@@ -82,6 +101,40 @@ class Arm64(Semantics):
         "DataMemoryBarrier": "memory_barrier",
     }  # fmt: skip
     IMPURE = ("Unk", "Sys", "SVE", "Random")
+
+    def emit_all(self, e: Emitter, data: bytes, addr: int) -> int:
+        done = 0
+        while found := _CRASHING.match(data, done):
+            if (start := found.start(1)) > done:
+                done += super().emit_all(e, data[done:start], addr + done)
+            mnemonic, text = text_of(found[1], "arm64")
+            if done < start or not mnemonic:
+                return done
+            e.begin(addr + done)
+            operands = _Operands(e, text.split(", "))
+            operands.give(e.op("Opaque", *(operands[n] for n in range(3)), size=operands.size, name=mnemonic))
+            done += 4
+        return done + (super().emit_all(e, data[done:], addr + done) if done < len(data) else 0)
+
+    def units(self, data: bytes, addr: int) -> list[Unit]:
+        if len(data) % 4:
+            return []
+        units = []
+        for here, (word,) in zip(
+            range(addr, addr + len(data), 4), struct.iter_unpack("<I", data), strict=True
+        ):
+            if not (field := _DISTANCE_FIELDS[word >> 24]):
+                units.append(Unit(word.to_bytes(4, "little")))
+                continue
+            low, sign = field[0], 1 << field[1] - 1
+            distance, shift = 4 * ((word >> low & 2 * sign - 1 ^ sign) - sign), 0
+            if word >> 24 & 0x1F == 0x10:
+                distance, shift, word = distance + (word >> 29 & 3), 12 * (word >> 31), word & ~(3 << 29)
+            elif distance in (0, 4):
+                return []
+            code = (word & ~(2 * sign - 1 << low) | _DISTANCE // 4 << low).to_bytes(4, "little")
+            units.append(Unit(code, (here >> shift) + distance << shift & ones(8), _DISTANCE << shift))
+        return units
 
     def text(self, instruction: Instruction) -> tuple[str, list[str]]:
         mnemonic, operands = text_of(instruction.data, "arm64")

@@ -3,6 +3,8 @@
 import math
 import re
 
+from iced_x86 import Decoder, OpKind, Register
+
 from binloupe.ir import floats
 from binloupe.ir.code import Variable
 from binloupe.ir.emitter import Emitter, Node, constant
@@ -10,7 +12,10 @@ from binloupe.ir.processors import lanes
 from binloupe.ir.processors.x86_vectors import vector_model
 from binloupe.ir.semantics import SYSTEM_CALL, TRAP, Model, Semantics
 from binloupe.ir.sleigh import NO_NODE, Instruction
+from binloupe.ir.templates import Unit
 
+_DISTANCE = 0x70
+_BRANCHES = (OpKind.NEAR_BRANCH32, OpKind.NEAR_BRANCH64)
 _SYSTEM_INTERRUPTS = (0x80, 0x2E)
 _MEMORY_SIZES = {"byte": 1, "word": 2, "dword": 4, "qword": 8, "xmmword": 16, "ymmword": 32}
 _MEMORY = re.compile(rf"({'|'.join(_MEMORY_SIZES)}) ptr (?:(\w+):)?\[([^m]*)\]")
@@ -50,6 +55,27 @@ class X86(Semantics):
         "Interrupt",
         "Task",
     )
+
+    def units(self, data: bytes, addr: int) -> list[Unit]:
+        units, start, data = [], 0, bytes(data)
+        decoder = Decoder(8 * self.processor.word, data, ip=addr)
+        for found in decoder:
+            code, target = data[start : (start := start + found.len)], found.near_branch_target
+            is_cut_short = found.op0_kind == OpKind.NEAR_BRANCH16 or found.memory_base == Register.EIP
+            if found.is_invalid or is_cut_short or 0 <= target - found.ip <= len(code):
+                return []
+            if found.is_ip_rel_memory_operand:
+                offsets = decoder.get_constant_offsets(found)
+                at, size, target = offsets.displacement_offset, 4, found.ip_rel_memory_address
+            elif found.op0_kind in _BRANCHES:
+                offsets = decoder.get_constant_offsets(found)
+                at, size = offsets.immediate_offset, offsets.immediate_size
+            else:
+                units.append(Unit(code))
+                continue
+            code = code[:at] + _DISTANCE.to_bytes(size, "little") + code[at + size :]
+            units.append(Unit(code, target, len(code) + _DISTANCE))
+        return units
 
     def correct(self, e: Emitter, instruction: Instruction, mnemonic: str, operands: list[str]) -> bool:
         if mnemonic in ("bsf", "bsr", "tzcnt"):
