@@ -29,7 +29,7 @@ def main() -> int:
     names = [
         module.name
         for module in pkgutil.iter_modules([str(folder)])
-        if "\ndef run(" in (folder / f"{module.name}.py").read_text(encoding="utf-8")
+        if not module.ispkg and "\ndef run(" in (folder / f"{module.name}.py").read_text(encoding="utf-8")
     ]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of: {', '.join(names)}")

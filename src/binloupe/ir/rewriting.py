@@ -41,7 +41,8 @@ class Function:
                 if value.forward is not None:
                     found = remade(value.forward)
                 elif value.op not in PINNED and value.args:
-                    args = tuple(map(remade, value.args))
+                    # Through `map`, a long chain would use up the C stack before the limit on recursion.
+                    args = tuple([remade(arg) for arg in value.args])
                     if args != value.args:
                         builder.addr = value.addr
                         if value.op == "Opaque":
@@ -54,10 +55,12 @@ class Function:
                 done[value] = found
             return found
 
-        again = False
+        again, passed = False, set[Block]()
         for block in self.blocks:
-            for phi in block.phis if len(block.predecessors) == 1 else ():
+            # A loop that has just lost its way in has one predecessor too, and its phis depend on themselves.
+            for phi in block.phis if len(block.predecessors) == 1 and block.predecessors[0] in passed else ():
                 phi.forward = phi.forward or phi.args[0]
+            passed.add(block)
             kept = []
             for effect in block.effects:
                 if effect.forward is None:
