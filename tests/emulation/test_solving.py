@@ -210,6 +210,17 @@ def test_an_instruction_with_no_model_leaves_the_other_side_of_a_branch_open(ask
     assert (unsure["outcome"], "rdtsc" in unsure["warnings"][0]) == ("inconclusive", True)
 
 
+def test_many_replays_fit_in_the_workers_memory(fresh_home, monkeypatch):
+    """Each new branch is worth one."""
+    wanted = "".join(random.Random(3).choices("abcdefgh", k=40))
+    tests = " ".join(f"if (s[{n}] != '{letter}') return 0;" for n, letter in enumerate(wanted))
+    source = f"__attribute__((noinline, used)) int check(volatile char *s) {{ {tests} return 1; }} int main() {{}}"
+    path = build_source(source, "elf-x86-64", opt="-O1").unstripped
+    monkeypatch.setenv("BINLOUPE_WORKER_MEMORY_MB", "1200")
+    with binloupe.open(path) as binary:
+        assert binary.solve("check", "str:?", length="40", find_result=1).args == [f"str:{wanted}"]
+
+
 def test_the_python_api():
     with binloupe.open(build_source(SOURCE, "elf-x86-64", name="goals", opt="-O1").unstripped) as binary:
         found = binary.solve("starts", "str:?", find_result=1)

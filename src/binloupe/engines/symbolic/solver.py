@@ -1,5 +1,6 @@
 """Finds input that meets a goal, and believes it only once the emulator has replayed it."""
 
+import gc
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -106,6 +107,8 @@ class _Attempt:
         setup = replace(self._setup, arguments=arguments, stdin=stdin, seconds=seconds)
         if setup.start is None:
             setup.argv = [value.data.removesuffix(b"\0") for value in arguments]
+        # An emulator holds much address space until it is collected, and a search replays many inputs.
+        gc.collect()
         session = Session(self._program, setup)
         starting.write_memory(session, setup)
         session.process.settle()
