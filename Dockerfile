@@ -4,7 +4,9 @@
 #   docker run --rm -i --network none -v "$PWD:/samples:ro" -v binloupe:/data binloupe triage sample.exe
 
 FROM python:3.13-slim AS build
-RUN apt-get update && apt-get install --yes --no-install-recommends g++
+# The extras flirt and hashes need C++. On ARM64, iced-x86 (Rust) and Keystone (CMake) have no wheels either.
+RUN apt-get update && apt-get install --yes --no-install-recommends g++ \
+    $([ "$(dpkg --print-architecture)" = amd64 ] || echo cargo cmake make)
 COPY pyproject.toml constraints.txt README.md LICENSE /source/
 COPY src /source/src
 RUN python -m venv /opt/binloupe \

@@ -1,10 +1,10 @@
-"""Runs binloupe or its checks from a checkout, with nothing installed but Python 3.11 to 3.13.
+"""Runs binloupe or its checks from a checkout, with nothing installed but Python 3.11 to 3.14.
 
     python3 dev.py run ARGUMENT...    the binloupe command
     python3 dev.py test [ARGUMENT...] the tests
     python3 dev.py lint               ruff, mypy and import-linter
     python3 dev.py bench [NAME...]    the benchmarks
-    python3 dev.py package            install from a wheel and from git into empty environments, and use them
+    python3 dev.py package            install from a wheel and from git, and resolve for other systems
     python3 dev.py types [SYSTEM...]  generate the type libraries again
 
 The first use installs what it needs into .venv (or $DEV_VENV), at the versions in constraints.txt.
@@ -12,6 +12,7 @@ The first use installs what it needs into .venv (or $DEV_VENV), at the versions 
 
 import hashlib
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -31,18 +32,21 @@ TOOLS = {
     "lint": ["test", "lint"],
     "types": ["test", "types"],
 }
-BUILT_FROM_SOURCE = {"all", "flirt", "hashes"}
 
 
 def features() -> list[str]:
-    """Every extra of the product, less those that need a C++ compiler where there is none."""
-    if shutil.which("c++") and Path(sysconfig.get_path("include"), "Python.h").exists():
+    """Every extra of the product, less those that would be built from source with a tool that is missing."""
+    has_compiler = shutil.which("c++") and Path(sysconfig.get_path("include"), "Python.h").exists()
+    left_out = set() if has_compiler else {"flirt", "hashes"}
+    if platform.machine().lower() in ("arm64", "aarch64") and not (has_compiler and shutil.which("cmake")):
+        left_out.add("assembler")
+    if not left_out:
         return ["all"]
     import tomllib  # Not in the older Pythons that `main` turns away with a message.
 
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     return sorted(
-        project["optional-dependencies"].keys() - BUILT_FROM_SOURCE - {*TOOLS["lint"], *TOOLS["types"]}
+        project["optional-dependencies"].keys() - left_out - {"all", *TOOLS["lint"], *TOOLS["types"]}
     )
 
 
@@ -66,7 +70,7 @@ def steps(task: str, arguments: list[str]) -> list[list[str]]:
     if task == "test":
         return [[PYTHON, "-m", "pytest", "--numprocesses=2", "--dist=loadfile", *arguments]]
     if task == "package":
-        return [[PYTHON, "-m", "pytest", "tests/installing.py", *arguments]]
+        return [[PYTHON, "-m", "pytest", "tests/installing.py", "tests/resolving.py", *arguments]]
     if task == "bench":
         return [[PYTHON, "-m", "benchmarks", *arguments]]
     if task == "types":
@@ -84,8 +88,8 @@ def main() -> int:
     if len(sys.argv) < 2 or sys.argv[1] not in TOOLS:
         print(__doc__, file=sys.stderr)
         return 2
-    if not (3, 11) <= sys.version_info[:2] <= (3, 13):
-        print(f"binloupe needs Python 3.11 to 3.13, and this is {sys.version.split()[0]}.", file=sys.stderr)
+    if not (3, 11) <= sys.version_info[:2] <= (3, 14):
+        print(f"binloupe needs Python 3.11 to 3.14, and this is {sys.version.split()[0]}.", file=sys.stderr)
         return 1
     task = sys.argv[1]
     try:

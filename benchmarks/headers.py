@@ -162,6 +162,7 @@ def run() -> Iterator[Row]:
         "Real headers that declare", "90%", f"{declared} of {len(results)}", declared >= 0.9 * len(results)
     )
     yield Row("Of those, laid out wrongly", "none", f"{wrong}, with {confirmed:,} facts confirmed", not wrong)
-    for action, few, many in zip(("declare", "undo"), _seconds(500), _seconds(5000), strict=True):
+    best = (map(min, *(_seconds(count) for _ in range(3))) for count in (500, 5000))
+    for action, few, many in zip(("declare", "undo"), *best, strict=True):
         measured = f"{many / few:.1f} times: {many:.1f} s"
         yield Row(f"`{action}` of 5,000 types against 500", "at most 12 times", measured, many < 12 * few)

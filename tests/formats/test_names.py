@@ -38,3 +38,12 @@ from binloupe.formats.names import short_name
 )
 def test_short_name(raw, expected):
     assert short_name(raw) == expected
+
+
+def test_rusts_escapes_are_undone_where_the_demangler_leaves_them(monkeypatch):
+    raw = "_ZN4core3fmt3num50_$LT$impl$u20$core..fmt..Debug$u20$for$u20$i32$GT$3fmt17h0123456789abcdefE"
+    expected = short_name(raw)
+    # What pydemumble 0.0.1 gives, which is the only release for Python 3.11 on Windows.
+    left = "core::fmt::num::_$LT$impl$u20$core..fmt..Debug$u20$for$u20$i32$GT$::fmt::h0123456789abcdef"
+    monkeypatch.setattr("binloupe.formats.names.demangle", lambda _: left)
+    assert short_name(raw) == expected

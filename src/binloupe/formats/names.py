@@ -9,7 +9,9 @@ _LONGEST = 4096
 _MANGLED = ("_Z", "__Z", "_R", "?")
 _CLONE = re.compile(r" \((\.[\w.]+)\)$")
 _RUST_HASH = re.compile(r"::h[0-9a-f]{16}\b")
-"""Only some versions of the demangler leave it out."""
+"""Only some versions of the demangler leave it out, and only those undo Rust's escapes."""
+_RUST_ESCAPE = re.compile(r"(?:(?<![^:])_)?\$(SP|BP|RF|LT|GT|LP|RP|C|u[2-7][0-9a-f])\$")
+_RUST_MARKS = {"SP": "@", "BP": "*", "RF": "&", "LT": "<", "GT": ">", "LP": "(", "RP": ")", "C": ","}
 _QUALIFIERS = re.compile(r"\)(?: ?(?:const|volatile|noexcept|&&|&))+$")
 _SPECIAL = re.compile(r"[\w -]+? (?:for|to) ")
 _OPERATOR = re.compile(r"\boperator\b")
@@ -24,7 +26,11 @@ def text(value: str | bytes) -> str:
 def full_name(raw: str) -> str:
     """Demangled, with parameter and return types."""
     mangled = raw.startswith(_MANGLED) and len(raw) <= _LONGEST and raw.isascii()
-    return (mangled and _RUST_HASH.sub("", demangle(raw))[:_LONGEST]) or raw
+    name, is_rust = _RUST_HASH.subn("", demangle(raw) if mangled else "")
+    if is_rust:
+        name = _RUST_ESCAPE.sub(lambda code: _RUST_MARKS.get(code[1]) or chr(int(code[1][1:], 16)), name)
+        name = name.replace("..", "::")
+    return name[:_LONGEST] or raw
 
 
 def short_name(raw: str) -> str:
