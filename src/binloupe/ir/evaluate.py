@@ -91,7 +91,7 @@ def _integer(op: str, size: int, inner: int) -> Operation | None:
         "SLess": lambda a, b: a ^ top < b ^ top,
         "SLessEq": lambda a, b: a ^ top <= b ^ top,
         "Carry": lambda a, b: a + b > part,
-        "SCarry": lambda a, b: ~(a ^ b) & (a ^ a + b) & top != 0,
+        "SCarry": lambda a, b: (a ^ a + b) & (b ^ a + b) & top != 0,
         "SBorrow": lambda a, b: (a ^ b) & (a ^ a - b) & top != 0,
         "Popcount": int.bit_count,
         "Clz": lambda a: 8 * inner - a.bit_length(),
