@@ -23,15 +23,18 @@ class Cost(NamedTuple):
     """The CPU time of the process without its workers, at the last sample."""
 
 
-def python_with(requirement: str, *bounds: str) -> Path:
-    """An interpreter that has a package, such as `smda==5.0.1`."""
+def python_with(requirement: str, *bounds: str, python: str = "") -> Path:
+    """An interpreter that has a package, such as `smda==5.0.1`. `python` is a version other than this one."""
     folder = CACHE / requirement.replace("==", "-")
-    python, ready = folder / "bin" / "python", folder / "ready"
+    interpreter, ready = folder / "bin" / "python", folder / "ready"
     if not ready.exists():
-        subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
-        subprocess.run([python, "-m", "pip", "install", "--quiet", requirement, *bounds], check=True)
+        conda = ["micromamba", "create", "-y", "-q", "-c", "conda-forge", f"python={python}", "pip", "-p"]
+        subprocess.run(
+            [*(conda if python else [sys.executable, "-m", "venv", "--clear"]), folder], check=True
+        )
+        subprocess.run([interpreter, "-m", "pip", "install", "--quiet", requirement, *bounds], check=True)
         ready.touch()
-    return python
+    return interpreter
 
 
 def _resident(process: psutil.Process) -> int:

@@ -88,7 +88,7 @@ def _built(name: str, source: str, text: str, *command: str, **environment: str)
     return build
 
 
-def _shipped(compiler: str, library: str) -> Callable[[], Path]:
+def shipped(compiler: str, library: str) -> Callable[[], Path]:
     def find() -> Path:
         path = Path(output_of(compiler, f"-print-file-name={library}").strip())
         if not path.is_file():
@@ -98,14 +98,23 @@ def _shipped(compiler: str, library: str) -> Callable[[], Path]:
     return find
 
 
-def _in_wheel(requirement: str, platform: str) -> Callable[[], Path]:
+def installed(command: str) -> Callable[[], Path]:
+    def find() -> Path:
+        if not (path := shutil.which(command)):
+            raise Unavailable(f"needs {command}")
+        return Path(path)
+
+    return find
+
+
+def in_wheel(requirement: str, platform: str, pattern: str = "*.so") -> Callable[[], Path]:
     def download() -> Path:
         folder = CACHE / f"{requirement.replace('==', '-')}-{platform}"
-        if not any(folder.glob("**/*.so")):
+        if not any(folder.glob(f"**/{pattern}")):
             options = ["--no-deps", "--only-binary=:all:", "--python-version=3.11", f"--platform={platform}"]
             output_of(sys.executable, "-m", "pip", "download", *options, "-d", folder, requirement)
             zipfile.ZipFile(next(folder.glob("*.whl"))).extractall(folder)
-        return next(folder.glob("**/*.so"))
+        return next(folder.glob(f"**/{pattern}"))
 
     return download
 
@@ -121,10 +130,10 @@ PROGRAMS: dict[str, Callable[[], Path]] = {
         "cpp-arm64", "cpp.cpp", _CPP, "aarch64-linux-gnu-g++", "-O2", "-static"
     ),
     "Rust, x86-64: the standard library": _built("rust-x86-64", "rust.rs", _RUST, "rustc", "-O"),
-    "Rust, ARM64: rpds-py": _in_wheel("rpds-py==0.22.3", "manylinux2014_aarch64"),
+    "Rust, ARM64: rpds-py": in_wheel("rpds-py==0.22.3", "manylinux2014_aarch64"),
     "Go, x86-64": _built("go-x86-64", "go.go", _GO, "go", "build", GOOS="linux", GOARCH="amd64"),
     "Go, ARM64": _built("go-arm64", "go.go", _GO, "go", "build", GOOS="linux", GOARCH="arm64"),
-    "Fortran runtime, 32-bit PE: libgfortran": _shipped("i686-w64-mingw32-gcc", "libgfortran-5.dll"),
-    "C++, 32-bit PE: libstdc++": _shipped("i686-w64-mingw32-gcc", "libstdc++-6.dll"),
-    "C++, Thumb: libasan": _shipped("arm-linux-gnueabihf-gcc", "libasan.so"),
+    "Fortran runtime, 32-bit PE: libgfortran": shipped("i686-w64-mingw32-gcc", "libgfortran-5.dll"),
+    "C++, 32-bit PE: libstdc++": shipped("i686-w64-mingw32-gcc", "libstdc++-6.dll"),
+    "C++, Thumb: libasan": shipped("arm-linux-gnueabihf-gcc", "libasan.so"),
 }  # fmt: skip

@@ -25,7 +25,7 @@ class Target(NamedTuple):
 
 TARGETS = {
     "x86-64": Target("x86_64-linux-gnu", ""),
-    "x86": Target("i686-linux-gnu", "qemu-i386"),
+    "x86": Target("i686-linux-gnu", ""),
     "arm64": Target("aarch64-linux-gnu", "qemu-aarch64"),
     "thumb": Target("arm-linux-gnueabihf", "qemu-arm", ("-mthumb",)),
 }
@@ -109,9 +109,11 @@ class Build:
 
     def _starter(self, preload: Path | None) -> Sequence[str]:
         setting = f"LD_PRELOAD={preload or ''}"
+        root = f"/usr/{self.target.triple}"
+        if self.processor == "x86":
+            return ["env", setting, f"{root}/lib/ld-linux.so.2", "--library-path", f"{root}/lib"]
         if not self.target.qemu:
             return ["env", setting]
-        root = f"/usr/{self.target.triple}"
         return [_needed(self.target.qemu), "-L", root, "-E", f"LD_LIBRARY_PATH={root}/lib", "-E", setting]
 
 

@@ -108,9 +108,11 @@ __attribute__((constructor)) static void start(void) {
     unsetenv("LD_PRELOAD");
     dl_iterate_phdr(open_code, NULL);
     bind_externals();
-    char *island = MAP_FAILED;
-    for (char *at = base - 0x20000; island != at + 0x10000; at -= 0x10000)
-        island = mmap(at, 0x10000, 7, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
+    /* A branch has to reach it. On x86 one reaches everything. */
+    char *island = mmap(base - 0x100000, 0x10000, 7, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+#ifndef __i386__
+    if (labs(island - base) > (sizeof base == 8 ? 0x7000000 : 0xe00000)) abort();
+#endif
     sigaction(SIGILL, &(struct sigaction){.sa_sigaction = on_trap, .sa_flags = SA_SIGINFO}, NULL);
     FILE *chosen = fopen(CHOSEN, "r");
     for (unsigned long addr; fscanf(chosen, "%lx", &addr) == 1; island += 16) {

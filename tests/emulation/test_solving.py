@@ -214,7 +214,9 @@ def test_many_replays_fit_in_the_workers_memory(fresh_home, monkeypatch):
     """Each new branch is worth one."""
     wanted = "".join(random.Random(3).choices("abcdefgh", k=40))
     tests = " ".join(f"if (s[{n}] != '{letter}') return 0;" for n, letter in enumerate(wanted))
-    source = f"__attribute__((noinline, used)) int check(volatile char *s) {{ {tests} return 1; }} int main() {{}}"
+    source = (
+        f"__attribute__((noinline, used)) int check(volatile char *s) {{ {tests} return 1; }} int main() {{}}"
+    )
     path = build_source(source, "elf-x86-64", opt="-O1").unstripped
     monkeypatch.setenv("BINLOUPE_WORKER_MEMORY_MB", "1200")
     with binloupe.open(path) as binary:

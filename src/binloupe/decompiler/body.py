@@ -13,6 +13,7 @@ from binloupe.ir.graph import in_order
 from binloupe.model.index import Block, Exit, Instruction, JumpTable
 from binloupe.store.program import StoredFunction
 
+_LARGEST_PUSHED = 1 << 20
 _EFFECTS = ("Store", "Intrinsic")
 
 
@@ -154,9 +155,7 @@ class Body:
                 and not any(step.op == "Load" for step in helper.steps)
             ):
                 del piece.steps[-1]  # Nothing reads the return address.
-            piece.steps += [
-                Step(step.op, step.out, step.args, piece.last, step.name) for step in helper.steps
-            ]
+            self._inline(piece, helper.steps)
             piece.ending, piece.operand = "return" if is_tail else "jump", NOWHERE
             return
         if helper and helper.target:
@@ -169,10 +168,29 @@ class Body:
             if self.context.processor.return_address and piece.steps and piece.steps[-1].op == "Store":
                 del piece.steps[-1]
             return
-        function = None if target is None else self.context.program.function(target)
+        function = None if target is None else self.context.function(target)
         piece.targets = (
             [] if function and function.noreturn else [Piece(piece.last, [], piece.last, "return")]
         )
+
+    def _inline(self, piece: Piece, steps: list[Step]) -> None:
+        """A number that was pushed for the helper, such as the size of a frame, is put in where that loads it."""
+        origins = Origins(self.context)
+        for step in piece.steps:
+            origins.apply(step)
+        for step in steps:
+            is_pushed = step.op == "Load" and origins.stack_offset(step.args[0]) is not None
+            origins.apply(step)
+            base, number = origins.of(step.out)
+            if (
+                is_pushed
+                and base is None
+                and 0 <= number < _LARGEST_PUSHED
+                and not self.context.region(number)
+            ):
+                piece.steps.append(Step("Copy", step.out, (constant(number, step.out.size),), piece.last))
+            else:
+                piece.steps.append(Step(step.op, step.out, step.args, piece.last, step.name))
 
     def complete(self) -> list[Piece]:
         """All that can be reached, in order, less the steps that only compute flags which nothing reads."""

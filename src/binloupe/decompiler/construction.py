@@ -180,7 +180,15 @@ class _Construction:
         if cell in context.preserved:
             popped = site.pops + context.processor.return_address * (site.piece.ending == "call")
             return b.with_number("Add", site.sp, popped) if cell is self._sp else None
-        is_local = site.callee and site.callee.function and cell in context.registers.general
+        is_local = site.callee and site.callee.function and cell in context.registers.ordinary
+        if site.signature.is_declared and not is_local and cell is not context.results[0]:
+            places = site.signature.result.places if site.signature.result else ()
+            if all(
+                part.cell is not cell for p in places for part in context.registers.named(p.register, p.size)
+            ):
+                return self._unset(cell)
+            is_local = True
+        is_local = is_local or (cell in context.private and cell not in context.registers.general)
         if not (is_local or cell in context.results or cell in context.float_results or cell.size == _X87):
             return self._unset(cell)
         if cell not in site.results:
@@ -375,6 +383,7 @@ class _Construction:
     ) -> None:
         call = self._b.pinned("Call", 0, (target,))
         signature = (callee and declared(self._work, callee)) or Signature(self._context.convention)
+        kept |= self._work.spared.get(piece.last, set())
         if signature.result:
             kept -= {self._context.registers.cell(place.register) for place in signature.result.places}
         sp = self._registers.inside(block, self._sp)

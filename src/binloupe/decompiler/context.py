@@ -1,6 +1,7 @@
 """What one decompilation knows of the program around the function."""
 
-from functools import cached_property
+from collections.abc import Collection
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from binloupe.arch import PROCESSORS
@@ -51,6 +52,7 @@ class Context:
         self.private = [registers.cell(name) for name in private]
         self.results = [registers.cell(name) for name in convention.results]
         self.float_results = [registers.cell(name) for name in convention.float_results]
+        self.function = cache(program.function)
         self._callees: dict[int, Callee] = {}
         self._regions: dict[int, Region | None] = {}
 
@@ -59,6 +61,12 @@ class Context:
         """Whether its code may hold addresses as plain numbers."""
         header = self.header
         return header.format in ("pe", "raw") or not (header.mitigations.get("aslr") or header.base < 0x1000)
+
+    def private_order(self, used: Collection[str]) -> list[str]:
+        """Those of the private registers that are used, as the convention that has just these would list them."""
+        names = [name for name in self.convention.private if name in used]
+        orders = (convention.integers for convention in self.processor.conventions.values())
+        return next((list(order) for order in orders if sorted(order) == sorted(names)), names)
 
     def region(self, addr: int) -> Region | None:
         if addr not in self._regions:
@@ -109,7 +117,7 @@ class Context:
     def _follow(self, start: int) -> Callee:
         program, chain = self.program, [start]
         while not (imported := program.import_slots.get(chain[-1])):
-            function = program.function(chain[-1])
+            function = self.function(chain[-1])
             if function is None or function.target is None or len(chain) > _LONGEST_CHAIN:
                 name = program.name_at(chain[-1])
                 return Callee(start, name.raw or name.name if name else "", function, None, tuple(chain))

@@ -19,6 +19,7 @@ from binloupe.decompiler.check.search import Outcome, check
 from binloupe.decompiler.context import Context, Given
 from binloupe.decompiler.passes import run_passes
 from binloupe.decompiler.work import GAPS, Work
+from binloupe.ir.code import Variable
 from binloupe.model.c_types import TypeHints
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.pseudocode import Check, Pseudocode
@@ -27,7 +28,7 @@ from binloupe.store.program import Program
 LARGEST = 60_000
 """In instructions."""
 _DEEPEST_RECURSION = 50_000
-_MOST_LISTED = 5
+_MOST_LISTED, _MOST_STARTS = 5, 3
 Show = Callable[[str], object]
 
 
@@ -58,10 +59,14 @@ class Decompiler:
                 f"The function at {addr:#x} has {stored.instructions:,} instructions, and the limit is {LARGEST:,}.",
             )
         body = self._summaries.body(stored)
-        work = Work(
-            self._context, self._summaries, Given(self._context, hints), body, body.complete(), is_plain
-        )
-        run_passes(work, show)
+        given, pieces, spared = Given(self._context, hints), body.complete(), dict[int, set[Variable]]()
+        for _ in range(_MOST_STARTS):
+            count = sum(map(len, spared.values()))
+            run_passes(
+                work := Work(self._context, self._summaries, given, body, pieces, is_plain, spared), show
+            )
+            if count == sum(map(len, spared.values())):
+                break
         function = to_function(work)
         steps = steps_of(function.body)
         return Attempt(function, steps, check(function, steps))
@@ -80,7 +85,7 @@ class Decompiler:
 
 
 def written(attempt: Attempt, *, alone: bool = False) -> Pseudocode:
-    function, steps, (verdict, reached, statement) = attempt
+    function, steps, (verdict, reached, _, statement) = attempt
     printer = Printer(function, Speller())
     pseudocode = printer.run()
     pseudocode.flow = msgpack.encode(flow_of(function, steps, printer.line_of))

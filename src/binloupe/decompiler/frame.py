@@ -49,6 +49,10 @@ def escapes(work: Work, ignored: Iterable[Value] = ()) -> set[int]:
 
 def promote_slots(work: Work) -> None:
     """A pointer that was kept in a slot may turn out to be a plain address, so this goes on while it finds more."""
+    if work.context.processor.return_address and sum(
+        _drop_own_address(work, block) for block in work.function.blocks
+    ):
+        work.function.rewrite()
     for _ in range(_MOST_ROUNDS):
         accesses = direct_accesses(work.function.blocks)
         _find_saves(work, accesses)
@@ -65,6 +69,24 @@ def promote_slots(work: Work) -> None:
     for block in work.function.blocks:
         block.effects = [effect for effect in block.effects if not _is_idle(work, effect, block)]
     work.function.rewrite()
+
+
+def _drop_own_address(work: Work, block: Block) -> bool:
+    """Code learns where it is from a call that pushes its address, which then lies where variables will be."""
+    changed = False
+    for store, load in pairwise(list(block.effects)):
+        if (
+            store.op == "Store"
+            and store.about is PUSHED
+            and load.op == "Load"
+            and load.args[0] is store.args[0]
+        ):
+            place, value = store.args
+            if place.op == "Address" and value.op in ("Global", "Const") and load.size == value.size:
+                block.effects.remove(store)
+                work.unset.append((store.addr, place.number, value.size))
+                load.forward, changed = value, True
+    return changed
 
 
 def _find_saves(work: Work, accesses: list[Access]) -> None:

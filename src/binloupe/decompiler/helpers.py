@@ -9,7 +9,7 @@ from binloupe.decompiler.origins import Origins
 from binloupe.ir.code import Piece, Step, Variable
 from binloupe.ir.emitter import constant
 from binloupe.ir.machine import Machine
-from binloupe.library.helpers import Kind, checks_only, named_helper
+from binloupe.library.helpers import Kind, allocates, checks_only, named_helper
 from binloupe.store.program import StoredFunction
 
 _LONGEST = 40
@@ -34,6 +34,8 @@ class Helpers:
             return None
         if checks_only(context.program.memory.read(function.addr, 24)):
             return self._model("nothing")
+        if allocates(context.program.memory.read(function.addr, 24)):
+            return self._model("allocate")
         if function.blocks > 1 and (kind := self._probes(function)):
             return self._model(kind)
         return self._straight(function)
@@ -95,7 +97,9 @@ class Helpers:
             is_thunk = origins.of(sp) == (sp, 0) and base not in context.integers
             return Helper([], base) if is_thunk and self._changes_nothing(origins) else None
         if (base, distance) != way_back or (moved := origins.stack_offset(sp)) is None:
-            return Helper(steps) if self._unwinds(origins, piece) else None
+            return (
+                Helper(steps) if self._unwinds(origins, piece) or self._makes_frame(origins, piece) else None
+            )
         others = [cell for cell in context.registers.general if cell is not context.link and cell is not sp]
         uses_address = any(origins.of(cell)[0] == way_back[0] for cell in others)
         if uses_address or moved < context.processor.return_address or (moved and context.link):
@@ -112,6 +116,12 @@ class Helpers:
         """Whether it returns with the stack that its caller's frame pointer gives."""
         base = origins.of(self._sp)[0]
         return piece.ending == "return" and base is not self._sp and base in self._context.preserved
+
+    def _makes_frame(self, origins: Origins, piece: Piece) -> bool:
+        """Whether it returns with a frame pointer for its caller, and with as much stack as it was asked for."""
+        cells = self._context.preserved - {self._sp}
+        is_framed = any(origins.stack_offset(cell) is not None for cell in cells)
+        return piece.ending == "return" and is_framed and origins.stack_offset(self._sp) is None
 
     def _probes(self, function: StoredFunction) -> Kind | None:
         """Asked for some pages of stack, a probe touches each one and changes nothing else."""

@@ -109,6 +109,17 @@ def _settle(work: Work, site: Site, used: dict[Variable, int]) -> None:
                 )
         if any(mask & ~allowed.get(cell, 0) for cell, mask in used.items()):
             signature.result = None
+    usual = (
+        *context.results,
+        *context.float_results,
+        *(set(context.private) - set(context.registers.general)),
+    )
+    others = {cell for cell in used if cell.name.removesuffix("_8") not in {other.name for other in usual}}
+    if others and site.callee and (frame := work.summaries.frame(site.callee.addr)).written is None:
+        # No convention returns anything there, so the compiler knew that the callee spares it.
+        work.spared.setdefault(site.piece.last, set()).update(
+            cell for cell in others - frame.touched if cell.size != _X87
+        )
     if used and not signature.result:
         signature.result = _guessed_result(work, used)
     if not signature.result:
@@ -159,7 +170,10 @@ def settle_arguments(work: Work) -> None:
             argument, value = site.signature.arguments[position - 1], values[position]
             whole = value.args[0] if value.op == "Slice" else value
             is_junk = whole.op == "Undefined" or (whole.op == "Input" and _is_leftover(work, whole))
-            if is_junk and not argument.is_sized and position == len(values) - 1:
+            is_ruled_out = (
+                whole.op == "Input" and work.signature.is_declared and not site.signature.is_declared
+            )
+            if is_junk and (is_ruled_out or not argument.is_sized) and position == len(values) - 1:
                 del values[position], site.signature.arguments[position - 1]
             elif is_junk and not argument.is_sized:
                 values[position] = work.builder.opaque(UNSET, value.size, ())
@@ -169,6 +183,8 @@ def settle_arguments(work: Work) -> None:
 
 def _is_leftover(work: Work, value: Value) -> bool:
     context, cell = work.context, work.context.registers.cell_named(value.about.register)
+    if work.signature.is_declared:
+        return value in work.inputs.values() and is_foreign(work, value)
     return cell is not None and cell not in (
         *context.integers,
         *context.floats,
@@ -229,11 +245,10 @@ def settle_parameters(work: Work) -> None:
                 found.append((Argument((both.about,), work.given.types.vector(16)), both))
             else:
                 add(name, 8)
-    for name in convention.private:
-        if name in by_register or (
-            name == convention.private[0] and context.header.os == "windows" and "edx" in by_register
-        ):
-            add(name, context.word)
+    # In Microsoft's fastcall the second register is not used without the first.
+    is_second = context.header.os == "windows" and not by_register.keys().isdisjoint(convention.private[1:2])
+    for name in context.private_order({*by_register, *convention.private[:is_second]}):
+        add(name, context.word)
     found += stacked
     for argument, value in found:
         cell = context.registers.cell_named(argument.places[0].register) or (

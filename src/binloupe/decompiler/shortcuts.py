@@ -43,7 +43,7 @@ def _substituted(b: Builder, value: Value, known: dict[Value, Value], depth: int
 def decide_early(work: Work) -> None:
     """Where paths meet only to return, or to test what each has worked out, each does that by itself."""
     b, changed = work.builder, False
-    for block in reversed(work.function.blocks):
+    for block in reversed(work.function.blocks) if not work.given.hints.kept else ():
         while block.ending == "jump" and block.phis and not block.effects and _takes_return(b, block):
             changed = True
         if block.phis and not block.effects and (block.ending == "return" or _only_tests(work, block)):
@@ -128,11 +128,7 @@ def test_new_values(work: Work) -> None:
                 source, head = head, head.successors[0]
             for phi, new in zip(head.phis, source.brings(head), strict=True):
                 old, step = split(new)
-                if (
-                    old is phi
-                    and step
-                    and test.args[0] is phi
-                    and test.args[1].op in ("Const", "Global", "Address")
-                ):
-                    limit = b.with_number("Add", test.args[1], step)
-                    block.args = (Value(test.op, 1, (new, limit), 1, test.addr),)
+                limit = test.args[test.args[0] is phi]
+                is_movable = limit.op in ("Const", "Global", "Address") or split(limit)[1]
+                if old is phi and step and phi in test.args and is_movable:
+                    block.args = (Value(test.op, 1, (new, b.with_number("Add", limit, step)), 1, test.addr),)

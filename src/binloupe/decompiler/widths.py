@@ -105,7 +105,7 @@ def _narrow_once(work: Work) -> bool:
                 block.phis.append(
                     replace(
                         phi,
-                        b.pinned("Phi", size, tuple(b.slice(arg, 0, size) for arg in phi.args)),
+                        b.pinned("Phi", size, tuple(b.slice(arg, 0, size) for arg in phi.args), phi.about),
                         extension,
                     )
                 )

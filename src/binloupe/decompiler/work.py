@@ -50,6 +50,8 @@ class Work:
     pieces: list[Piece]
     is_plain: bool
     """Keep more of the stack in memory, give every load a variable, and guess no types."""
+    spared: dict[int, set[Variable]] = field(default_factory=dict)
+    """By call, registers that a callee which is too large to walk is found to spare. That needs a new start."""
     builder: Builder = field(init=False)
     function: Function = field(init=False)
     registers: Definitions[Variable] = field(init=False)

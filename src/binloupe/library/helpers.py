@@ -20,6 +20,7 @@ _CODE = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
+_ALIGNED_PROBE = re.compile(rb"\x51\x8d\x4c\x24\x08\x2b\xc8\x83\xe1[\x07\x0f]")
 GUARDS = frozenset({"__stack_chk_guard", "__security_cookie", "__guard_local"})
 
 
@@ -29,6 +30,11 @@ def named_helper(name: str) -> tuple[Kind, str] | None:
         if found := pattern.fullmatch(name):
             return kind, found[1] if found.groups() else ""
     return None
+
+
+def allocates(code: bytes) -> bool:
+    """Whether a function's first bytes are those of `__alloca_probe_16`, which goes on into the probe."""
+    return bool(_ALIGNED_PROBE.match(code))
 
 
 def checks_only(code: bytes) -> bool:

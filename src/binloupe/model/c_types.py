@@ -82,6 +82,8 @@ class TypeHints(Struct, frozen=True):
     """By `Variable.key`."""
     definitions: dict[str, CType] = {}
     """Every user's type that those mention, however indirectly."""
+    kept: list[str] = []
+    """The keys of variables that the user has named, and that would otherwise be folded away."""
 
     def __bool__(self) -> bool:
-        return bool(self.addresses or self.variables)
+        return bool(self.addresses or self.variables or self.kept)

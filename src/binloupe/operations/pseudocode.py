@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
+from functools import partial
 
 from msgspec import structs
 
@@ -28,10 +29,20 @@ def pseudocode_of(
     """`limit` bounds the work. After `wait`, `TimeoutError` is raised and the work goes on."""
     program = call.program
     hints = program.hints(function.addr) if hints is None else hints
+    decompiled = partial(
+        call.workspace.pseudocode,
+        call.binary,
+        program,
+        function.addr,
+        control=call.control,
+        limit=limit,
+        wait=wait,
+        standalone=standalone,
+    )
     try:
-        found = call.workspace.pseudocode(
-            call.binary, program, function.addr, hints, call.control, limit, wait, standalone=standalone
-        )
+        found = decompiled(hints)
+        if left := _unplaced(program, found):
+            found = decompiled(structs.replace(hints, kept=left))
     except BinloupeError as error:
         if error.code == Code.CANCELLED:
             raise
@@ -40,7 +51,7 @@ def pseudocode_of(
         raise fail(call, error.code, message, hint) from None
     shown = with_annotations(program, found, standalone=standalone)
     shown = structs.replace(
-        shown, warnings=[*_difference(shown), *found.warnings, *_unplaced(program, found)]
+        shown, warnings=[*_difference(shown), *found.warnings, *_kept_aside(program, found)]
     )
     call.gaps.note(call.names.of_function(function), shown.warnings)
     return shown
@@ -58,10 +69,15 @@ def _difference(pseudocode: Pseudocode) -> Iterator[str]:
         yield f"The pseudocode does not do what the instructions do. They first differ at its line {number}{place}."
 
 
-def _unplaced(program: AnnotatedProgram, pseudocode: Pseudocode) -> Iterator[str]:
+def _unplaced(program: AnnotatedProgram, pseudocode: Pseudocode) -> list[str]:
     names, kinds = (program.annotations.at(kind, pseudocode.addr) for kind in ("local_name", "local_type"))
     placed = {stored_key(program, pseudocode.addr, variable) for variable in pseudocode.variables}
-    if left := sorted((names.keys() | kinds.keys()) - placed):
+    return sorted((names.keys() | kinds.keys()) - placed)
+
+
+def _kept_aside(program: AnnotatedProgram, pseudocode: Pseudocode) -> Iterator[str]:
+    names = program.annotations.at("local_name", pseudocode.addr)
+    if left := _unplaced(program, pseudocode):
         listed = ", ".join(f"key:{key}" + (f" ({names[key]})" if key in names else "") for key in left)
         yield f"What was given to these fits no variable, and is kept: {shorten(listed, 160)}."
 

@@ -51,4 +51,4 @@ def with_debug_types(
             signature = unit.defined.get(target) or unit.declared.get(raw)
             found |= {target: signature} if signature else {}
     needed = Types(program.header, unit.definitions).needed_by(list(found.values()))
-    return TypeHints(found | given.addresses, given.variables, needed | given.definitions)
+    return TypeHints(found | given.addresses, given.variables, needed | given.definitions, given.kept)

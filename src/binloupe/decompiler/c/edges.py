@@ -9,8 +9,8 @@ from binloupe.ir.values import Block, Value, reached
 _CONVERSIONS = ("ZExt", "SExt", "Slice")
 
 
-def prepare_edges(function: Function) -> None:
-    for block in reversed(function.blocks):
+def prepare_edges(function: Function, *, spread: bool) -> None:
+    for block in reversed(function.blocks) if spread else ():
         if block.ending == "return" and block.phis and not block.effects:
             _spread_return(block, function.builder)
     function.reorder()

@@ -15,8 +15,9 @@ from binloupe.decompiler.c.objects import Frame, Symbols
 from binloupe.decompiler.c.scheduling import Scheduler
 from binloupe.decompiler.c.structuring import nest
 from binloupe.decompiler.c.syntax import Code
+from binloupe.decompiler.c.tables import table_addresses
 from binloupe.decompiler.c.tree import Expression, Local, Statement, expressions, statements
-from binloupe.decompiler.c.va_lists import start_lists
+from binloupe.decompiler.c.va_lists import name_lists, start_lists
 from binloupe.decompiler.types import Type
 from binloupe.decompiler.work import Work
 from binloupe.ir.evaluate import ones, signed
@@ -43,10 +44,10 @@ class Function:
 def to_function(work: Work) -> Function:
     symbols = Symbols(work)
     lowering = Lowering(work, symbols)
-    prepare_edges(work.function)
+    prepare_edges(work.function, spread=not work.given.hints.kept)
     parameters = lowering.parameters = _parameters(work, lowering)
-    scheduler = Scheduler(work, parameters, Frame(work, parameters), symbols)
-    body = structured(_with_variables(work, scheduler))
+    scheduler = Scheduler(work, parameters, Frame(work, parameters), symbols, homes := Homes(work))
+    body = structured(_with_variables(work, scheduler, homes))
     nodes = list(expressions(body))
     used = dict.fromkeys(node.local for node in nodes if node.local and node.local.position is None)
     variables = [local for local in used if local.addr is None]
@@ -54,18 +55,8 @@ def to_function(work: Work) -> Function:
     variables.sort(key=lambda local: (local.offset is not None, local.offset or 0))
     named = [symbols.callee(node.value).text for node in nodes if node.op == "Global"]
     named += [symbols.imported(node.value).text for node in nodes if node.op == "Import"]
-    lists = [node.operands[0].local for node in nodes if node.op == "VaStart" and not node.operands[0].value]
-    for local in filter(None, lists):
-        local.given = local.given or lowering.types.va_list(local.size)
-    for local in variables if work.signature.variadic else ():
-        if local.in_memory and (local.offset or 0) >= min(
-            [work.context.convention.first_stack, *(p.offset for p in work.saved)]
-        ):
-            local.name = (
-                "va_args"
-                if local.offset in {place.offset for place in work.saved} or (local.offset or 0) >= 0
-                else ""
-            )
+    lowering.tables = table_addresses(work.context.program, nodes)
+    name_lists(work, nodes, variables)
     give_names([*parameters, *variables], {*named, *(local.name for local in used if local.addr is not None)})
     returned = [s.expression for s in statements(body) if s.kind == "return" and s.expression]
     result = work.signature.result
@@ -93,9 +84,9 @@ def _parameters(work: Work, lowering: Lowering) -> list[Local]:
     return found
 
 
-def _with_variables(work: Work, scheduler: Scheduler) -> list[Block]:
+def _with_variables(work: Work, scheduler: Scheduler, homes: Homes) -> list[Block]:
     blocks = scheduler.run()
-    replaced, homes = coalesce(blocks), Homes(work)
+    replaced = coalesce(blocks)
     for local, values in scheduler.values.items():
         for value in values:
             replaced.get(local, local).homes |= homes.of(value)

@@ -236,6 +236,7 @@ class Inference:
         if whole and (whole.size == size or local.addr is not None):
             return whole
         units = own.sizes or {kind.size for kind in own.kinds if kind.is_scalar}
+        units = {max(units)} if own.offsets == {0} and not own.steps and size <= max(units) else units
         unit = next(iter(units)) if len(units) == 1 else 1
         if any(step % unit for step in (*own.offsets, *own.steps)) or (size % unit and size < 4 * unit):
             unit = 1
@@ -253,7 +254,11 @@ class Inference:
     def _scalar(self, evidence: _Evidence, size: int, target: _Evidence | None) -> Type:
         kinds = Counter({kind: weight for kind, weight in evidence.kinds.items() if kind.size == size})
         if target and target.sizes and size == self._types.word:
-            kinds[self._types.pointer(self._pointee(target))] += _ACCESSED
+            kinds[
+                self._types.pointer(
+                    self._pointee(target, {kind.target.size for kind in kinds if kind.kind == "pointer"})
+                )
+            ] += _ACCESSED
             kinds = Counter({kind: weight for kind, weight in kinds.items() if kind.kind == "pointer"})
         elif evidence.is_number:
             kinds = Counter(
@@ -269,12 +274,12 @@ class Inference:
             return self._types.floating(size) if size == 10 else self._types.vector(size + -size % 8)
         return self._types.integer(size, evidence.sign >= 0)
 
-    def _pointee(self, target: _Evidence) -> Type:
+    def _pointee(self, target: _Evidence, sizes: set[int]) -> Type:
         size = next(iter(target.sizes))
         is_uniform = len(target.sizes) == 1 and not any(
             step % size for step in (*target.offsets, *target.steps)
         )
-        is_array = size in {abs(step) for step in target.steps} or target.offsets == {0}
+        is_array = size in sizes or size in {abs(step) for step in target.steps} or target.offsets == {0}
         return self._scalar(target, size, None) if is_uniform and is_array else self._types.void
 
 

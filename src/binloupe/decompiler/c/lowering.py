@@ -1,5 +1,6 @@
 """Turns the machine's arithmetic into C that means the same."""
 
+import re
 from collections.abc import Callable
 
 from binloupe.decompiler.c import numbers
@@ -7,7 +8,7 @@ from binloupe.decompiler.c.literals import character, identifier, quote
 from binloupe.decompiler.c.objects import Symbols
 from binloupe.decompiler.c.places import Places, Sum, summands
 from binloupe.decompiler.c.syntax import Builtin, Called, Code
-from binloupe.decompiler.c.tree import Expression, Local
+from binloupe.decompiler.c.tree import Expression, Local, constant
 from binloupe.decompiler.calls.signatures import Argument
 from binloupe.decompiler.frame import RETURN_ADDRESS
 from binloupe.decompiler.types import Type
@@ -28,6 +29,8 @@ BIT_FUNCTIONS = {
 }  # fmt: skip
 _MATHS = {"FAbs": "fabs", "FSqrt": "sqrt", "Fma": "fma"}
 _ROUNDINGS = {floats.TRUNCATE: "trunc", floats.NEAREST: "rint", floats.FLOOR: "floor", floats.CEILING: "ceil"}
+_CONTROL = re.compile(r"\\(?!033\[)[01][0-7][0-7]")
+"""What makes bytes more likely a table than text."""
 _ESCAPED = (9, 10, 13)
 
 
@@ -38,6 +41,8 @@ class Lowering(Places):
         super().__init__(work.given.types)
         self._work, self._symbols, self._word = work, symbols, work.context.word
         self.parameters: list[Local] = []
+        self.tables: set[int] = set()
+        """Addresses that no literal may hold."""
         groups = {
             self._sum: ("Add", "Sub", "Neg", "Address"), self._bitwise: _BITWISE, self._division: _DIVISIONS,
             self._shift: ("Shl", "Shr", "Sar"), self._extension: ("ZExt", "SExt"), self._equality: ("Eq", "Ne"),
@@ -192,7 +197,11 @@ class Lowering(Places):
         found = self._symbols.string(
             local.addr + node.value, target.size * (is_declared and target.is_character)
         )
-        if found is None:
+        if found is None or not self.tables.isdisjoint(
+            range(start := local.addr + node.value, start + len(found[0].text) - 1)
+        ):
+            return None
+        if not is_declared and _CONTROL.search(found[0].text):
             return None
         unit = self.types.wide_characters.get(found[1], self.types.char)
         return self.make("symbol", self.types.pointer(unit), value=local.addr + node.value, text=found[0])
@@ -282,6 +291,21 @@ class Lowering(Places):
             ):
                 whole, offset = self.member(whole, member), offset - member.offset
                 break
+        inside = (
+            [m for m in whole.type.members if offset <= m.offset < offset + node.size]
+            if whole.op == "name"
+            else []
+        )
+        if (
+            len(inside) == 2
+            and inside[0].offset == offset
+            and inside[0].type.size + inside[1].type.size == node.size
+        ):
+            halves = [
+                Expression("Slice", m.type.size, [node.operands[0], constant(m.offset, 1)])
+                for m in reversed(inside)
+            ]
+            return self.lower(Expression("Concat", node.size, halves))
         if not offset and whole.type.size == node.size:
             return whole
         whole = self.integer(whole)
@@ -299,7 +323,9 @@ class Lowering(Places):
         if node.size > 2 * self._word:
             parts = [(part, self.lower(part)) for part in _parts(node)]
             kinds = [
-                code.type if code.type.kind == "float" else self.types.integer(part.size)
+                self.types.floating(part.size)
+                if code.type.kind == "float" or part.size == 10
+                else self.types.integer(part.size)
                 for part, code in parts
             ]
             if all(kind.size == part.size for kind, (part, _) in zip(kinds, parts, strict=True)):

@@ -6,9 +6,10 @@ from binloupe.decompiler.c.literals import identifier
 from binloupe.decompiler.c.tree import Local
 from binloupe.decompiler.frame import slot_key
 from binloupe.decompiler.work import Work
-from binloupe.ir.values import PINNED, Value
+from binloupe.ir.values import Value
 
 _SLOT = "stack"
+_LONGEST_PADDING = 16
 
 
 class Homes:
@@ -16,6 +17,8 @@ class Homes:
 
     def __init__(self, work: Work) -> None:
         self._by_value: defaultdict[Value, list[tuple[int, str]]] = defaultdict(list)
+        self._by_number: defaultdict[int, list[tuple[int, str]]] = defaultdict(list)
+        self._kept = set(work.given.hints.kept)
         self._by_instruction: dict[int, str] = {}
         for value, name, addr in work.function.homes:
             self._by_instruction.setdefault(addr, name)
@@ -23,7 +26,16 @@ class Homes:
                 self._by_value[value].append((addr, name))
                 value = value.forward or value.args[0]
             self._by_value[value].append((addr, name))
+            if value.op == "Const":
+                self._by_number[value.number].append((addr, name))
+        self._loose = self._kept and self._kept - {
+            _key((addr, name)) for _, name, addr in work.function.homes
+        }
         self._sources = {phi: block.predecessors for block in work.function.blocks for phi in block.phis}
+
+    def is_kept(self, value: Value) -> bool:
+        """Whether the user has named what holds it."""
+        return bool(self._kept) and any(_key(home) in self._kept for home in self.of(value))
 
     def of(self, value: Value) -> set[tuple[int, str]]:
         found = set(self._by_value.get(value, ()))
@@ -31,10 +43,22 @@ class Homes:
             found.add((value.addr, result.places[0].register))
         elif value.op == "Phi":
             register = getattr(value.about, "name", "")
-            for arg, source in zip(value.args, self._sources[value], strict=True):
-                setting = [home for home in self._by_value.get(arg, ()) if home[1] == register]
+            for arg, source in zip(value.args, self._sources.get(value, ()), strict=False):
+                homes = (
+                    self._by_number.get(arg.number, []) if arg.op == "Const" else self._by_value.get(arg, [])
+                )
+                setting = [home for home in homes if home[1] == register]
                 earlier = [home for home in setting if home[0] <= source.last]
-                found.update([max(earlier)] if earlier else setting if arg.op in PINNED or arg.args else ())
+                found.update(setting if arg.op != "Const" else [max(earlier)] if earlier else ())
+                # Where paths meet, the end of each counts as setting it too.
+                ends = (
+                    value.addr,
+                    source.addr,
+                    *range(source.last, min(source.last + _LONGEST_PADDING, value.addr)),
+                )
+                found.update(
+                    home for addr in ends if self._loose and _key(home := (addr, register)) in self._loose
+                )
         if not found and value.op not in ("Input", "Undefined"):
             found.add((value.addr, self._by_instruction.get(value.addr, "value")))
         return found or {(value.addr, str(value.about))}
@@ -54,6 +78,10 @@ def give_keys(work: Work, variables: list[Local]) -> None:
         keys = [
             _key(home) for home in sorted(local.homes, key=lambda home: (not home[1].startswith(_SLOT), home))
         ]
+        if work.given.hints.kept:
+            # A key may pair one of a variable's registers with an instruction that sets another.
+            crossed = {_key((addr, name)) for addr, _ in local.homes for _, name in local.homes}
+            keys += sorted(crossed.intersection(work.given.hints.kept))
         if local.position is not None:
             keys.insert(0, f"arg{local.position}")
         elif local.in_memory and local.offset is not None:

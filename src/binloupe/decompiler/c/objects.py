@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections import defaultdict
+from itertools import pairwise
 
 from binloupe.decompiler.c.literals import identifier, quote, text_at
 from binloupe.decompiler.c.text import Mark
@@ -28,7 +29,7 @@ class Frame:
         end = -ENDLESS
         for start in starts:
             given = work.given.variable(slot_key(start))
-            if start >= end or given or start in known:
+            if start >= end or given or start in known or slot_key(start) in work.given.hints.kept:
                 local = known.get(start) or Local(0, start, in_memory=True, given=given)
                 kind = local.given or filled.get(start)
                 local.size = kind.size if kind else local.size
@@ -38,6 +39,9 @@ class Frame:
             last = self.objects[-1]
             if not last.given and last.position is None:
                 last.size = end - (last.offset or 0)
+        for local, after in pairwise(self.objects):
+            if not local.given and local.position is None:
+                local.size = min(local.size, (after.offset or 0) - (local.offset or 0))
         self._starts = [local.offset or 0 for local in self.objects]
         for local, start, following in zip(
             self.objects, self._starts, [*self._starts[1:], ENDLESS], strict=False

@@ -91,11 +91,10 @@ class Declarations:
         return f"{self.declare(member.type, member.name).replace('[]', '[0]')};"
 
 
-def builtin_definition(call: Code, types: Declarations, context: Context) -> str:
+def builtin_definition(call: Code, name: str, types: Declarations, context: Context) -> str:
     """Empty if gcc has it. What stands for an instruction that C cannot express is only declared."""
     builtin: Builtin = call.value
-    name = str(call.text)
-    if not name.startswith("__"):
+    if name.startswith("__builtin_"):
         return ""
     parameters = [types.declare(kind, chr(ord("a") + n)) for n, kind in enumerate(builtin.parameters)]
     head = types.declare(call.type, f"{name}({', '.join(parameters) or 'void'})")

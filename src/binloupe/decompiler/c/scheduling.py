@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from binloupe.decompiler.c.blocks import Block
 from binloupe.decompiler.c.folding import fold_effects, in_sequence
+from binloupe.decompiler.c.naming import Homes
 from binloupe.decompiler.c.objects import Frame, Symbols
 from binloupe.decompiler.c.tree import Expression, Kind, Local, Statement, assign, read
 from binloupe.decompiler.parameters import is_foreign
@@ -50,8 +51,11 @@ class _Facts(NamedTuple):
 
 
 class Scheduler:
-    def __init__(self, work: Work, parameters: list[Local], frame: Frame, symbols: Symbols) -> None:
+    def __init__(
+        self, work: Work, parameters: list[Local], frame: Frame, symbols: Symbols, homes: Homes
+    ) -> None:
         self._work, self._frame, self._symbols = work, frame, symbols
+        self._homes = homes
         self._blocks, self._counts = work.function.blocks, work.function.uses
         self._tree = Dominators(self._blocks, {block: block.predecessors for block in self._blocks})
         self.locals = {
@@ -84,7 +88,7 @@ class Scheduler:
                     if uses
                     else Statement("do", node, addr=value.addr)
                 )
-                if len(uses) == 1 and uses[0].block is block:
+                if len(uses) == 1 and uses[0].block is block and not self._homes.is_kept(value):
                     once[body[-1]] = uses[0].node
             body += [*reversed(self._inserted.get((block, len(block.effects)), ())), *endings[block]]
             made[block] = Block(
@@ -165,7 +169,14 @@ class Scheduler:
 
     def _place(self, value: Value) -> None:
         uses, facts = self._uses[value], self._facts[value]
-        if len(uses) > 1 and self._is_repeated(value, uses):
+        is_kept = (
+            not facts.can_trap
+            and self._homes.is_kept(value)
+            and not any(map(self._homes.is_kept, value.args))
+        )
+        if is_kept:
+            groups = [uses]
+        elif len(uses) > 1 and self._is_repeated(value, uses):
             groups = [[use] for use in uses]
         else:
             groups = self._by_dominance(uses) if len(uses) > 1 else [uses]
@@ -177,7 +188,7 @@ class Scheduler:
             ):
                 groups = [uses]
         for group in groups:
-            if len(group) == 1 and (group[0].depth < _DEEPEST or facts.cost < 2):
+            if len(group) == 1 and not is_kept and (group[0].depth < _DEEPEST or facts.cost < 2):
                 self._fill(value, group[0])
                 continue
             block = self._tree.common(use.block for use in group)

@@ -85,7 +85,9 @@ class Speller:
         level, sides = _BINARY[code.op], []
         for position, side in enumerate(code.operands):
             is_mixed = side.op in _BINARY and side.op != code.op
-            is_unclear = is_mixed and (code.op in _EASILY_MISREAD or (code.op, side.op) == ("||", "&&"))
+            is_unclear = is_mixed and (
+                code.op in _EASILY_MISREAD or (code.op in ("||", "&&") and side.op in ("&&", "&", "|", "^"))
+            )
             is_chain = side.op == code.op and code.op in ("&&", "||")
             sides.append(self.spell(side, UNARY if is_unclear else level + (position and not is_chain)))
         return [*sides[0], f" {code.op} ", *sides[1]]

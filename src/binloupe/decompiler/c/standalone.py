@@ -99,7 +99,8 @@ class _Writer(Speller):
         text = code.text
         if code.op == "builtin":
             name = str(text) if str(text).startswith("__") else f"__builtin_{text}"
-            if definition := builtin_definition(code, self._types, self._context):
+            name = "__unmodelled" if name == "__asm" else name
+            if definition := builtin_definition(code, name, self._types, self._context):
                 self._declarations.setdefault(name, definition)
             return [name]
         if code.op == "number" and not re.fullmatch(r"[-~']?\d.*|'.*|NULL", str(text)):
@@ -246,7 +247,11 @@ class _Writer(Speller):
         above = max(_UNNAMED, *((local.offset or 0) + local.type.size for local in objects)) * (
             max(offsets[:-1]) >= 0 or bool(work.saved)
         )
-        lines = [f"char __frame[{entry + pushed + above}] __attribute__((aligned({_ALIGNMENT})));"]
+        # If gcc aligned the frame itself, it would no longer say truly where the arguments are.
+        lines = [
+            f"char __room[{entry + pushed + above + _ALIGNMENT}];",
+            f"char *__frame = __room + (-(__UINTPTR_TYPE__)__room & {_ALIGNMENT - 1});",
+        ]
         if above:
             copy = f"__frame[{entry + pushed} + __at] = ((char *)__builtin_dwarf_cfa())[__at];"
             lines.append(f"for (int __at = 0; __at < {above}; __at++) {copy}")

@@ -1,7 +1,7 @@
 """Writes `va_start` for the stores that fill in a `va_list` which is a structure."""
 
 from binloupe.decompiler.c.blocks import Block
-from binloupe.decompiler.c.tree import Expression, Statement, has_effects
+from binloupe.decompiler.c.tree import Expression, Local, Statement, has_effects
 from binloupe.decompiler.work import Work
 
 
@@ -60,3 +60,16 @@ def _join(block: Block, stores: list[Statement], first: Statement) -> None:
         place = first.expression.operands[0].operands[0].copy()
         node = Expression("VaStart", 0, [place, *(store.expression for store in stores if store.expression)])
         block.body[start : end + 1] = [*others, Statement("do", node, addr=first.addr)]
+
+
+def name_lists(work: Work, nodes: list[Expression], variables: list[Local]) -> None:
+    """A list gets its type, and the unnamed arguments themselves are `va_args`."""
+    types, saved = work.given.types, {place.offset for place in work.saved}
+    for place in (node.operands[0] for node in nodes if node.op == "VaStart"):
+        if place.local and not place.value:
+            place.local.given = place.local.given or types.va_list(place.local.size)
+    for local in variables if work.signature.variadic else ():
+        if local.in_memory and (
+            local.offset in saved or (local.offset or 0) >= work.context.convention.first_stack
+        ):
+            local.name, local.given = "va_args", local.given or types.array(types.char, 0)

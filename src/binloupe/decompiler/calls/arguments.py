@@ -4,6 +4,7 @@ import re
 from functools import cached_property
 
 from binloupe.arch.record import Place
+from binloupe.decompiler.c.literals import text_at
 from binloupe.decompiler.calls.evidence import Evidence, Setting, leaves
 from binloupe.decompiler.calls.formats import formatted
 from binloupe.decompiler.calls.outgoing import Outgoing
@@ -158,7 +159,9 @@ class _Finder:
             named[-1].type = pointer
             del signature.arguments[reading.fixed :]
             cells = [cell for cell in cells if cell not in context.integers[: reading.fixed]]
-            reading.open.update(cell.name for cell in wanted)
+            given = self._held(site, context.integers[reading.fixed - 1])
+            text = text_at(context.program, given.number) if given.op == "Global" else None
+            reading.open.update(cell.name for cell in wanted if text is None or "%" in text.text)
         chosen = self._chosen(site, [cell for cell in cells if cell in wanted], reading, cells)
         stacked = self._stacked(site, chosen, reading)
         signature.arguments += [
@@ -183,7 +186,7 @@ class _Finder:
                     self._is_fresh(site, cell) or (is_open and is_unbroken and self._may_be_meant(site, cell))
                 ):
                     chosen.add(cell)
-            elif (
+            elif (cell in wanted and cell in context.private and is_local and self._is_fresh(site, cell)) or (
                 cell in wanted
                 and cell in context.floats
                 and site.signature.variadic
@@ -211,6 +214,14 @@ class _Finder:
                     cell for cell in context.floats[: count.number] if cell in cells
                 }
         return chosen
+
+    def _counts_if_fresh(self, site: Site, cell: Variable) -> bool:
+        """Whether it is an argument if it is set for no other purpose, though the callee is not seen to read it."""
+        context = self._context
+        if cell in context.floats:
+            return site.signature.variadic
+        is_local = bool(site.callee and site.callee.function)
+        return not context.integers and (is_local or cell not in context.registers.general)
 
     def _may_be_object(self, site: Site, cell: Variable) -> bool:
         """Of the private registers, other modules know only the pointer to a result and those of C++'s methods."""
@@ -295,7 +306,7 @@ class _Finder:
             signature.convention.variadic == "stack" and (signature.variadic or bool(reading.open))
         )
         if signature.variadic or site.callee is None:
-            is_forwarding = site.piece.is_tail and not context.integers
+            is_forwarding = site.piece.is_tail and is_full
             own = (
                 max(self._work.summaries.frame(self._work.body.function.addr).stack, self._prepared[1])
                 if is_forwarding
@@ -306,7 +317,7 @@ class _Finder:
             return 0
         frame = self._work.summaries.frame(site.callee.addr)
         needed = frame.stack + -frame.stack % context.word
-        if site.piece.is_tail and frame.is_open and not context.integers:
+        if site.piece.is_tail and frame.is_open and is_full:
             return max(needed, ready, self._prepared[1])
         return (
             max(needed, ready)
@@ -332,7 +343,8 @@ class _Finder:
             max((n + 1 for n, cell in enumerate(kind) if cell in chosen), default=0)
             for kind in (integers, floats)
         ]
-        private = [cell for cell in context.private if cell in chosen]
+        names = [*context.private_order({cell.name for cell in chosen}), context.convention.result_pointer]
+        private = [cell for name in names for cell in chosen if cell.name == name]
         return [*integers[: counts[0]], *floats[: counts[1]], *private]
 
     def _in_register(self, site: Site, cell: Variable, reading: Reading) -> Argument:
@@ -353,7 +365,9 @@ class _Finder:
             return Argument((Place(cell.name, max(size, 4)),), types.floating(max(size, 4)))
         is_pointer = cell.name in reading.pointers and size == self._context.word
         return Argument(
-            (Place(cell.name, size),), types.void_pointer if is_pointer else None, is_sized=bool(read)
+            (Place(cell.name, size),),
+            types.void_pointer if is_pointer else None,
+            is_sized=bool(read) and cell.name not in reading.open,
         )
 
     def _on_stack(self, site: Site, offset: int) -> Argument:
@@ -375,4 +389,4 @@ class _Finder:
                 break
             if value.op != "Input" or value.about.register != cell.name or position <= 4:
                 count = position
-        return [Argument((Place(cell.name, cell.size),)) for cell in cells[:count]]
+        return [Argument((Place(cell.name, cell.size),), is_sized=False) for cell in cells[:count]]

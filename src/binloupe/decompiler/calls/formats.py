@@ -1,11 +1,14 @@
 """The arguments that a format string calls for."""
 
+import re
+
 from binloupe.decompiler.c.literals import text_at
 from binloupe.decompiler.calls.signatures import Argument, Signature
 from binloupe.decompiler.context import Callee, Context
 from binloupe.decompiler.types import Type, Typer
 from binloupe.library.format_strings import conversions
 
+_USUAL = re.compile(r"%[-+ #0]*[\d*]*(\.[\d*]+)?(hh|h|ll|l|z|j|t|L|I64)?[diouxXcspfeEgG%]")
 _WORDS = ("form", "fmt", "printf", "scanf")
 
 
@@ -20,7 +23,10 @@ def formatted(
         return None
     unit = argument.type.text_unit if argument.type else 1
     string = text_at(context.program, text, unit=unit)
-    if string is None or (not signature.owner and "%" not in string.text):
+    # A program's own function may give the letters other meanings.
+    if string is None or (
+        not signature.owner and ("%" not in string.text or "%" in _USUAL.sub("", string.text))
+    ):
         return None
     found = list(conversions(string.text))
     if any(conversion.position for conversion in found):

@@ -16,8 +16,10 @@ class Outgoing:
         self._locals: set[Slot] = set()
         """Slots that the function reads, or whose address it hands on."""
         for block in work.function.blocks:
+            # `and` with 0 and `or` with -1 are short ways to store a number.
+            setting = {e.addr for e in block.effects if e.op == "Store" and e.args[1].op == "Const"}
             for effect in block.effects:
-                if effect.op == "Load" and effect.about is not PUSHED:
+                if effect.op == "Load" and effect.about is not PUSHED and effect.addr not in setting:
                     self._locals.update(self._words(effect.args[0], effect.size))
                 elif effect.op == "Store" and effect.args[1].op == "Address":
                     self._locals.add(stack_place(effect.args[1]))
@@ -38,10 +40,7 @@ class Outgoing:
         """Each call, with the stores before it at hand."""
         after: dict[Block, dict[Slot, tuple[Block, Value]]] = {}
         for block in self._work.function.blocks:
-            first, *others = [after[source] for source in block.predecessors if source in after] or [{}]
-            self._waiting = {
-                slot: store for slot, store in first.items() if all(slot in other for other in others)
-            }
+            self._waiting = self._meet([after[source] for source in block.predecessors if source in after])
             if (cleared := self._work.cleared.get(block)) is not None:
                 base, top = stack_place(cleared)
                 self._waiting = {
@@ -53,6 +52,22 @@ class Outgoing:
                 elif effect.op == "Call":
                     yield effect.about
             after[block] = self._waiting
+
+    def _meet(self, paths: list[dict[Slot, tuple[Block, Value]]]) -> dict[Slot, tuple[Block, Value]]:
+        """Calls of a variadic function may share their last instructions, though one has more arguments."""
+        if len(paths) < 2:
+            return dict(*paths)
+        b, met = self._work.builder, {}
+        for slot, (block, store) in {slot: found for path in paths for slot, found in path.items()}.items():
+            values = {path[slot][1].args[1] if slot in path else None for path in paths}
+            if len(values) == 1:
+                met[slot] = block, store
+            elif None not in values or store.about is PUSHED:
+                met[slot] = (
+                    block,
+                    b.pinned("Store", 0, (store.args[0], b.pinned("Phi", store.args[1].size)), store.about),
+                )
+        return met
 
     def _note(self, block: Block, store: Value) -> None:
         place, value = store.args
@@ -80,7 +95,14 @@ class Outgoing:
         while (base, end) in self._waiting:
             end += self._word
         cleared = self._work.cleared.get(site.block.successors[0]) if site.block.successors else None
-        if cleared is not None and stack_place(cleared)[0] is base and stack_place(cleared)[1] > start:
+        # Only Microsoft's compilers push arguments for one call before they make another.
+        is_nested = self._work.context.header.os != "linux"
+        if (
+            is_nested
+            and cleared is not None
+            and stack_place(cleared)[0] is base
+            and stack_place(cleared)[1] > start
+        ):
             end = min(end, stack_place(cleared)[1])
         while end > start and self._waiting[base, end - self._word][1].args[1].op in ("Undefined", "Result"):
             value = self._waiting[base, end - self._word][1].args[1]

@@ -50,7 +50,8 @@ def solve_pops(
             else:
                 origins.after_call(frozenset(), 0)
                 unknowns.append(_Unknown(piece, origins.of(sp), piece if target is None else target, pushed))
-                unknowns[-1].guess = _guess(body, piece, pushed)
+                unknowns[-1].guess, cleared = _guess(body, piece, pushed)
+                _defer(unknowns[-1], cleared)
                 origins.known[sp], pushed = (unknowns[-1], 0), max(pushed - unknowns[-1].guess, 0)
         elif piece.ending == "return" and (
             step := next((s for s in piece.steps[::-1] if s.op == "Load"), None)
@@ -88,20 +89,23 @@ def _run(piece: Piece, origins: Origins, pushed: int, sp: Variable) -> int:
     return pushed
 
 
-def _guess(body: Body, call: Piece, pushed: int) -> int:
-    """A caller that clears the arguments away does so soon. One that keeps room for them makes that room again."""
+def _guess(body: Body, call: Piece, pushed: int) -> tuple[int, int]:
+    """A caller that clears the arguments away does so soon. One that keeps room for them makes that room again.
+
+    Also gives the bytes that the caller then clears.
+    """
     sp, piece = body.context.registers.stack_pointer, call
     for _ in range(3):
         following = body.successors(piece)
         if not following:
-            return 0
+            return 0, 0
         piece = following[-1]
         for position, step in enumerate(piece.steps):
             if step.out is sp:
                 amount = step.args[-1].constant or 0
                 is_alone = not any(s.addr == step.addr and s.op in ("Load", "Store") for s in piece.steps)
                 if step.op == "Sub" and is_alone and not position and not pushed and step.addr != piece.last:
-                    return amount
+                    return amount, 0
                 popped = next(
                     (
                         s.out
@@ -115,8 +119,18 @@ def _guess(body: Body, call: Piece, pushed: int) -> int:
                     and step.addr != piece.last
                     and (is_alone or popped not in body.context.preserved)
                 )
-                return 0 if is_cleared and amount <= pushed else pushed
-    return pushed
+                return 0 if is_cleared and amount <= pushed else pushed, amount * is_cleared
+    return pushed, 0
+
+
+def _defer(last: _Unknown, cleared: int) -> None:
+    """One `add` may clear the arguments of several calls."""
+    chain, missing = [last], cleared - last.pushed
+    while missing > 0 and isinstance(earlier := chain[-1].before[0], _Unknown):
+        chain.append(earlier)
+        missing -= earlier.guess
+    for unknown in chain if cleared and not missing else ():
+        unknown.guess = 0
 
 
 def _agree(unknowns: list[_Unknown]) -> None:

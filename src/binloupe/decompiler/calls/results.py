@@ -5,12 +5,14 @@ from binloupe.decompiler.calls.arguments import evidence_of, is_set
 from binloupe.decompiler.calls.evidence import Setting, leaves
 from binloupe.decompiler.calls.signatures import Argument, Signature
 from binloupe.decompiler.construction import declared
+from binloupe.decompiler.widths import size_for
 from binloupe.decompiler.work import Work
 from binloupe.ir.code import Piece, Variable
+from binloupe.ir.evaluate import ones
 from binloupe.ir.values import Block, Value
 from binloupe.model.index import RefKind
 
-_FEW, _MANY = 4, 48
+_FEW, _MANY = 4, 24
 """How many callers are asked: if the function's own code is clear, and if it is not."""
 _X87 = 10
 
@@ -37,25 +39,44 @@ def _is_whole(work: Work, joined: Value) -> bool:
 class _Use:
     """What some of a function's callers do with its result."""
 
-    def __init__(self, work: Work, addr: int, most: int, depth: int = 2) -> None:
+    def __init__(self, work: Work, addr: int, most: int, followed: set[str], depth: int = 2) -> None:
+        """Only the `followed` registers are looked for in what the callers call, and in their own callers."""
         self.reads: dict[str, int] = {}
+        self.is_whole = True
+        """Every caller was asked."""
         self.doubts: set[str] = set()
         """The registers that some code which was not seen may use."""
         context, summaries, count = work.context, work.summaries, 0
         every = {cell.name for cell in (*context.results, *context.float_results)}
         for body, call in summaries.calls_of(addr):
             if (count := count + 1) > most or (self.reads and count > _FEW):
+                self.is_whole = False
                 return
             usage = summaries.after_call(body, call) if call else None
             if usage:
                 self._add(usage.reads)
                 for callee, register, source, mask in usage.forwards:
-                    if read := summaries.reading(callee, [register]).reads.get(register, 0) & mask:
+                    if register == source and source not in followed:
+                        continue
+                    reading = summaries.reading(callee, [register])
+                    is_unnamed = reading.fixed is not None and (
+                        register != source or (callee, register) in usage.formatted
+                    )
+                    is_unnamed &= (
+                        register in context.convention.integers or context.convention.variadic == "same"
+                    )
+                    if read := reading.reads.get(register, 0xFF * is_unnamed) & mask:
                         self._add({source: read})
+                    if register in reading.open:
+                        self.doubts.add(source)
                 self.doubts.update(usage.open)
-            if usage is None or usage.returned:
+            if usage is None or not followed.isdisjoint(usage.returned):
                 is_own = body.function.addr == addr
-                outer = _Use(work, body.function.addr, _FEW, depth - 1) if depth and not is_own else None
+                outer = (
+                    _Use(work, body.function.addr, _FEW, followed, depth - 1)
+                    if depth and not is_own
+                    else None
+                )
                 is_jump = usage is None and not any(
                     ref[2] == RefKind.ADDRESS for ref in context.program.references_to(addr)
                 )
@@ -68,6 +89,9 @@ class _Use:
                         }
                     )
                 if not is_own:
+                    self.is_whole &= bool(outer and outer.is_whole) or context.results[0].name not in (
+                        usage.returned if usage else every
+                    )
                     self.doubts |= (outer.doubts if outer and (usage or is_jump) else every) & set(
                         usage.returned if usage else every
                     )
@@ -111,6 +135,11 @@ class _Finder:
         )
         return Setting.FRESH in paths and is_whole and not self._is_popped(cell, paths)
 
+    def _is_own(self, cell: Variable) -> bool:
+        """It is set on every path, and on some by this function's own code."""
+        found = self._leaves(cell)
+        return self._may_be_result(cell) and any(leaf.op not in ("Input", "Result") for leaf in found)
+
     def _may_be_result(self, cell: Variable) -> bool:
         return all(is_set(self._work, leaf, wholly=False) for leaf in self._leaves(cell))
 
@@ -124,9 +153,16 @@ class _Finder:
         may_return = first or any(self._is_set(cell, wholly=False) for cell in (*whole[:1], *reals[:1]))
         if not may_return:
             return None
-        use = _Use(self._work, self._work.body.function.addr, _FEW if first else _MANY)
+        own = {cell.name for cell in (*whole, *reals) if self._is_own(cell)} | {cell.name for cell in first}
+        followed = own if first else own | {whole[0].name, *(cell.name for cell in reals[:1])}
+        use = _Use(self._work, self._work.body.function.addr, _FEW if first else _MANY, followed)
         used = [cell for cell in (*whole, *reals) if cell.name in use.reads and not self._is_untouched(cell)]
         used = [cell for cell in used if self._is_set(cell, wholly=False)]
+        if first:
+            # Its own code says what it returns. A caller only seems to read what is merely left lying there.
+            used = [cell for cell in used if cell in first or self._is_meant(cell) or self._is_own(cell)]
+        elif whole[0] in used:
+            used = [cell for cell in used if cell in whole or self._is_own(cell)]
         if not used and (cell := self._likeliest(first, use)):
             used = [cell]
         for kind in (whole, reals):
@@ -137,7 +173,8 @@ class _Finder:
             used = [*(cell for cell in used if cell not in kind), *kind[:count]]
         if not used:
             return None
-        sizes = [self._size(cell, use.reads.get(cell.name, 0)) for cell in used]
+        is_known = use.is_whole and not any(cell.name in use.doubts for cell in used)
+        sizes = [self._size(cell, use.reads.get(cell.name, 0), is_known) for cell in used]
         if len(used) > 1 and not all(cell in reals for cell in used):
             sizes = [cell.size for cell in used]
         types = self._work.given.types
@@ -178,7 +215,10 @@ class _Finder:
             return False
         if self._is_partly_junk(cell):
             return False
-        if cell in self._context.float_results and found <= self._stored():
+        if (
+            cell in self._context.float_results
+            and {leaf for leaf in found if leaf.op != "Input"} <= self._stored()
+        ):
             return False
         calls = [leaf.args[0].about for leaf in found if leaf.op == "Result"]
         local = [
@@ -202,11 +242,19 @@ class _Finder:
     def _seems_void(self, addr: int) -> bool:
         """Many call it, and none of them looks at a result."""
         calls = sum(kind == RefKind.CALL for _, _, kind, _ in self._context.program.references_to(addr))
-        return calls >= 2 * _FEW and not _Use(self._work, addr, 4 * _FEW, 0).reads
+        use = (
+            _Use(self._work, addr, 4 * _FEW, {self._context.results[0].name}, 1)
+            if calls >= 2 * _FEW
+            else None
+        )
+        return bool(use and not use.reads and self._context.results[0].name not in use.doubts)
 
     def _completes(self, low: Variable, high: Variable, use: _Use) -> bool:
         """Whether a further register is part of the result, though no caller was seen to read it."""
-        if use.reads and high.name not in use.doubts and not self._is_meant(high):
+        if use.reads and ((use.is_whole and high.name not in use.doubts) or self._context.word > 4):
+            return False
+        ways = {s for piece in self._ends for s in self._evidence.paths(piece, high, past_branches=True)}
+        if use.reads and Setting.USED in ways:
             return False
         pairs = list(zip(self._values(low), self._values(high), strict=True))
         if not use.reads and all(
@@ -215,19 +263,18 @@ class _Finder:
             return True
         return (
             self._is_meant(high)
-            and self._is_set(high)
             and not self._is_untouched(high)
             and not any(
                 leaf.op == "Input" and leaf.about.register == high.name for leaf in self._leaves(high)
             )
         )
 
-    def _size(self, cell: Variable, read: int) -> int:
-        """As wide as callers read it, or else as it is made."""
+    def _size(self, cell: Variable, read: int, is_known: bool) -> int:
+        """As wide as its callers read it if they are all known, or else as it is made."""
         if cell.size == _X87:
             return cell.size
         is_float = cell in self._context.float_results
-        size = 1 << (read.bit_length() - 1).bit_length() if read else cell.size
+        size = 1 << (read.bit_length() - 1).bit_length() if read and (is_known or is_float) else cell.size
         made = 0
         waiting, seen = self._values(cell), set[Value]()
         while waiting:
@@ -246,11 +293,15 @@ class _Finder:
                         and value.args[0].op != "Slice"
                     )
                     made = max(made, cell.size if is_pair else value.args[1].size)
-                    size = size if is_float or _is_whole(self._work, value) else min(size, made)
+                    size = size if is_float or _is_whole(self._work, value) else min(size, value.args[1].size)
                 elif value.op == "Result" and (result := value.args[0].about.signature.result):
                     made = max(made, min(result.size, cell.size))
                 elif value.op != "Undefined" and (value.op != "Const" or not is_float):
                     made = max(made, 4 if value.mask < 1 << 32 else cell.size)
         if is_float:
             return max(min(size, made or size), 4)
-        return max(size, min(made, 4)) if read else min(size, made or 4)
+        return (
+            max(size, min(made, 4))
+            if read and is_known
+            else max(min(size, made or 4), size_for(ones(read.bit_length())) * bool(read))
+        )

@@ -6,10 +6,8 @@ from itertools import islice
 
 from msgspec import Struct
 
-from binloupe.arch.record import Place
 from binloupe.decompiler.body import Body
 from binloupe.decompiler.calls.evidence import Setting, settings_in
-from binloupe.decompiler.calls.formats import formatted
 from binloupe.decompiler.calls.signatures import Signature, declared_signature
 from binloupe.decompiler.calls.tracing import Trace, Usage
 from binloupe.decompiler.context import Callee, Context
@@ -21,6 +19,8 @@ from binloupe.model.index import Exit, RefKind
 from binloupe.store.program import StoredFunction
 
 _DEEPEST = _CALLERS_ASKED = 6
+_DEEPEST_FLOAT = 2
+"""Through how many functions a floating-point argument is followed that none of them touches."""
 _MOST_STEPS, _MOST_STEPS_AFTER_CALL = 6000, 400
 _LARGEST_WALKED = 3000
 """In instructions."""
@@ -45,6 +45,8 @@ class Frame(Struct):
     """It may read more, through a pointer or in code that is not known."""
     written: frozenset[Variable] | None = None
     """The registers that it may change. None for all that the convention allows."""
+    touched: set[Variable] = set()
+    """Those that its own instructions set."""
 
 
 class Summaries:
@@ -85,12 +87,12 @@ class Summaries:
         function = callee.function
         if function is None or function.addr in self.context.program.resolvers or function.kind == "library":
             return signature
-        registers = {
-            self.context.registers.cell(place.register).name for place in signature.places() if place.register
-        }
+        cell = self.context.registers.cell
+        sizes = {cell(place.register).name: place.size for place in signature.places() if place.register}
         usage = self._usage(function.addr) if self._code(callee) else Usage()
-        extra = usage.reads.keys() - registers
-        return signature if not extra or (signature.variadic and usage.fixed) else None
+        if usage.fixed is not None:
+            return signature if signature.variadic and usage.fixed == len(sizes) else None
+        return None if usage.reads.keys() - sizes.keys() else signature
 
     # Arguments in registers
 
@@ -98,50 +100,42 @@ class Summaries:
         body = self._body(addr)
         return Trace(body, self._sources, self).run(body.entry, _MOST_STEPS)
 
-    def unnamed(self, addr: int, origins: Origins) -> list[Place] | None:
-        callee = self.context.callee(addr)
-        signature = self.library_signature(addr) if callee.imported else None
-        if (
-            signature is None
-            or signature.format is None
-            or not (register := signature.arguments[signature.format].places[0].register)
-        ):
-            return None
-        text = origins.address(self.context.registers.cell(register))
-        more = None if text is None else formatted(self.context, self._types, signature, callee, text)
-        return None if more is None else [place for argument in more for place in argument.places]
-
     def reading(self, addr: int, wanted: Iterable[str]) -> Reading:
         """Only the `wanted` registers are followed into further callees."""
         found = Reading()
-        waiting = [(addr, {name: [(name, 0xFF)] for name in wanted}, 0)]
+        waiting = [(addr, [(name, name, 0xFF, False) for name in wanted], 0)]
         seen: set[tuple[int, str, str]] = set()
         for target, held, depth in waiting:
             usage = self._usage_of(target) if depth <= _DEEPEST else None
             if usage is None:
-                found.open.update(first for origins in held.values() for first, _ in origins)
+                found.open.update(first for _, first, _, _ in held)
                 continue
-            if not depth:
-                found.fixed = usage.fixed
-            variadic = () if usage.fixed is None else self.context.convention.integers[usage.fixed :]
-            onward: dict[int, dict[str, list[tuple[str, int]]]] = {}
-            for name, origins in held.items():
-                if usage.fixed is not None and (name in variadic or name in self.context.convention.floats):
-                    continue
-                for first, mask in origins:
-                    if read := mask & usage.reads.get(name, 0):
-                        read |= mask & usage.returned.get(name, 0)
-                        found.reads[first] = found.reads.get(first, 0) | read
-                    if name in usage.pointers and mask == 0xFF:
-                        found.pointers.add(first)
-                    if name in usage.open:
-                        found.open.add(first)
-                    for callee, register, source, part in usage.forwards if read != mask else ():
-                        if source == name and (callee, register, first) not in seen:
-                            seen.add((callee, register, first))
-                            onward.setdefault(callee, {}).setdefault(register, []).append(
-                                (first, mask & part)
-                            )
+            found.fixed = found.fixed if depth else usage.fixed
+            convention = self.context.convention
+            unnamed = () if usage.fixed is None else (*convention.integers[usage.fixed :], *convention.floats)
+            onward: dict[int, list[tuple[str, str, int, bool]]] = {}
+            for name, first, mask, is_meant in held:
+                is_meant &= convention.variadic == "same" or (
+                    convention.variadic == "integers" and name in convention.integers
+                )
+                read = mask & (0xFF * is_meant if name in unnamed else usage.reads.get(name, 0))
+                if read:
+                    found.reads[first] = found.reads.get(first, 0) | read
+                if name in unnamed and read == 0xFF:
+                    # The format says how much of it is read.
+                    found.open.add(first)
+                if name in usage.pointers and mask == 0xFF:
+                    found.pointers.add(first)
+                if name in usage.open:
+                    found.open.add(first)
+                for callee, register, source, part in (
+                    usage.forwards if read != mask and name not in unnamed else ()
+                ):
+                    is_idle = register == source and name in convention.floats and depth >= _DEEPEST_FLOAT
+                    if source == name and (callee, register, first) not in seen and not is_idle:
+                        seen.add((callee, register, first))
+                        is_asked = register != source or bool(read) or (callee, register) in usage.formatted
+                        onward.setdefault(callee, []).append((register, first, mask & part, is_asked))
             waiting += [(callee, registers, depth + 1) for callee, registers in onward.items()]
         return found
 
@@ -157,9 +151,9 @@ class Summaries:
             rest = [
                 name for name in self.context.convention.integers if signature.variadic and name not in reads
             ]
-            return Usage(
-                reads, dict.fromkeys(rest if signature.format is None else (), 0xFF), pointers=pointers
-            )
+            fixed = len(self.context.convention.integers) - len(rest) if signature.variadic else None
+            unknown = dict.fromkeys(rest if signature.format is None else (), 0xFF)
+            return Usage(reads, unknown, pointers=pointers, fixed=fixed)
         function = self._code(self.context.callee(addr))
         return self._usage(function.addr) if function else None
 
@@ -172,6 +166,18 @@ class Summaries:
         if function is None or not depth or function.instructions > _LARGEST_WALKED:
             return Frame(is_open=True)
         return self._frame(function.addr, depth if self._leaves(function.addr) else 0)
+
+    def stack_read(self, addr: int) -> int | None:
+        callee = self.context.callee(addr)
+        if callee.function and callee.name and self._code(callee):
+            frame = (
+                self._frame(callee.function.addr, _DEEPEST)
+                if callee.function.instructions <= _LARGEST_WALKED
+                else Frame(is_open=True)
+            )
+        else:
+            frame = self.frame(addr)
+        return None if frame.is_open else frame.stack
 
     def _leaves(self, addr: int) -> list[int]:
         return [ref[1] for ref in self.context.program.references_of(addr) if ref[2] <= RefKind.JUMP]
@@ -188,6 +194,7 @@ class Summaries:
                 if step.op == "Load" and (offset := origins.stack_offset(step.args[0])) is not None:
                     frame.stack = max(frame.stack, offset + step.out.size - first)
                 origins.apply(step)
+                frame.touched.add(step.out if step.out.name else sp)
                 if (
                     step.out.name
                     and step.out is not sp
@@ -200,6 +207,9 @@ class Summaries:
                     for cell in origins.known
                     if isinstance(cell, Variable) and origins.of(cell) != (cell, 0)
                 )
+            elif piece.ending == "call" and origins.address(piece.operand) == addr and not piece.is_tail:
+                # A call to itself changes nothing that its other paths do not.
+                origins.after_call(context.volatile, self.pops(addr))
             elif piece.ending in ("call", "system"):
                 is_closed &= self._walk_call(piece, origins, frame, depth, is_closed)
             for successor in body.successors(piece):

@@ -1,23 +1,25 @@
 """Follows what some registers hold at one place in a function, to where each is read or lost."""
 
 import operator
+import re
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
 from typing import Protocol
 
 from msgspec import Struct
 
-from binloupe.arch.record import Place
 from binloupe.decompiler.body import Body
-from binloupe.decompiler.origins import Origins
+from binloupe.decompiler.origins import UNKNOWN, Origins
 from binloupe.ir.code import Piece, Step, Variable
 from binloupe.ir.registers import LANE
 
-_PASSING = frozenset({"Copy", "ZExt", "SExt", "Add", "Sub", "Mul", "And", "Or", "Xor", "Not", "Neg"})
+_COMPUTING = frozenset({"SExt", "Add", "Sub", "Mul", "And", "Or", "Xor", "Not", "Neg"})
+_PASSING = _COMPUTING | {"Copy", "ZExt"}
 """What these give is a use of their operands only if it is used itself."""
 _IDLE_ON_ONE = frozenset({"Xor", "Sub", "Eq", "Less", "LessEq", "SLess", "SLessEq", "SBorrow"})
-_WIDEST = 64
+_WIDEST, _LONGEST_FORMAT, _MOST_PUSHED = 64, 512, 12
+_CONVERSION = re.compile(rb"%%|%[^a-zA-Z%]*[lL]?([aefgEFG])?")
 
 
 class Usage(Struct, omit_defaults=True):
@@ -32,13 +34,16 @@ class Usage(Struct, omit_defaults=True):
     pointers: list[str] = []
     fixed: int | None = None
     """For a variadic function: how many registers hold named arguments."""
+    formatted: set[tuple[int, str]] = set()
+    """Callees, each with a register that is handed on untouched to a call whose format string asks for it."""
 
 
 class Callees(Protocol):
-    def kept(self, addr: int) -> frozenset[Variable]: ...
+    @property
+    def kept(self) -> Callable[[int], frozenset[Variable]]: ...
 
-    def unnamed(self, addr: int, origins: Origins) -> list[Place] | None:
-        """Where a call's variadic arguments are, if its format says."""
+    def stack_read(self, addr: int) -> int | None:
+        """The bytes of arguments that it takes from the stack. None if that could be any number."""
 
 
 class Trace:
@@ -46,13 +51,18 @@ class Trace:
 
     def __init__(self, body: Body, sources: Sequence[Variable], callees: Callees) -> None:
         self._body, self._context, self._sources, self._callees = body, body.context, sources, callees
-        self._width = 8 * len(sources)
-        self._byte, self._unread = (1 << self._width) - 1, -1
+        self._width = 8 * len(sources) + 1
+        self._byte = (1 << self._width) - 1
         self._every_byte = self._bytes(0, _WIDEST) // self._byte
+        self._computed = self._every_byte << self._width - 1
+        """One more bit in each byte, for what is no longer a mere copy."""
+        self._unread = ~self._computed
         self._sp = body.context.registers.stack_pointer
         self._read = self._open = self._returned = 0
         self._forwards: dict[tuple[int, str], int] = {}
         self._pointers: set[Variable] = set()
+        self._formatted: set[tuple[int, str]] = set()
+        self._has_pushed = False
         self._homes: dict[Variable, int] = {}
         self._taken: set[int] = set()
         """Offsets into the stack whose address is stored or passed."""
@@ -85,7 +95,11 @@ class Trace:
                 origins.apply(step)
             self._end(piece, taints, origins)
             taints = {cell: taint for cell, taint in taints.items() if cell.name and taint & self._unread}
-            if taints or (last in self._homes and not self._is_variadic()):
+            if (
+                taints
+                or (self._has_pushed and piece.ending != "call" and len(piece.targets) == 1)
+                or (last in self._homes and not self._is_variadic())
+            ):
                 following = self._body.successors(piece)
                 waiting += [(successor, taints.copy(), origins.copy()) for successor in following[:-1]]
                 waiting += [(successor, taints, origins) for successor in following[-1:]]
@@ -94,7 +108,13 @@ class Trace:
             dict(self._named(taint)) for taint in (self._read, self._open, self._returned)
         )
         return Usage(
-            read, unknown, returned, forwards, sorted(cell.name for cell in self._pointers), self._fixed()
+            read,
+            unknown,
+            returned,
+            forwards,
+            sorted(cell.name for cell in self._pointers),
+            self._fixed(),
+            self._formatted,
         )
 
     def _named(self, taint: int) -> Iterator[tuple[str, int]]:
@@ -114,7 +134,7 @@ class Trace:
     def _note_read(self, taint: int) -> None:
         if taint & self._unread:
             self._read |= self._sources_of(taint)
-            self._unread = ~(self._read * self._every_byte)
+            self._unread = ~(self._read * self._every_byte | self._computed)
 
     def _bytes(self, start: int, count: int) -> int:
         return (1 << self._width * count) - 1 << self._width * start
@@ -156,6 +176,8 @@ class Trace:
                 self._pointers.add(base)  # type: ignore[arg-type]
             self._note_read(taint)
             taint = 0
+        if taint and op in _COMPUTING:
+            taint |= self._computed & self._bytes(0, out.size)
         if taint:
             taints[out] = taint
         else:
@@ -172,6 +194,7 @@ class Trace:
             # Compilers push any register to make room.
             top = origins.stack_offset(self._context.registers.stack_pointer) or 0
             if step.args[0] is self._sp or (place[1] < top <= 0 and self._context.word == 4):
+                self._has_pushed |= bool(taint)
                 return
         self._note_read(taint)
 
@@ -179,10 +202,11 @@ class Trace:
         context = self._context
         if piece.ending == "return":
             for cell in (*context.results, *context.float_results):
-                if origins.of(cell) == (cell, 0):
-                    self._returned |= taints.get(cell, 0)
-                elif taints.get(cell, 0) & self._byte:
-                    self._note_read(taints[cell])
+                own = 1 << 8 * self._sources.index(cell) if cell in self._sources else 0
+                if (taint := taints.get(cell, 0)) & self._byte & ~own:
+                    self._note_read(taint)
+                else:
+                    self._returned |= taint
             return
         self._note_read(taints.get(piece.operand, 0))
         if piece.ending == "system":
@@ -194,17 +218,17 @@ class Trace:
             return
         target = origins.address(piece.operand)
         kept = frozenset() if target is None else self._callees.kept(target)
-        for place in (target is not None and self._callees.unnamed(target, origins)) or ():
-            if place.register:
-                self._note_read(
-                    taints.get(context.registers.cell(place.register), 0) & self._bytes(0, place.size)
-                )
+        if self._has_pushed:
+            self._note_pushed(target, origins)
+        if target is not None and taints:
+            self._note_format(target, taints, origins)
         self._taken.update(
             offset for cell in context.integers if (offset := origins.stack_offset(cell)) is not None
         )
         for cell, taint in list(taints.items()):
             if cell in context.preserved:
                 self._note_read(taint & self._bytes(0, 4))
+                taints[cell] |= self._computed & self._byte
                 continue
             if cell not in context.integers and cell not in context.floats and cell not in context.private:
                 pass
@@ -215,6 +239,46 @@ class Trace:
             if cell not in kept:
                 del taints[cell]
         origins.after_call(kept, 0)
+
+    def _note_pushed(self, target: int | None, origins: Origins) -> None:
+        """A register that has been pushed is read if it lies where the callee has an argument."""
+        context, top = self._context, origins.stack_offset(self._context.registers.stack_pointer)
+        if top is None:
+            return
+        first = top + context.convention.first_stack
+        for offset in range(0, _MOST_PUSHED * context.word, context.word):
+            base, distance = origins.known.get((self._sp, first + offset), UNKNOWN)
+            position = self._sources.index(base) if base in self._sources and not distance else None
+            if position is not None and (taint := (1 << context.word) - 1 << 8 * position) & ~self._read:
+                taken = None if target is None else self._callees.stack_read(target)
+                if taken is None and not context.integers:
+                    self._open |= taint
+                elif offset < (taken or 0):
+                    self._note_read(taint)
+
+    def _note_format(self, target: int, taints: dict[Variable, int], origins: Origins) -> None:
+        context = self._context
+        for position, cell in enumerate(context.integers, 1):
+            if (addr := origins.address(cell)) and addr in context.program.memory:
+                text = bytes(context.program.memory.view(addr, _LONGEST_FORMAT)).partition(b"\0")[0]
+                found = [match for match in _CONVERSION.finditer(text) if match[0] != b"%%"]
+                floats = sum(bool(match[1]) for match in found)
+                count = len(found) + sum(b"*" in match[0] for match in found)
+                if context.convention.variadic == "same":
+                    asked = [
+                        *context.integers[position : position + count - floats],
+                        *context.floats[:floats],
+                    ]
+                else:
+                    asked = context.integers[
+                        position : position + count + floats * (8 // context.word - 1) * 2
+                    ]
+                self._formatted.update(
+                    (target, register.name) for register in asked if self._is_untouched(register, taints)
+                )
+
+    def _is_untouched(self, cell: Variable, taints: dict[Variable, int]) -> bool:
+        return cell in self._sources and bool(taints.get(cell, 0) >> 8 * self._sources.index(cell) & 1)
 
     def _is_variadic(self) -> bool:
         return self._fixed() is not None

@@ -34,7 +34,7 @@ _RELATIONS = {
     ">=": operator.ge,
 }
 _OUTCOMES = {"==": 2, "!=": 13, "<": 1, "<=": 3, ">": 4, ">=": 6}
-_STEPS_PER_PIECE = 60
+_STEPS_PER_PIECE, _POISON = 60, 0x42
 
 
 class DifferenceError(Exception):
@@ -74,6 +74,7 @@ class Interpreter:
             block.last for block in blocks if block.ending == "switch" and None not in block.cases
         }
         """Jumps that would read past their table, given an index that is not a case."""
+        self.ran: set[Statement] = set()
         self._mask = ones(function.work.context.word)
         handlers: dict[str, Callable[[Code], int]] = {
             "number": operator.attrgetter("value"), "real": operator.attrgetter("value"),
@@ -108,6 +109,7 @@ class Interpreter:
         self._writers: dict[int, Statement | None] = {}
         self._allocations = iter(world.allocated)
         self._is_excused = False
+        self._unconfirmed: list[Statement] = []
         arguments = zip(self._function.parameters, self._work.signature.arguments, strict=True)
         self._values = {
             local: _wrapped(world.passed(0, argument.places), local.type) for local, argument in arguments
@@ -134,7 +136,8 @@ class Interpreter:
             at = successors[0]
             if statement is None or (node := code.get(statement)) is None:
                 continue
-            self._statement, value = statement, 0
+            self._statement = statement
+            self._unconfirmed.append(statement)
             value = self._value(node)
             if statement.kind == "return":
                 size = self._work.signature.result.size if self._work.signature.result else 0
@@ -165,6 +168,8 @@ class Interpreter:
                 if unequal and unequal & ~self._filler(index):
                     raise DifferenceError(self._writers.get(index, self._statement))
         memory.hand_over()
+        self.ran.update(self._unconfirmed)
+        self._unconfirmed = []
         if memory.calls == len(self._events):
             raise _FinishedError
         return event.result
@@ -218,7 +223,7 @@ class Interpreter:
             value = (
                 self._world.passed(0, (local.source,))
                 if local.source
-                else scramble(len(self._values) + 1, local.type.size)
+                else scramble(self._world.seed, local.type.size) | _POISON
             )
             self._values[local] = _wrapped(value, local.type)
         return self._values[local]

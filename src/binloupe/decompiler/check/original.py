@@ -57,7 +57,8 @@ class Original:
         self._cells = [
             (cell, addr) for cell, addr in setting.cells.items() if cell in named and cell is not self._sp
         ]
-        self._volatile = [(cell, addr) for cell, addr in self._cells if cell not in self._context.preserved]
+        self._flags = [cell for cell, _ in self._cells if cell in self._context.registers.flags]
+        self._volatile = [(cell, addr) for cell, addr in self._cells if cell in self._context.volatile]
 
     def _watch_allocations(self) -> dict[Piece, Piece]:
         watched: dict[Piece, Piece] = {}
@@ -83,6 +84,7 @@ class Original:
         for argument in self._work.signature.arguments:
             world.extend(0, argument)
         self._refresh(self._cells)
+        values |= {flag: values[flag] & 1 for flag in self._flags}
         fixed = {**context.registers.resting, **setting.threads, self._sp: setting.sp}
         values |= fixed | ({context.link: RETURN} if context.link else {})
         self._machine.sources |= dict.fromkeys(fixed)

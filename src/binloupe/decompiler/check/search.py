@@ -24,7 +24,9 @@ _ATTEMPTS = 2
 class Outcome(NamedTuple):
     verdict: Verdict
     reached: float
-    statement: Statement | None = None
+    statements: set[Statement]
+    """Those that were run."""
+    difference: Statement | None = None
 
 
 def check(function: Function, steps: list[Step]) -> Outcome:
@@ -32,14 +34,14 @@ def check(function: Function, steps: list[Step]) -> Outcome:
     try:
         search.run()
     except DifferenceError as difference:
-        return Outcome("differs", search.share(), difference.statement)
-    return Outcome("agrees" if search.compared else "untested", search.share())
+        return Outcome("differs", search.share(), search.interpreter.ran, difference.statement)
+    return Outcome("agrees" if search.compared else "untested", search.share(), search.interpreter.ran)
 
 
 class _Search:
     def __init__(self, function: Function, steps: list[Step]) -> None:
         self._work, self._setting = function.work, Setting(function.work)
-        self._original, self._interpreter = Original(self._setting), Interpreter(function, steps)
+        self._original, self.interpreter = Original(self._setting), Interpreter(function, steps)
         self._effort = _LEAST_EFFORT + _EFFORT * len(self._work.pieces)
         self._longest = _LEAST_EFFORT + 2 * len(self._work.pieces)
         self.compared: set[Piece] = set()
@@ -47,8 +49,9 @@ class _Search:
         self._leads: list[tuple[Piece, World, Iterator[tuple[Source, int]]]] = []
 
     def share(self) -> float:
-        blocks = self._work.body.blocks
-        return len({piece.addr for piece in self.compared} & blocks.keys()) / len(blocks)
+        body = self._work.body
+        starts = {piece.addr for piece in self._work.pieces} & body.blocks.keys() | body.unreached()
+        return len({piece.addr for piece in self.compared} & starts) / max(len(starts), 1)
 
     def run(self) -> None:
         for seed in range(_MOST_STATES):
@@ -73,7 +76,7 @@ class _Search:
             piece not in self.compared and before < len(run.events) for piece, before in run.reached.items()
         )
         if run.events and (is_wanted or is_new):
-            count = self._interpreter.run(world, run.events, run.length)
+            count = self.interpreter.run(world, run.events, run.length)
             self.compared.update(piece for piece, before in run.reached.items() if before < count)
         self._note_leads(world, run)
 

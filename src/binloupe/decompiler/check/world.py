@@ -42,10 +42,10 @@ class Setting:
         self.sp = _STACK - context.processor.return_address
         self.stack = range(_STACK - _DEEPEST, _STACK + _HIGHEST)
         self.threads = {cell: _THREADS + 0x100000 * n for n, cell in enumerate(context.registers.threads)}
-        self.cells = {
-            cell: -16 * n
-            for n, cell in enumerate(sorted(context.registers.ordinary, key=lambda c: c.name), 1)
-        }
+        registers = context.registers
+        named = {arg for piece in work.pieces for step in piece.steps for arg in step.args if arg.name}
+        free = (registers.ordinary | named) - {*registers.resting, *registers.threads}
+        self.cells = {cell: -16 * n for n, cell in enumerate(sorted(free, key=lambda cell: cell.name), 1)}
         regions = context.program.summary.segments
         self.image = range(min(r.start for r in regions) >> 3, (max(r.end for r in regions) >> 3) + 1)
         self.steady = {self._address(guard) >> 3 for guard in work.guards}
@@ -170,12 +170,17 @@ class World:
         return value
 
     def extend(self, calls: int, argument: Argument) -> None:
-        """Compilers pass a narrow value extended as its type says."""
-        place, kind = argument.places[0], argument.type
-        if kind and kind.kind == "int" and argument.size < 4:
+        """A narrow value is extended to an `int` as its type says, and the rest of its word is taken to be zero."""
+        place, kind, registers = argument.places[0], argument.type, self.setting.work.context.registers
+        whole = registers.cell(place.register).size if place.register else self.setting.word
+        is_first = not place.register or not registers.named(place.register)[0].offset
+        if kind and kind.kind == "int" and argument.size < whole and is_first:
             value = self.passed(calls, (place,))
-            (source,) = self.sources(calls, place._replace(size=4))
-            self._known |= self.changed(source, signed(value, place.size) if kind.signed else value)
+            source = self.sources(calls, place)[0]
+            extended = (
+                signed(value, place.size) & ones(4 if place.register else whole) if kind.signed else value
+            )
+            self._known |= self.changed((*source[:2], whole), extended)
 
 
 class Memory:
