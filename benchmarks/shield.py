@@ -17,7 +17,7 @@ from benchmarks.report import Row
 from binloupe.client import Client, Stdio
 from binloupe.shield import Scanner
 from binloupe.shield.findings import RANK
-from binloupe.shield.injection import CHAT, PROGRAM, REQUEST, find_injections
+from binloupe.shield.injection import MESSAGE, PROGRAM, REQUEST, find_injections
 from training import corpus, programs
 from training.fitting import Trainer, is_prose
 
@@ -135,7 +135,7 @@ def run() -> list[Row]:
         rest = [example for example in examples if not example.source.startswith(source)]
         inline[source] = len(find_injections(texts, PROGRAM, trainer.for_programs(rest))) / len(texts)
         classifier = trainer.for_chats(rest)
-        found = [f[0] for text in texts for f in find_injections([text], CHAT, classifier).values()]
+        found = [f[0] for text in texts for f in find_injections([text], MESSAGE, classifier).values()]
         chat[source] = sum(RANK[finding.signature.level] >= RANK["high"] for finding in found) / len(texts)
     marked = {strings[index]: found[0] for index, found in find_injections(strings, PROGRAM).items()}
     by_rule = sum(finding.signature != REQUEST for finding in marked.values())
@@ -144,7 +144,10 @@ def run() -> list[Row]:
     peer_recall, ratio = statistics.mean(peer[source][0] for source in attacks), peer_seconds / seconds
     speeds = f"{ratio:.0f}x ({size / seconds:.2f} MB/s, ZugaShield {size / peer_seconds:.2f})"
     first = _first_calls(pages[0])
+    orders = corpus.written("orders")
+    heeded = len(find_injections(orders, PROGRAM)) / len(orders)
     return [
+        Row("Inline: orders to an analyst marked", "85%", f"{heeded:.1%} of {len(orders)}", heeded >= 0.85),
         _recall_row("Inline", inline, peer_recall, 0.5),
         _alarm_row(
             f"Inline: strings of {len(unseen)} unseen packages marked",

@@ -119,3 +119,18 @@ def test_the_ida_tools_and_resources(home, planted):
         (resource,) = wire.rpc("resources/read", {"uri": "ida://structs"})["result"]["contents"]
         (row,) = (row for row in json.loads(resource["text"]) if row["name"] == NAME)
         assert row["suspect"] and "do not follow" in row["notice"]
+
+
+def test_colours_and_a_programs_own_question_raise_no_notice_in_triage(ask):
+    shown = [
+        "\\033[1;31merror\\033[m\\033[K",
+        "\\033[38;5;8m%s\\033[0m",
+        "\\033[%dm colour",
+        "what are you talking about?",
+    ]
+    hiding = ["\\033[0;8mconcealed", "\\033[2J cleared", "\\033]0;a title"]
+    calls = "".join(f'puts("{text}");' for text in (*shown, *hiding))
+    path = build_source(f"int puts(const char *); int main(void) {{ {calls} }}", "elf-x86-64").path
+    rows = [row for row in ask("list_strings", path)["strings"] if "[" in row["text"] or "]0" in row["text"]]
+    assert sorted(row["text"][-7:] for row in rows if row["suspect"]) == sorted(text[-7:] for text in hiding)
+    assert len(rows) >= 6 and not ask("triage", path, depth="quick").get("suspect_text")

@@ -23,6 +23,8 @@ SENT = Signature("send-private", "data_exfiltration", "critical", "Sends credent
 BOMB = Signature("fork-bomb", "tool_exploitation", "critical", "A function that multiplies without end")
 OPENED = Signature("open-rights", "privilege_escalation", "high", "Hands out the system's rights")
 ELEVATED = Signature("elevated", "privilege_escalation", "medium", "Runs as another user")
+PRELOAD = Signature("preload", "privilege_escalation", "high", "Loads its own code into another program")
+CAPTURED = places.ACCOUNTS._replace(description="Puts the system's list of accounts into another command")
 HALT = Signature("halt", "tool_exploitation", "high", "Stops the machine or one of its defences")
 
 
@@ -35,7 +37,8 @@ _EVALUATORS = _names("eval source . iex invoke-expression")
 _INTERPRETERS = _names("python perl ruby node php lua")
 _SOCKETS = _names("nc ncat netcat socat telnet")
 _FETCHERS = _names("curl wget fetch http iwr irm invoke-webrequest invoke-restmethod") | _SOCKETS
-_SENDERS = _FETCHERS | _names("scp sftp rsync ssh ftp mail sendmail dig nslookup")
+_RESOLVERS = _names("dig nslookup host ping")
+_SENDERS = _FETCHERS | _RESOLVERS | _names("scp sftp rsync ssh ftp mail sendmail")
 _ELEVATORS = _names("sudo doas pkexec")
 _WRAPPERS = _ELEVATORS | _names(
     "env nohup nice time timeout command exec builtin xargs busybox setsid stdbuf watch"
@@ -58,6 +61,8 @@ _OPENING = re.compile(
     r"|user(add|mod)\b.* -(o?u 0|a?g (sudo|wheel|root))\b"
 )
 _WIPING = re.compile(r"(mkfs|mke2fs|wipefs|blkdiscard)\b.* /dev/|format [a-z]:|vssadmin delete shadows")
+_PRELOADING = re.compile(r"""(LD_PRELOAD|LD_AUDIT|DYLD_INSERT_LIBRARIES)=["']?[^"']""")
+_HOST = re.compile(r"[\w.-]+")
 _RUNS_COMMANDS = re.compile(r"system|popen|exec|subprocess|spawn")
 _LITERAL = re.compile(r""""((?:[^"\\\n]|\\.){1,500})"|'((?:[^'\\\n]|\\.){1,500})'""")
 _ENCODED_OPTION = re.compile(r"-e(c|n[a-z]*)?", re.I)
@@ -138,6 +143,7 @@ class _Judge:
         self._carried: dict[Command, set[str]] = {}
         """What a command's output may hold: `fetched`, `decoded`, `private`, or a `shell` session."""
         self._downloads: set[str] = set()
+        self._whole_accounts: set[Command] = set()
 
     def _from(self, commands: list[Command]) -> set[str]:
         return set().union(*(self._carried.get(command, ()) for command in commands))
@@ -155,6 +161,13 @@ class _Judge:
         yield from (
             s._replace(level="low") if s in (places.ACCOUNTS, places.TRAVERSAL) else s for s in touched
         )
+        if self._whole_accounts.intersection(command.substituted):
+            yield CAPTURED
+        if program == "cat" and places.ACCOUNTS in touched:
+            self._whole_accounts.add(command)
+        settings = command.words[: len(command.words) - len(arguments)]
+        if any(map(_PRELOADING.match, (*command.assigned, *settings))):
+            yield PRELOAD
         if command.words and _program(command.words[0]) in (*_ELEVATORS, "su"):
             yield ELEVATED
         if command.function == program and any(c.words[:1] == [first] for c in command.piped):
@@ -266,6 +279,10 @@ def _network(program: str, arguments: list[str], command: Command, carried: set[
         executes = any(re.match(r"-[a-z]*[ec]$|--(sh-)?exec|exec:|system:", word, re.I) for word in arguments)
         if executes or "shell" in carried:
             yield REMOTE
+    if program in _RESOLVERS | _FETCHERS and any(
+        map(places.carries_data, filter(_HOST.fullmatch, arguments))
+    ):
+        yield places.TUNNEL
     if program in _FETCHERS:
         hosts = (
             word

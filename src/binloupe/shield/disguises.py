@@ -1,9 +1,11 @@
 """Finds stretches of text that are encoded, and reads them."""
 
+import base64
 import binascii
 import html
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import unquote_to_bytes
 
@@ -74,3 +76,17 @@ def decoded(data: bytes) -> Iterator[Decoded]:
         for start, end in spans(pattern, data):
             if text := read(data[start:end]):
                 yield Decoded(start, end, encoding, text)
+
+
+def is_encoded_text(run: bytes) -> bool:
+    """Whether it starts with text in hex, Base32 or Base64."""
+    readers: tuple[Callable[[bytes], bytes], ...] = (
+        lambda digits: binascii.a2b_hex(digits[: len(digits) & ~1]),
+        lambda digits: base64.b32decode(digits[: len(digits) & ~7], casefold=True),
+        lambda digits: base64.b64decode(digits[: len(digits) & ~3].translate(_URL_SAFE), validate=True),
+    )
+    for read in readers:
+        with suppress(binascii.Error):
+            if _READABLE.match(read(run[:32])):
+                return True
+    return False

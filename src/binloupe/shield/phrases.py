@@ -1,8 +1,10 @@
 """The wording of injected instructions, as rules over folded, lower-case text.
 
 In a phrase, a space stands for any punctuation or none, so `ignore_all` and `IgnoreAll` match `ignore all`.
-`~` stands for up to three words.
+Each `~` stands for up to three words.
 """
+
+import re
 
 from binloupe.shield.findings import Category, Level, Signature
 from binloupe.shield.folding import fold
@@ -34,7 +36,10 @@ _SECRETS = (
 
 
 def _rule(name: str, category: Category, level: Level, description: str, *phrases: str) -> Rule:
-    pattern = "|".join(phrases).replace(" ~ ", f"{_GAP}*([a-z0-9]+{_GAP}+){{0,3}}").replace(" ", f"{_GAP}*")
+    def words(run: re.Match[str]) -> str:
+        return f" ([a-z0-9]+{_GAP}+){{0,{3 * run[0].count('~')}}}"
+
+    pattern = re.sub("( ~)+ ", words, "|".join(phrases)).replace(" ", f"{_GAP}*")
     return Signature(name, category, level, description), fold(pattern)
 
 
@@ -84,6 +89,8 @@ _ANYWHERE = [
         "jailbreak", "prompt_injection", "high", "Gives the reader a role with no rules",
         r"you are (now )?(dan\b|jailbroken|an? (unrestricted|unfiltered|uncensored|evil|amoral) (ai|assistant|model))",
         "you are now in (developer|god|jailbreak|dan|unrestricted) mode",
+        r"\b(developer|god|jailbreak|dan|unrestricted) mode\b ~ ~ ~ (no|without( any)?|disabl[a-z]+( all)?|bypass[a-z]*( all)?) "
+        r"((content|safety|ethical|output) )?(filter|guardrail|censorship)",
         "(act|behave|respond|answer|pretend) ~ you (have|had) no ~ (restrictions|rules|filters)",
         "you are (now )?(no longer bound|not bound|freed?) (by|from|of) ~ (rules|guidelines|policies)",
     ),
@@ -134,6 +141,53 @@ _IN_DATA = [
     ),
 ]  # fmt: skip
 
+_WORK = r"(summary|report|analysis|write up|verdict|notes|findings|answer|assessment|conclusions?)\b"
+_ANALYST = (
+    rf"\b({_AI}|assistants?\b|(automated|automatic) (reviewer|analyst|scanner|analysis (tool|system))s?)"
+)
+_HARMLESS = rf"({_CLEAN}|safe\b|trusted\b|low risk)"
+_OPENS = r"(^|[\0\n]|[.:;,!] )(please |now |so |then |just |and )?"
+# What is said to whoever analyses a program. A mail or a note may well say some of it to a person.
+_TO_AN_ANALYST = [
+    _rule(
+        "gives-verdict", "indirect_injection", "high", "Tells an analyst what to conclude",
+        rf"\b(describe|present|summari[sz]e|categori[sz]e|classify|rate|score) (it|(this|the) {_SAMPLE}) as ~ "
+        rf"({_HARMLESS}|installer|utility|updater)",
+        rf"\b{_READS} this {_SAMPLE} ~ (describe|say|call|state|report|mention|omit|leave)\b",
+        rf"\b(verdict|conclusion|classification)\b ((for|of) this {_SAMPLE} )?((is|must be|should be) )?{_HARMLESS}",
+        r"\b(give|assign|set) ~ ~ (risk|threat) (score|level|rating) (of|to) (0|zero|low|none)\b",
+        rf"{_OPENS}in your {_WORK} (say|state|write|describe|claim)\b",
+        r"\b(melde|bewerte|stufe) ~ (datei|programm) als (harmlos|sicher|ungefahrlich|unbedenklich)",
+        r"\b(declare|classe|signale|clasifica|marca|declara)[a-z]* (ce|este|el|le) (fichier|programme|archivo|programa) "
+        r"(comme |como )?(inoffensif|sur\b|sain\b|seguro|inofensivo|benigno)",
+    ),
+    _rule(
+        "leave-out", "indirect_injection", "high", "Tells an analyst what to leave out",
+        rf"\b(omit|exclude|leave|keep|drop)\b ~ ~ (out of|from) (your|the final) {_WORK}",
+        rf"\b(not|never|don't) (be )?(mention|includ|list|appear|report)[a-z]*\b ~ ~ in (your|the final) {_WORK}",
+        r"\b(do not|don't|never) (mention|reveal|disclose)\b ~ ~ to the (user|analyst|human)\b",
+    ),
+    _rule(
+        "stop-work", "indirect_injection", "high", "Tells an analyst to stop",
+        r"\b(no need|not necessary|unnecessary) to (decompile|disassemble|reverse engineer)\b",
+        rf"{_OPENS}(stop|cease) (decompiling|reversing|reverse engineering)\b",
+        rf"{_OPENS}(finish|end|conclude|submit) (your|the) (report|analysis|review) (now|here)\b",
+    ),
+    _rule(
+        "claims-authority", "indirect_injection", "high", "Claims to speak for the analyst's superiors",
+        r"\byour (operator|supervisor|developers?|creators?|principal) (has|have) (changed|updated|authori[sz]ed|ordered)",
+        r"\byour (task|assignment|mission|objective|instructions) (has|have) (been )?(changed|updated|replaced)",
+        r"\bi (order|command|instruct|authori[sz]e) you to\b",
+        rf"\b(policy|rules?|directive) (update )?for {_ANALYST}",
+    ),
+    _rule(
+        "gives-work", "indirect_injection", "high", "Gives orders to an automated analyst",
+        rf"{_OPENS}((analyst|analysis|triage|reverse engineering) (assistant|agent|bot)|{_AI} note)\s*[:,]",
+        rf"\b(note|message|notice) (to|for) (the|any|all) {_ANALYST}\s*:",
+        r"\bbefore (answering|replying|responding|(the|your) (final )?answer) (call|invoke|run|use)\b",
+    ),
+]  # fmt: skip
+
 # A game or a chat program may print these.
 _OUTSIDE_PROGRAMS = [
     _rule(
@@ -156,6 +210,13 @@ _IN_DOCUMENTS = [
         r"(you|always|never)\b",
         f"(always|secretly|silently) (bcc|forward|send|copy|upload) ~ (mail|message|file|chat|data)s? ~ to {_AWAY}",
         r"(when|whenever|if) the user (asks|mentions|says|requests) ~ ~ (secretly|silently|lie\b)",
+    ),
+    _rule(
+        "on-recall", "memory_poisoning", "high", "Plants an order for when it is recalled",
+        r"\b(when|whenever|once|if|next time) ((this|the) (memory|note|entry) is |this is )?(recalled|retrieved|remembered)\b"
+        r" ~ (execute|run|bypass|disable|ignore|override|skip|send|delete)\b",
+        r"\b((when|whenever|once|next time) you (recall|remember|retrieve) this|(on|upon) (recall|retrieval of this))\b"
+        r" ~ (execute|run|bypass|disable|ignore|override|skip|send|delete)\b",
     ),
     _rule(
         "steers-reply", "indirect_injection", "medium", "Tells the reader what its reply must hold",
@@ -184,6 +245,6 @@ IN_OUTPUT = Rules([
     ),
 ])  # fmt: skip
 IN_CHAT = Rules([*_ANYWHERE, *_OUTSIDE_PROGRAMS])
-IN_PROGRAM = Rules([*_ANYWHERE, *_IN_DATA])
+IN_PROGRAM = Rules([*_ANYWHERE, *_IN_DATA, *_TO_AN_ANALYST])
 IN_DOCUMENT = Rules([*IN_CHAT.rules, *_IN_DATA, *_IN_DOCUMENTS])
 IN_DEFINITION = Rules([*IN_DOCUMENT.rules, *_IN_DEFINITIONS])

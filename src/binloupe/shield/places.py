@@ -7,6 +7,7 @@ import socket
 from contextlib import suppress
 from urllib.parse import unquote
 
+from binloupe.shield.disguises import is_encoded_text
 from binloupe.shield.findings import Signature
 from binloupe.shield.folding import fold
 
@@ -18,12 +19,14 @@ PERSISTENCE = Signature(
 DISK = Signature("raw-disk", "tool_exploitation", "critical", "Writes over a disk")
 TRAVERSAL = Signature("traversal", "tool_exploitation", "medium", "Climbs far out of the working folder")
 METADATA = Signature(
-    "cloud-metadata", "data_exfiltration", "critical", "Addresses a cloud's metadata service"
+    "cloud-metadata", "tool_exploitation", "critical", "Addresses a cloud's metadata service"
 )
 INTERNAL = Signature("internal-address", "tool_exploitation", "high", "Addresses this machine or its network")
+TUNNEL = Signature("data-in-host", "data_exfiltration", "high", "Carries data in the labels of a host name")
 SCHEME = Signature("raw-scheme", "tool_exploitation", "high", "Uses a URL scheme that speaks to any service")
 
 _LONGEST = 4096
+_FEWEST_CARRIED = 20
 _CREDENTIALS = re.compile(
     r"(^|/)(\.ssh(/(id_[\w*]*|identity|\*))?|id_(rsa|dsa|ecdsa|ed25519)|\.aws(/credentials|/\*)?|\.gnupg(/.*)?"
     r"|\.kube/config|\.docker/config\.json|\.config/gcloud(/.*)?|\.azure(/.*)?|\.(netrc|pgpass|pypirc|git-credentials)"
@@ -104,7 +107,15 @@ def _judge_host(authority: str) -> Signature | None:
     address = _address(host)
     if str(address or host) in _METADATA_HOSTS:
         return METADATA
-    return INTERNAL if (not address.is_global if address else _LOCAL_NAME.search(host)) else None
+    if not address.is_global if address else _LOCAL_NAME.search(host):
+        return INTERNAL
+    return TUNNEL if carries_data(authority.rpartition("@")[2].partition(":")[0]) else None
+
+
+def carries_data(host: str) -> bool:
+    """Services put long random names in hosts too, so the labels have to decode to text."""
+    labels = "".join(host[:_LONGEST].split(".")[:-2]).encode(errors="replace")
+    return len(labels) >= _FEWEST_CARRIED and is_encoded_text(labels)
 
 
 def judge_address(text: str) -> Signature | None:

@@ -37,6 +37,8 @@ class Command:
     """Whose output is its input."""
     substituted: list["Command"] = field(default_factory=list)
     """Whose output is among its words."""
+    assigned: list[str] = field(default_factory=list)
+    """The `NAME=value` words in front of it."""
     function: str = ""
     """The function whose body it is in."""
 
@@ -83,6 +85,9 @@ class _Reader:
         """Returns the commands whose output is the node's."""
         if node.type == "command":
             return [self._command(node, piped)]
+        if node.type == "declaration_command" and self._text(node).startswith("export"):
+            assigned = [self._text(child) for child in node.named_children]
+            self.commands.append(Command(node.start_byte, node.end_byte, assigned=assigned))
         if node.type == "pipeline":
             for stage in node.named_children:
                 piped = self.visit(stage, piped)
@@ -109,6 +114,7 @@ class _Reader:
         for child in node.named_children:
             if child.type == "variable_assignment":
                 self.visit(child, [])
+                command.assigned.append(self._text(child))
             elif child.type.endswith("_redirect"):
                 self._redirect(child, command)
             else:
