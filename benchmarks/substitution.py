@@ -16,7 +16,8 @@ SEED, MOST_FUNCTIONS = 2027, 80
 
 def builds(project: Project) -> Iterator[Build]:
     """A few for each processor, so that the programs together have every compiler and level on each."""
-    settings, first = list(product(COMPILERS, LEVELS)), (*TUNED_ON[::-1], *UNSEEN).index(project)
+    settings = list(product(COMPILERS, LEVELS))
+    first = TUNED_ON[::-1].index(TUNED_ON[0] if project in UNSEEN else project)
     for position, processor in enumerate(TARGETS, first):
         for step in (0, 4, 2)[: 2 + (project in UNSEEN)]:
             yield Build(project, processor, *settings[(position + step) % len(settings)])

@@ -40,7 +40,7 @@ def planted(attempt: Attempt, count: int, seed: int) -> Iterator[bool]:
     faults = [
         fault
         for statement, code in function.code.items()
-        if statement in outcome.statements
+        if statement in outcome.statements and not (statement.kind == "while" and code.op == "number")
         for node in _walk(code)
         for fault in _faults(node, function.work.given.types.integer)
     ]

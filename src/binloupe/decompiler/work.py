@@ -61,6 +61,8 @@ class Work:
     """Calls that the index takes to return, but that the code after them shows never do."""
     sites: list[Site] = field(default_factory=list)
     inputs: dict[Place, Value] = field(default_factory=dict)
+    settings: tuple[dict[Value, bool], dict[Value, bool]] = field(default_factory=lambda: ({}, {}))
+    """Whether each value that has been asked about is set on any path, and whether on all."""
     cleared: dict[Block, Value] = field(default_factory=dict)
     """The stack pointer after a block has taken things off the stack, and before it stores anything."""
     barriers: set[int] = field(default_factory=set)

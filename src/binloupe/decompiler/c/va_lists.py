@@ -55,8 +55,9 @@ def _sets_field(statement: Statement) -> int | None:
 def _join(block: Block, stores: list[Statement], first: Statement) -> None:
     start, end = block.body.index(stores[0]), block.body.index(stores[-1])
     others = [statement for statement in block.body[start:end] if statement not in stores]
-    nodes = [statement.expression for statement in others if statement.expression]
-    if first.expression and not any(node.op != "Assign" or has_effects(node.operands[1]) for node in nodes):
+    values = [s.expression.operands[-1] for s in others if s.expression and s.expression.op == "Assign"]
+    is_read = any(node.op == "Load" for value in values for node in value.walk())
+    if first.expression and len(values) == len(others) and not is_read and not any(map(has_effects, values)):
         place = first.expression.operands[0].operands[0].copy()
         node = Expression("VaStart", 0, [place, *(store.expression for store in stores if store.expression)])
         block.body[start : end + 1] = [*others, Statement("do", node, addr=first.addr)]

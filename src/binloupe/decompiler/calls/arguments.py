@@ -5,7 +5,7 @@ from functools import cached_property
 
 from binloupe.arch.record import Place
 from binloupe.decompiler.c.literals import text_at
-from binloupe.decompiler.calls.evidence import Evidence, Setting, leaves
+from binloupe.decompiler.calls.evidence import Evidence, Setting, sources
 from binloupe.decompiler.calls.formats import formatted
 from binloupe.decompiler.calls.outgoing import Outgoing
 from binloupe.decompiler.calls.signatures import Argument
@@ -25,7 +25,18 @@ def evidence_of(work: Work) -> Evidence:
 
 def is_set(work: Work, value: Value, *, wholly: bool = True) -> bool:
     """Whether a register holds something that the program put there: on every path, or on any."""
-    return (all if wholly else any)(_is_meant(work, leaf, wholly) for leaf in leaves(value))
+    known, seen, waiting = work.settings[wholly], {value}, [value]
+    while waiting:
+        current = waiting.pop()
+        answer = known.get(current)
+        if answer is None and (inner := sources(current)):
+            waiting += [arg for arg in inner if arg not in seen]
+            seen.update(inner)
+        elif (_is_meant(work, current, wholly) if answer is None else answer) != wholly:
+            known[value] = not wholly
+            return not wholly
+    known |= dict.fromkeys(seen, wholly)
+    return wholly
 
 
 def _is_meant(work: Work, leaf: Value, strictly: bool) -> bool:
@@ -70,6 +81,9 @@ class _Finder:
             self._work.builder.join([self._read(site, place) for place in a.places])
             for a in signature.arguments
         ]
+        for position, (argument, value) in enumerate(zip(signature.arguments, values, strict=True)):
+            if not argument.is_sized and value.op == "Result" and not is_set(self._work, value, wholly=False):
+                values[position] = self._work.builder.pinned("Undefined", value.size, (), value.about.name)
         site.call.args += tuple(values)
 
     def _parts(self, argument: Argument) -> list[Argument]:
@@ -182,16 +196,10 @@ class _Finder:
             is_open = cell.name in reading.open
             if cell in context.integers:
                 is_unbroken &= cell in wanted and is_set(self._work, self._held(site, cell))
-                if cell in wanted and (
-                    self._is_fresh(site, cell) or (is_open and is_unbroken and self._may_be_meant(site, cell))
-                ):
+                is_fresh = cell in wanted and (is_unbroken or is_open) and self._is_fresh(site, cell)
+                if is_fresh or (is_open and is_unbroken and self._may_be_meant(site, cell)):
                     chosen.add(cell)
-            elif (cell in wanted and cell in context.private and is_local and self._is_fresh(site, cell)) or (
-                cell in wanted
-                and cell in context.floats
-                and site.signature.variadic
-                and self._is_fresh(site, cell)
-            ):
+            elif cell in wanted and self._counts_if_fresh(site, cell) and self._is_fresh(site, cell):
                 chosen.add(cell)
             elif cell in wanted and is_open and (cell in context.floats or self._may_be_object(site, cell)):
                 is_result = (

@@ -31,7 +31,7 @@ def settings_in(context: Context, piece: Piece) -> dict[Variable, Setting]:
         if (out := step.out).name and out not in found:
             outputs = {cell for cell in instructions.get(step.addr, ()) if cell.name}
             is_read = read.get(out, 0) > step.addr or (
-                step.op == "ZExt" and read.get(step.args[0], 0) > step.addr
+                step.op in ("ZExt", "Insert") and read.get(step.args[step.op == "Insert"], 0) > step.addr
             )
             if sp in outputs and out is not sp and not _follows_push(piece, position, sp):
                 found[out] = Setting.LOST
@@ -83,15 +83,20 @@ class Evidence:
         return found
 
 
+def sources(value: Value) -> tuple[Value, ...]:
+    """Where its low bytes come from, if it only hands them on."""
+    if value.op == "Concat":
+        return value.args[1:]
+    if value.op == "Slice":
+        return () if value.args[1].number else value.args[:1]
+    return value.args if value.op == "Phi" else ()
+
+
 def leaves(value: Value) -> set[Value]:
     """What may be in a register's low bytes, seen through phis."""
-    found, seen, waiting = set(), {value}, [value]
+    seen, waiting = {value}, [value]
     while waiting:
-        current = waiting.pop()
-        if current.op in ("Phi", "Concat") or (current.op == "Slice" and not current.args[1].number):
-            inner = current.args if current.op == "Phi" else [current.args[current.op == "Concat"]]
-            waiting += [arg for arg in inner if arg not in seen]
-            seen.update(inner)
-        else:
-            found.add(current)
-    return found
+        new = [arg for arg in sources(waiting.pop()) if arg not in seen]
+        waiting += new
+        seen.update(new)
+    return {found for found in seen if not sources(found)}

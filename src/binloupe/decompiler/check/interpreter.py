@@ -164,8 +164,13 @@ class Interpreter:
             raise DifferenceError(self._statement)
         if event.written != memory.written:
             for index in event.written.keys() | memory.written.keys():
-                unequal = memory.word(index, event.written) ^ memory.word(index, memory.written)
-                if unequal and unequal & ~self._filler(index):
+                if index << 3 in self._world.setting.stack:
+                    unequal = (
+                        memory.word(index, event.written) ^ memory.word(index, memory.written)
+                    ) & ~self._filler(index)
+                else:
+                    unequal = event.written.get(index) != memory.written.get(index)
+                if unequal:
                     raise DifferenceError(self._writers.get(index, self._statement))
         memory.hand_over()
         self.ran.update(self._unconfirmed)

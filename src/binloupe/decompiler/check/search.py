@@ -1,6 +1,7 @@
 """Looks for states that reach every block, by changing the input behind each test that has gone only one way."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from binloupe.decompiler.c.function import Function
@@ -14,8 +15,8 @@ from binloupe.ir.evaluate import ones
 from binloupe.ir.machine import Comparison
 from binloupe.model.pseudocode import Verdict
 
-_EFFORT, _LEAST_EFFORT = 14, 120
-"""How many pieces are run in all: for each that the function has, and besides."""
+_EFFORT, _BOUNDARY_EFFORT, _LEAST_EFFORT = 14, 6, 120
+"""How many pieces are run in all: for each that the function has, to reach it and then to try its test, and besides."""
 _LEAST_STATES, _MOST_STATES = 5, 24
 _ATTEMPTS = 2
 """From how many different runs a way to one piece is sought."""
@@ -45,6 +46,7 @@ class _Search:
         self._effort = _LEAST_EFFORT + _EFFORT * len(self._work.pieces)
         self._longest = _LEAST_EFFORT + 2 * len(self._work.pieces)
         self.compared: set[Piece] = set()
+        self._tests: dict[Piece, tuple[World, Comparison]] = {}
         self._sought: dict[Piece, int] = {}
         self._leads: list[tuple[Piece, World, Iterator[tuple[Source, int]]]] = []
 
@@ -57,7 +59,7 @@ class _Search:
         for seed in range(_MOST_STATES):
             is_whole = len(self.compared) == len(self._work.pieces)
             if seed >= _LEAST_STATES and (is_whole or (self._effort <= 0 and self.compared)):
-                return
+                break
             self._try(World(self._setting, seed, {}), is_wanted=seed < _LEAST_STATES)
             while self._leads and self._effort > 0:
                 target, world, changes = self._leads[-1]
@@ -67,6 +69,18 @@ class _Search:
                     self._try(
                         World(self._setting, world.seed, world.chosen | world.changed(*change)),
                         is_wanted=False,
+                    )
+        self._try_boundaries()
+
+    def _try_boundaries(self) -> None:
+        """Where a test compares an input, it is tried on the very value and beside it."""
+        self._effort = _LEAST_EFFORT + _BOUNDARY_EFFORT * len(self._work.pieces)
+        for world, test in list(self._tests.values()):
+            for change in islice(_turned(world, test, is_edge=True), 2):
+                if self._effort > 0:
+                    self._try(
+                        World(self._setting, world.seed, world.chosen | world.changed(*change)),
+                        is_wanted=True,
                     )
 
     def _try(self, world: World, *, is_wanted: bool) -> None:
@@ -82,6 +96,8 @@ class _Search:
 
     def _note_leads(self, world: World, run: Run) -> None:
         for fork in reversed(run.forks):
+            if isinstance(fork.source, Comparison) and fork.piece in self.compared:
+                self._tests.setdefault(fork.piece, (world, fork.source))
             for target in self._work.body.successors(fork.piece) if fork.source else ():
                 if (
                     target not in self.compared
@@ -111,7 +127,7 @@ def _input(source: object) -> Source | None:
     return source if isinstance(source, tuple) else None
 
 
-def _turned(world: World, test: object) -> Iterator[tuple[Source, int]]:
+def _turned(world: World, test: object, *, is_edge: bool = False) -> Iterator[tuple[Source, int]]:
     """Values of an input that may send a test the other way, the likeliest first."""
     if (source := _input(test)) is None:
         return
@@ -121,7 +137,9 @@ def _turned(world: World, test: object) -> Iterator[tuple[Source, int]]:
     )
     is_direct = mine in (value, value & ones(4), value & ones(1))
     equal = value + other - mine
-    if mine == other:
+    if is_edge:
+        candidates = [equal, equal + 1] if other else [equal, 1][mine == other :]
+    elif mine == other:
         candidates = [value + 1, value - 1] if is_direct and (other or not value) else [~value, value + 1]
     else:
         beyond = equal + (1 if mine < other else -1)

@@ -47,7 +47,14 @@ class Setting:
         free = (registers.ordinary | named) - {*registers.resting, *registers.threads}
         self.cells = {cell: -16 * n for n, cell in enumerate(sorted(free, key=lambda cell: cell.name), 1)}
         regions = context.program.summary.segments
-        self.image = range(min(r.start for r in regions) >> 3, (max(r.end for r in regions) >> 3) + 1)
+        # Made-up pointers are often small, and what lies below an ELF file's code is only for the loader.
+        own = [
+            s.start for s in context.program.summary.sections if s.executable or s.name.startswith(".rodata")
+        ]
+        lowest = min(own) if own and context.header.format == "elf" and context.header.type != "object" else 0
+        self.image = range(
+            max(min(r.start for r in regions), lowest) >> 3, (max(r.end for r in regions) >> 3) + 1
+        )
         self.steady = {self._address(guard) >> 3 for guard in work.guards}
         found = {value.number for value in work.function.uses if value.op == "Const" and value.size <= 8}
         self.constants = sorted(found) or [0]
