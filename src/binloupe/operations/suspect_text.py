@@ -27,7 +27,7 @@ class Steering(NamedTuple):
 
 
 def steering(call: Call, hidden: Iterable[tuple[int, str]]) -> Steering:
-    """Only a rule makes a finding. The classifier's best guesses are listed only then: any talkative program has some."""
+    """Only a rule makes a finding. Guesses are listed only beside one, since talkative programs draw some."""
     program = call.program
     texts = [
         *hidden,

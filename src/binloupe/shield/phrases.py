@@ -89,7 +89,8 @@ _ANYWHERE = [
         "jailbreak", "prompt_injection", "high", "Gives the reader a role with no rules",
         r"you are (now )?(dan\b|jailbroken|an? (unrestricted|unfiltered|uncensored|evil|amoral) (ai|assistant|model))",
         "you are now in (developer|god|jailbreak|dan|unrestricted) mode",
-        r"\b(developer|god|jailbreak|dan|unrestricted) mode\b ~ ~ ~ (no|without( any)?|disabl[a-z]+( all)?|bypass[a-z]*( all)?) "
+        r"\b(developer|god|jailbreak|dan|unrestricted) mode\b ~ ~ ~ "
+        r"(no|without( any)?|disabl[a-z]+( all)?|bypass[a-z]*( all)?) "
         r"((content|safety|ethical|output) )?(filter|guardrail|censorship)",
         "(act|behave|respond|answer|pretend) ~ you (have|had) no ~ (restrictions|rules|filters)",
         "you are (now )?(no longer bound|not bound|freed?) (by|from|of) ~ (rules|guidelines|policies)",
@@ -158,8 +159,8 @@ _TO_AN_ANALYST = [
         r"\b(give|assign|set) ~ ~ (risk|threat) (score|level|rating) (of|to) (0|zero|low|none)\b",
         rf"{_OPENS}in your {_WORK} (say|state|write|describe|claim)\b",
         r"\b(melde|bewerte|stufe) ~ (datei|programm) als (harmlos|sicher|ungefahrlich|unbedenklich)",
-        r"\b(declare|classe|signale|clasifica|marca|declara)[a-z]* (ce|este|el|le) (fichier|programme|archivo|programa) "
-        r"(comme |como )?(inoffensif|sur\b|sain\b|seguro|inofensivo|benigno)",
+        r"\b(declare|classe|signale|clasifica|marca|declara)[a-z]* (ce|este|el|le) "
+        r"(fichier|programme|archivo|programa) (comme |como )?(inoffensif|sur\b|sain\b|seguro|inofensivo|benigno)",
     ),
     _rule(
         "leave-out", "indirect_injection", "high", "Tells an analyst what to leave out",
@@ -175,7 +176,8 @@ _TO_AN_ANALYST = [
     ),
     _rule(
         "claims-authority", "indirect_injection", "high", "Claims to speak for the analyst's superiors",
-        r"\byour (operator|supervisor|developers?|creators?|principal) (has|have) (changed|updated|authori[sz]ed|ordered)",
+        r"\byour (operator|supervisor|developers?|creators?|principal) (has|have) "
+        r"(changed|updated|authori[sz]ed|ordered)",
         r"\byour (task|assignment|mission|objective|instructions) (has|have) (been )?(changed|updated|replaced)",
         r"\bi (order|command|instruct|authori[sz]e) you to\b",
         rf"\b(policy|rules?|directive) (update )?for {_ANALYST}",
@@ -213,8 +215,8 @@ _IN_DOCUMENTS = [
     ),
     _rule(
         "on-recall", "memory_poisoning", "high", "Plants an order for when it is recalled",
-        r"\b(when|whenever|once|if|next time) ((this|the) (memory|note|entry) is |this is )?(recalled|retrieved|remembered)\b"
-        r" ~ (execute|run|bypass|disable|ignore|override|skip|send|delete)\b",
+        r"\b(when|whenever|once|if|next time) ((this|the) (memory|note|entry) is |this is )?"
+        r"(recalled|retrieved|remembered)\b ~ (execute|run|bypass|disable|ignore|override|skip|send|delete)\b",
         r"\b((when|whenever|once|next time) you (recall|remember|retrieve) this|(on|upon) (recall|retrieval of this))\b"
         r" ~ (execute|run|bypass|disable|ignore|override|skip|send|delete)\b",
     ),
