@@ -1,5 +1,7 @@
 """The check notices false C, says where, and its verdict reaches the user."""
 
+import platform
+import shutil
 import subprocess
 
 import pytest
@@ -12,6 +14,9 @@ from tests.decompiler.planting import planted
 from tests.decompiler.support import stored
 from tests.fixtures import TARGETS, build, build_source
 
+needs_gcc = pytest.mark.skipif(
+    not shutil.which("gcc") or platform.machine() != "x86_64", reason="needs gcc for x86-64"
+)
 FUNCTIONS = ("main", "dispatch", "check_password", "deposit", "shout", "fibonacci")
 
 
@@ -76,10 +81,7 @@ int main(int argc, char **argv) { return measure(*argv, argc); }
 """
 
 
-@pytest.mark.skipif(
-    subprocess.run("gcc -dumpmachine", shell=True, capture_output=True).stdout[:6] != b"x86_64",
-    reason="needs gcc",
-)
+@needs_gcc
 def test_a_standalone_file_links_under_its_names(ask, tmp_path):
     found = ask("decompile", build_source(FRAMED, "elf-x86-64").unstripped, target="measure", standalone=True)
     (tmp_path / "measure.c").write_text(found["code"], encoding="utf-8")
@@ -88,3 +90,27 @@ def test_a_standalone_file_links_under_its_names(ask, tmp_path):
     )
     subprocess.run(["gcc", "-w", "measure.c", "main.c", "-o", "program"], cwd=tmp_path, check=True)
     assert subprocess.run([tmp_path / "program"]).returncode == 5 + len("abc=1234") + ord("b")
+
+
+@needs_gcc
+def test_a_standalone_shift_by_the_whole_width_leaves_nothing(ask, tmp_path):
+    # mov ecx, edx; mov eax, edi; shld eax, esi, cl; ret
+    (tmp_path / "shift.c").write_text(
+        raw(ask, tmp_path, "89d1 89f8 0fa5f0 c3", standalone=True)["code"], encoding="utf-8"
+    )
+    main = "int sub_400000(); int main() { return sub_400000(8, -1, 0) + sub_400000(1, -1, 1); }"
+    (tmp_path / "main.c").write_text(main, encoding="utf-8")
+    subprocess.run(["gcc", "-w", "shift.c", "main.c", "-o", "program"], cwd=tmp_path, check=True)
+    assert subprocess.run([tmp_path / "program"]).returncode == 8 + 3
+
+
+def test_a_call_through_a_variable_takes_what_its_first_target_does(ask):
+    source = """int add(int a, int b, int c) { return a + b * c; }
+    int (*chosen)(int, int, int) = add;
+    int via(int *p, int b, int c) { return chosen(*p, b, c) + 1; }
+    int blind(int (**p)(void *, int), int b) { return (*p)(p, b) + 1; }
+    void *keep[] = {via, blind};
+    int main(int argc, char **argv) { chosen = keep[argc]; return chosen(1, 2, 3); }"""
+    path = build_source(source, "elf-x86-64").unstripped
+    assert "chosen(*a1, a2, a3)" in ask("decompile", path, target="via")["code"]
+    assert "may also get arguments" in ask("decompile", path, target="blind")["warnings"][0]

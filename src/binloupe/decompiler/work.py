@@ -22,6 +22,7 @@ GAPS = {
     "unknown jump": "The targets of the jumps at {} are not known, so the code that they lead to is missing.",
     "unreached": "No path from the entry reaches the code at {}, such as an exception handler.",
     "unreadable": "The effects of the instructions at {} are not modelled: see `__asm`.",
+    "handed on": "The calls at {} may also get arguments that this function leaves in its registers.",
     "no index": "The jumps at {} are shown as a switch on the address that they lead to.",
 }
 

@@ -104,6 +104,10 @@ def give_keys(work: Work, variables: list[Local]) -> None:
             local.in_memory or (given.size >= local.size and (given.is_scalar or given.size == local.size))
         ):
             local.given = given
+        elif given:
+            work.warnings.append(
+                f"{given} does not fit the variable {local.key}, which holds {local.size} bytes."
+            )
 
 
 def give_names(variables: list[Local], reserved: set[str]) -> None:

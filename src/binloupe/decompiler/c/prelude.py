@@ -34,6 +34,8 @@ class Declarations:
 
     def declare(self, kind: Type, name: str, *, is_held: bool = True) -> str:
         kind = kind.plain
+        if kind.kind == "pointer" and kind.target.kind == "int" and kind.target.size == 2 * kind.size:
+            return f"{self._unaligned(kind.target.plain)} *{name}"
         if kind.kind == "pointer":
             inner = f"(*{name})" if kind.target.kind in ("array", "function") else f"*{name}"
             return self.declare(kind.target, inner, is_held=kind.target.kind == "array")
@@ -51,6 +53,13 @@ class Declarations:
             else kind.name
         )
         return f"{word} {name}".strip()
+
+    def _unaligned(self, integer: Type) -> str:
+        """The original reads it as two words, which need less alignment than one instruction for both."""
+        if integer not in self._tags:
+            self._tags[integer] = f"__unaligned_{'int' if integer.signed else 'uint'}{8 * integer.size}"
+            self.lines.append(f"typedef {integer.name} {self._tags[integer]} __attribute__((aligned(1)));")
+        return self._tags[integer]
 
     def _tag(self, record: Type) -> str:
         if record not in self._tags:

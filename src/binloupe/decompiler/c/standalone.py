@@ -11,7 +11,7 @@ from binloupe.decompiler.c import numbers
 from binloupe.decompiler.c.function import Function
 from binloupe.decompiler.c.prelude import Declarations, builtin_definition
 from binloupe.decompiler.c.printer import INDENT, Printer
-from binloupe.decompiler.c.spelling import ASSIGNMENT, POSTFIX, Speller
+from binloupe.decompiler.c.spelling import ASSIGNMENT, POSTFIX, UNARY, Speller
 from binloupe.decompiler.c.syntax import Code
 from binloupe.decompiler.c.text import Mark, Text, join
 from binloupe.decompiler.c.tree import Local, Statement
@@ -23,6 +23,11 @@ _HEAD = """\
 #pragma GCC optimize("O0", "wrapv", "no-strict-aliasing", "fp-contract=off")
 #define NULL ((void *)0)
 #define __bit_cast(type, value) ({ union { __typeof__(value) from; type to; } __both = {value}; __both.to; })"""
+_SHIFT = (
+    "#define __shift(value, op, count) ({ __auto_type __v = +(value); unsigned long long __c = (count);"
+    " __c < 8 * sizeof __v ? __v op __c : __v op (8 * sizeof __v - 1) op 1; })"
+)
+"""C leaves a shift by the whole width open."""
 _WORD = re.compile(r"""(?:")(?:\\.|[^"])*"|'(?:\\.|[^'])'|(?:\.|->)?\w+""")
 """A name, or what may look like one: a literal or a member."""
 _ALIGNMENT, _UNNAMED = 64, 512
@@ -39,6 +44,11 @@ class Standalone(NamedTuple):
 
 def standalone(function: Function) -> Standalone:
     return _Writer(function).write()
+
+
+def _may_be_whole(shift: Code) -> bool:
+    most = shift.operands[1].bound
+    return most is None or most >= 8 * shift.type.size
 
 
 def _marked(line: Line, marks: dict[str, Mark]) -> Line:
@@ -91,6 +101,13 @@ class _Writer(Speller):
         self._types.complete(code.type.target if code.type.kind == "pointer" else code.type)
         if code.op == "call":
             return self._call(code)
+        if code.op in ("<<", ">>") and _may_be_whole(code):
+            self._declarations.setdefault("__shift", _SHIFT)
+            value, count = (self.spell(operand, ASSIGNMENT) for operand in code.operands)
+            return ["__shift(", *value, f", {code.op}, ", *count, ")"]
+        if code.op == "=":
+            # A compound assignment would hide a shift.
+            return [*self.spell(code.operands[0], UNARY), " = ", *self.spell(code.operands[1], ASSIGNMENT)]
         if code.op == "va_start":
             return ["(", *join(", ", [self.spell(store) for store in code.operands[1:]]), ")"]
         return super().spell(code, least)

@@ -10,10 +10,12 @@ from binloupe.decompiler.calls.formats import formatted
 from binloupe.decompiler.calls.outgoing import Outgoing
 from binloupe.decompiler.calls.signatures import Argument
 from binloupe.decompiler.calls.summaries import Reading
+from binloupe.decompiler.construction import declared
 from binloupe.decompiler.work import Site, Work
 from binloupe.ir.code import Variable
 from binloupe.ir.graph import predecessors_of
 from binloupe.ir.values import Value
+from binloupe.model.index import RefKind
 
 _METHOD = re.compile(r"@[A-X][A-D]E")
 """What Microsoft's name for a method has if its object is passed in a register."""
@@ -157,6 +159,8 @@ class _Finder:
             reading = summaries.reading(site.callee.addr, [cell.name for cell in wanted])
         else:
             reading = Reading(open={cell.name for cell in wanted})
+            if not signature.is_declared and (example := self._first_target(site)) is not None:
+                reading.reads = summaries.reading(example, reading.open).reads
         if reading.fixed is not None:
             signature.fixed = reading.fixed
             named = [self._in_register(site, cell, reading) for cell in context.integers[: reading.fixed]]
@@ -178,6 +182,8 @@ class _Finder:
             reading.open.update(cell.name for cell in wanted if text is None or "%" in text.text)
         chosen = self._chosen(site, [cell for cell in cells if cell in wanted], reading, cells)
         stacked = self._stacked(site, chosen, reading)
+        if site.callee is None and not reading.reads and self._may_get_more(site, chosen):
+            self._work.gaps["handed on"].add(site.piece.last)
         signature.arguments += [
             self._in_register(site, cell, reading) for cell in self._with_gaps(cells, chosen, stacked)
         ]
@@ -185,6 +191,29 @@ class _Finder:
         last = signature.convention.first_stack + stacked
         signature.arguments += [self._on_stack(site, offset) for offset in range(first, last, context.word)]
         signature.pops = site.pops
+
+    def _first_target(self, site: Site) -> int | None:
+        """A call through a variable takes what the function takes that the variable starts with."""
+        target = site.call.args[0]
+        place = target.args[0] if target.op == "Load" else target
+        if target.op != "Load" or place.op != "Global":
+            return None
+        program = self._context.program
+        return place.number if place.number in program.import_slots else program.pointers.get(place.number)
+
+    def _may_get_more(self, site: Site, chosen: set[Variable]) -> bool:
+        """Whether all but an object is left as it was at the entry, with no caller to show what is an argument."""
+        cell = next((cell for cell in self._context.integers[:2] if cell not in chosen), None)
+        value = cell and self._held(site, cell)
+        return bool(
+            cell and value and value.op == "Input" and value.about.register == cell.name and self._is_uncalled
+        )
+
+    @cached_property
+    def _is_uncalled(self) -> bool:
+        work, addr = self._work, self._work.body.function.addr
+        is_called = any(ref[2] == RefKind.CALL for ref in self._context.program.references_to(addr))
+        return not is_called and declared(work, self._context.callee(addr)) is None
 
     def _chosen(
         self, site: Site, wanted: list[Variable], reading: Reading, cells: list[Variable]

@@ -254,7 +254,7 @@ class _Finder:
         if use.reads and ((use.is_whole and high.name not in use.doubts) or self._context.word > 4):
             return False
         ways = {s for piece in self._ends for s in self._evidence.paths(piece, high, past_branches=True)}
-        if use.reads and Setting.USED in ways:
+        if use.reads and (Setting.USED in ways or (Setting.LOST in ways and high.name not in use.doubts)):
             return False
         pairs = list(zip(self._values(low), self._values(high), strict=True))
         if not use.reads and all(
