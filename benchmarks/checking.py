@@ -1,6 +1,7 @@
 """What the decompiler's check says of real programs, and how many planted faults it notices."""
 
 import random
+import traceback
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -38,6 +39,7 @@ def run() -> Iterator[Row]:
             try:
                 attempt = decompiler.best(function.addr, TypeHints())
             except Exception:  # A crash counts against it.
+                traceback.print_exc()
                 verdicts["failed"] += 1
                 continue
             verdicts[attempt.outcome.verdict] += 1

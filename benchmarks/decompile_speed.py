@@ -25,15 +25,18 @@ first, seconds = {addr: image[addr - base] for addr in starts}, {}
 for addr in starts:
     image[addr - base] = 0xC3  # Otherwise it runs on past a tail call.
 with DecompilerSession() as session:
-    for addr in wanted[:1] + wanted:
-        image[addr - base] = first[addr]
+    def timed(addr):
         request = DecompileRequest(
             memory_image=bytes(image), base_address=base, function_address=addr, language_id="x86:LE:64:default",
             compiler_spec="gcc",
         )
         start = time.process_time()
-        if session.decompile_function(request).c_code:
-            seconds[addr] = time.process_time() - start
+        return session.decompile_function(request).c_code and time.process_time() - start
+    for addr in wanted[:1] + wanted:
+        empty = timed(addr)  # Each request sets the decompiler up again, which is not decompiling.
+        image[addr - base] = first[addr]
+        if empty and (whole := timed(addr)):
+            seconds[addr] = whole - empty
         image[addr - base] = 0xC3
 print(json.dumps(list(seconds.items())))
 """

@@ -37,7 +37,12 @@ def drop_unset_inputs(work: Work) -> None:
 
 
 def _is_passed(work: Work, cell: Variable, is_read: bool) -> bool:
-    return is_read or bool(work.summaries.set_by_callers(work.body.function.addr)[0] & {cell})
+    """One of the private registers is, if it is read as it comes, or if another one is an argument too."""
+    addr, summaries = work.body.function.addr, work.summaries
+    if is_read or cell in summaries.set_by_callers(addr)[0]:
+        return True
+    reads = summaries.reading(addr, work.context.convention.private).reads
+    return cell.name in reads and len(reads) > 1
 
 
 def bind_declared(work: Work) -> None:

@@ -224,7 +224,12 @@ class _Finder:
         for cell in cells:
             is_open = cell.name in reading.open
             if cell in context.integers:
-                is_unbroken &= cell in wanted and is_set(self._work, self._held(site, cell))
+                is_whole = cell in wanted and is_set(self._work, self._held(site, cell))
+                if not is_unbroken and not is_whole:
+                    chosen.discard(
+                        cell
+                    )  # Neither it nor an earlier one is set, whatever the callee may read.
+                is_unbroken &= is_whole
                 is_fresh = cell in wanted and (is_unbroken or is_open) and self._is_fresh(site, cell)
                 if is_fresh or (is_open and is_unbroken and self._may_be_meant(site, cell)):
                     chosen.add(cell)

@@ -160,7 +160,7 @@ class _Finder:
         used = [cell for cell in used if self._is_set(cell, wholly=False)]
         if first:
             # Its own code says what it returns. A caller only seems to read what is merely left lying there.
-            used = [cell for cell in used if cell in first or self._is_meant(cell) or self._is_own(cell)]
+            used = [cell for cell in used if cell is whole[0] or self._is_meant(cell) or self._is_own(cell)]
         elif whole[0] in used:
             used = [cell for cell in used if cell in whole or self._is_own(cell)]
         if not used and (cell := self._likeliest(first, use)):
