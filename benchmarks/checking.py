@@ -14,12 +14,12 @@ from binloupe.store.program import Program, StoredFunction
 from tests.decompiler.planting import planted
 from tests.decompiler.support import stored
 
-SEED, EACH, PLANTED_IN = 2027, 1000, 10
+SEED, EACH, PLANTED_IN = 2028, 1000, 10
 PROGRAMS = {
     "git": installed("git"),
     "static busybox": installed("busybox"),
-    "MSVC, 32 bits": in_wheel("lxml==6.0.2", "win32", "etree*.pyd"),
-    "MSVC, 64 bits": in_wheel("lxml==6.0.2", "win_amd64", "etree*.pyd"),
+    "MSVC, 32 bits": in_wheel("pillow==11.3.0", "win32", "_imaging.*.pyd"),
+    "MSVC, 64 bits": in_wheel("pillow==11.3.0", "win_amd64", "_imaging.*.pyd"),
     "ARM64 libstdc++": shipped("aarch64-linux-gnu-gcc", "libstdc++.so.6"),
 }
 

@@ -166,7 +166,12 @@ def settle_arguments(work: Work) -> None:
     for site in work.sites:
         values = list(site.call.args)
         for position, argument in enumerate(site.signature.arguments, 1):
-            if not argument.is_sized and values[position].op == "ZExt" and values[position].args[0].size == 4:
+            if (
+                not argument.is_sized
+                and not argument.type
+                and values[position].op == "ZExt"
+                and values[position].args[0].size == 4
+            ):
                 argument.places, values[position] = (
                     (argument.places[0]._replace(size=4),),
                     values[position].args[0],

@@ -31,6 +31,7 @@ _MATHS = {"FAbs": "fabs", "FSqrt": "sqrt", "Fma": "fma"}
 _ROUNDINGS = {floats.TRUNCATE: "trunc", floats.NEAREST: "rint", floats.FLOOR: "floor", floats.CEILING: "ceil"}
 _CONTROL = re.compile(r"\\(?!033\[)[01][0-7][0-7]")
 """What makes bytes more likely a table than text."""
+_SIZES = (1, 2, 4, 8, 10, 16)
 _ESCAPED = (9, 10, 13)
 
 
@@ -321,7 +322,7 @@ class Lowering(Places):
     def _concat(self, node: Expression, _: Type | None) -> Code:
         high, low = node.operands
         if node.size > 2 * self._word:
-            parts = [(part, self.lower(part)) for part in _parts(node)]
+            parts = [(part, self.lower(part)) for part in (_words(node) if node.size > 16 else _parts(node))]
             kinds = [
                 self.types.floating(part.size)
                 if code.type.kind == "float" or part.size == 10
@@ -634,6 +635,16 @@ class Lowering(Places):
             )
         about = node.value, node.size, [operand.size for operand in node.operands]
         return self.make("builtin", returns, *arguments, value=Builtin(node.op, kinds, about), text=name)
+
+
+def _words(node: Expression) -> list[Expression]:
+    """Its parts, with those that have no type of their own size put together into ones that have."""
+    words: list[Expression] = []
+    for part in _parts(node):
+        if words and words[-1].size not in _SIZES:
+            part = Expression("Concat", part.size + words[-1].size, [part, words.pop()])
+        words.append(part)
+    return words
 
 
 def _parts(node: Expression) -> list[Expression]:

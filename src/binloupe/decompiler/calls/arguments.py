@@ -74,6 +74,7 @@ class _Finder:
 
     def complete(self, site: Site) -> None:
         signature = site.signature
+        self._passed_over: set[str] = set()
         if site.piece.ending == "system":
             signature.arguments = self._of_system_call(site)
         elif not signature.is_declared or (signature.variadic and not self._follow_format(site)):
@@ -84,8 +85,8 @@ class _Finder:
             for a in signature.arguments
         ]
         for position, (argument, value) in enumerate(zip(signature.arguments, values, strict=True)):
-            if not argument.is_sized and value.op == "Result" and not is_set(self._work, value, wholly=False):
-                values[position] = self._work.builder.pinned("Undefined", value.size, (), value.about.name)
+            if argument.places[0].register in self._passed_over:
+                values[position] = self._work.builder.pinned("Undefined", value.size, (), "value")
         site.call.args += tuple(values)
 
     def _parts(self, argument: Argument) -> list[Argument]:
@@ -184,9 +185,13 @@ class _Finder:
         stacked = self._stacked(site, chosen, reading)
         if site.callee is None and not reading.reads and self._may_get_more(site, chosen):
             self._work.gaps["handed on"].add(site.piece.last)
-        signature.arguments += [
-            self._in_register(site, cell, reading) for cell in self._with_gaps(cells, chosen, stacked)
-        ]
+        counted = self._with_gaps(cells, chosen, stacked)
+        self._passed_over = {
+            cell.name
+            for cell in counted
+            if cell not in chosen and not is_set(self._work, self._held(site, cell))
+        }
+        signature.arguments += [self._in_register(site, cell, reading) for cell in counted]
         first = signature.convention.first_stack + signature.stack_bytes(context)
         last = signature.convention.first_stack + stacked
         signature.arguments += [self._on_stack(site, offset) for offset in range(first, last, context.word)]
@@ -404,7 +409,9 @@ class _Finder:
         if value.op in ("Global", "Address", "Import"):
             size = cell.size
         if is_float:
-            return Argument((Place(cell.name, max(size, 4)),), types.floating(max(size, 4)))
+            return Argument(
+                (Place(cell.name, max(size, 4)),), types.floating(max(size, 4)), is_sized=bool(read)
+            )
         is_pointer = cell.name in reading.pointers and size == self._context.word
         return Argument(
             (Place(cell.name, size),),

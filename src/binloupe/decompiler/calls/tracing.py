@@ -63,6 +63,8 @@ class Trace:
         self._pointers: set[Variable] = set()
         self._formatted: set[tuple[int, str]] = set()
         self._has_pushed = False
+        self._moved = -1
+        """The last instruction that moved the stack pointer."""
         self._homes: dict[Variable, int] = {}
         self._taken: set[int] = set()
         """Offsets into the stack whose address is stored or passed."""
@@ -145,6 +147,8 @@ class Trace:
         for arg in args:
             if arg in taints:
                 taint |= taints[arg]
+        if out is self._sp:
+            self._moved = step.addr
         if op == "Store":
             self._store(step, taint, origins)
             return
@@ -193,7 +197,9 @@ class Trace:
             self._homes.setdefault(value, place[1])
             # Compilers push any register to make room.
             top = origins.stack_offset(self._context.registers.stack_pointer) or 0
-            if step.args[0] is self._sp or (place[1] < top <= 0 and self._context.word == 4):
+            if (step.args[0] is self._sp and self._moved == step.addr) or (
+                place[1] < top <= 0 and self._context.word == 4
+            ):
                 self._has_pushed |= bool(taint)
                 return
         self._note_read(taint)

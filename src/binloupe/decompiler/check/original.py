@@ -8,6 +8,7 @@ from binloupe.decompiler.parameters import UNSET
 from binloupe.ir.code import NOWHERE, Piece, Step, Variable
 from binloupe.ir.evaluate import ones, uninterpreted
 from binloupe.ir.machine import Machine
+from binloupe.ir.registers import LANE
 
 RETURNS, UNBALANCED, UNEXPECTED = (
     "return",
@@ -192,7 +193,13 @@ class Original:
 
     # What the machine asks of its surroundings
 
+    def _is_lanes(self, addr: int, size: int) -> bool:
+        """One vector on the stack may hold a variable and a part of an object."""
+        return size > LANE and not size % LANE and addr in self._setting.stack
+
     def load(self, addr: int, size: int) -> tuple[int, object]:
+        if self._is_lanes(addr, size):
+            return sum(self.load(addr + at, LANE)[0] << 8 * at for at in range(0, size, LANE)), None
         memory, sources = (
             (self._frame, self._frame_sources)
             if self._memory.is_hidden(addr)
@@ -204,6 +211,10 @@ class Original:
         return memory.load(addr, size), sources.get(addr, source)
 
     def store(self, addr: int, size: int, value: int, source: object) -> None:
+        if self._is_lanes(addr, size):
+            for at in range(0, size, LANE):
+                self.store(addr + at, LANE, value >> 8 * at & ones(LANE), None)
+            return
         memory, sources = (
             (self._frame, self._frame_sources)
             if self._memory.is_hidden(addr)
