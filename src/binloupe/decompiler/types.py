@@ -11,7 +11,7 @@ from binloupe.declarations.layout import Types
 from binloupe.declarations.printing import declaration
 from binloupe.model import c_types
 from binloupe.model.c_types import CType
-from binloupe.model.errors import BinloupeError
+from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.image import Header
 
 Kind = Literal["void", "int", "float", "pointer", "array", "record", "function"]
@@ -127,6 +127,10 @@ class Typer:
 
     def integer(self, size: int, signed: bool = True) -> Type:
         """The smallest that has room."""
+        if size > max(_INTEGERS):
+            raise BinloupeError(
+                Code.DECOMPILE_FAILED, f"It computes with {size} bytes at once, for which C has no type."
+            )
         return self._integers.get((size, signed)) or self._integers[1 << (size - 1).bit_length(), signed]
 
     def floating(self, size: int) -> Type:
