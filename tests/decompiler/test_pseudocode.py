@@ -217,3 +217,17 @@ def test_an_arguments_slot_is_the_argument_unless_a_pointer_reaches_it(target):
     assert "var_" not in named_text(build_source(source, target, opt="-O0"), "count")
     for level in ("-O0", "-O1"):
         assert re.search(r"var_\w+\[1\] = a2;", named_text(build_source(source, target, opt=level), "add"))
+
+
+def test_a_table_of_small_numbers_is_no_string():
+    source = """static const unsigned spaces[] = {9, 32, 160, 0};
+    __attribute__((noinline)) int count(const unsigned *p) { int n = 0; while (p[n]) n++; return n; }
+    int main(int argc, char **argv) { return count(spaces) + argc; }"""
+    assert "count(&spaces)" in named_text(build_source(source, "elf-x86-64", opt="-O0"), "main")
+
+
+def test_arguments_on_the_stack_may_be_stored_through_another_register():
+    # sub sp, #32; str lr, [sp, #16]; mov x8, sp; mov w9, #5; str w9, [x8]; x0 to x7 = 0; bl; ...; ldr w0, [sp]; ret
+    zeros = " ".join(f"{n:02x}0080d2" for n in range(8))
+    code = f"ff8300d1 fe0b00f9 e8030091 a9008052 090100b9 {zeros} 04000094 fe0b40f9 ff830091 c0035fd6"
+    assert ", 0, 5)" in text_of(raw(f"{code} e00340b9 0000070b c0035fd6", Arch.ARM64))

@@ -8,6 +8,7 @@ from binloupe.decompiler.c.literals import character, identifier, quote
 from binloupe.decompiler.c.objects import Symbols
 from binloupe.decompiler.c.places import Places, Sum, summands
 from binloupe.decompiler.c.syntax import Builtin, Called, Code
+from binloupe.decompiler.c.tables import is_first_entry
 from binloupe.decompiler.c.tree import Expression, Local, constant
 from binloupe.decompiler.calls.signatures import Argument
 from binloupe.decompiler.frame import RETURN_ADDRESS
@@ -202,7 +203,8 @@ class Lowering(Places):
             range(start := local.addr + node.value, start + len(found[0].text) - 1)
         ):
             return None
-        if not is_declared and _CONTROL.search(found[0].text):
+        is_entry = found[1] == 1 and is_first_entry(self._work.context.program, local.addr + node.value)
+        if not is_declared and (is_entry or _CONTROL.search(found[0].text)):
             return None
         unit = self.types.wide_characters.get(found[1], self.types.char)
         return self.make("symbol", self.types.pointer(unit), value=local.addr + node.value, text=found[0])

@@ -4,7 +4,7 @@ from binloupe.decompiler.c.tree import Expression
 from binloupe.ir.evaluate import COMPARISONS
 from binloupe.store.program import Program
 
-_LONGEST = 0x400
+_LONGEST, _WIDEST_ENTRY = 0x400, 8
 
 
 def table_addresses(program: Program, nodes: list[Expression]) -> set[int]:
@@ -37,6 +37,19 @@ def _address(node: Expression) -> int | None:
 def _goes_on(program: Program, addr: int) -> bool:
     text, _, rest = bytes(program.memory.view(addr, _LONGEST)).partition(b"\0")
     return bool(rest[:1].strip(b"\0")) and not program.references_to(addr + len(text) + 1)
+
+
+def is_first_entry(program: Program, addr: int) -> bool:
+    """Whether a short text is rather a small number, which others follow that nothing refers to."""
+    data = bytes(program.memory.view(addr, 2 * _WIDEST_ENTRY))
+    length = data.find(b"\0")
+    following = len(data) - len(data[length:].lstrip(b"\0"))
+    is_entry = 0 <= length < 3 and following in (2, 4, _WIDEST_ENTRY) and not addr % following
+    return (
+        is_entry
+        and not data[following + 2 : following + 4].strip(b"\0")
+        and not program.references_to(addr + following)
+    )
 
 
 def _is_longer(program: Program, addr: int, count: int) -> bool:

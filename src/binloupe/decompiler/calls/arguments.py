@@ -360,7 +360,8 @@ class _Finder:
                 else 0
             )
             return max(ready if is_full else 0, own)
-        if not ready and not (site.piece.is_tail and is_full) and not self.outgoing.may_be_copied(site):
+        is_likely = is_full and (site.piece.is_tail or bool(context.integers))
+        if not ready and not is_likely and not self.outgoing.may_be_copied(site):
             return 0
         frame = self._work.summaries.frame(site.callee.addr)
         needed = frame.stack + -frame.stack % context.word

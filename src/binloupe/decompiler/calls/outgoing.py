@@ -23,14 +23,13 @@ class Outgoing:
                     self._locals.update(self._words(effect.args[0], effect.size))
                 elif effect.op == "Store" and effect.args[1].op == "Address":
                     self._locals.add(stack_place(effect.args[1]))
-        for site in work.sites:
-            held = (
-                work.registers.held[site.block].get(cell)
-                for cell in (*work.context.integers, *work.context.private[:1])
-            )
-            self._locals.update(
-                stack_place(v) for v in held if v and v.op == "Address" and work.context.integers
-            )
+        context = work.context
+        for site in work.sites if context.integers else ():
+            held = work.registers.held[site.block]
+            passed = [held.get(cell) for cell in context.integers]
+            # Unoptimised code also uses that register to reach the outgoing arguments.
+            passed += [held.get(cell) for cell in context.private[:1] if held.get(cell) is not site.sp]
+            self._locals.update(stack_place(value) for value in passed if value and value.op == "Address")
 
     def _words(self, place: Value, size: int) -> Iterator[Slot]:
         base, offset = stack_place(place)
