@@ -2,7 +2,8 @@
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
@@ -32,6 +33,17 @@ _MOST_LISTED, _MOST_STARTS = 5, 3
 Show = Callable[[str], object]
 
 
+@contextmanager
+def _deep() -> Iterator[None]:
+    """Long chains of values and of blocks are walked by recursion."""
+    before = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(before, _DEEPEST_RECURSION))
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(before)
+
+
 class Attempt(NamedTuple):
     function: Function
     steps: list[Step]
@@ -44,8 +56,8 @@ class Decompiler:
     def __init__(self, program: Program) -> None:
         self._context = Context(program)
         self._summaries = Summaries(self._context)
-        sys.setrecursionlimit(max(sys.getrecursionlimit(), _DEEPEST_RECURSION))
 
+    @_deep()
     def attempt(
         self, addr: int, hints: TypeHints, *, is_plain: bool = False, show: Show | None = None
     ) -> Attempt:
@@ -84,6 +96,7 @@ class Decompiler:
         return written(self.best(addr, hints or TypeHints(), show), alone=alone)
 
 
+@_deep()
 def written(attempt: Attempt, *, alone: bool = False) -> Pseudocode:
     function, steps, (verdict, reached, _, statement) = attempt
     printer = Printer(function, Speller())
