@@ -9,8 +9,8 @@ from pathlib import Path
 from benchmarks.programs import in_wheel, installed, shipped
 from benchmarks.report import Row
 from binloupe.decompiler.decompile import Decompiler
-from binloupe.model.c_types import TypeHints
 from binloupe.store.program import Program, StoredFunction
+from binloupe.types.c_types import TypeHints
 from tests.decompiler.planting import planted
 from tests.decompiler.support import stored
 

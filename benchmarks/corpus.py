@@ -18,7 +18,7 @@ from benchmarks.diff import COMMAND, names_in
 from benchmarks.peers import CACHE
 from benchmarks.programs import PROGRAMS, Unavailable, libpython, output_of, stripped
 from benchmarks.report import Row
-from binloupe.formats.names import short_name
+from binloupe.formats.demangling import short_name
 
 FUNCTIONS = 500_000
 _STATIC = {

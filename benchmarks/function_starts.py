@@ -11,8 +11,8 @@ from elftools.elf.elffile import ELFFile
 
 from benchmarks.programs import PROGRAMS, Unavailable, output_of, stripped
 from benchmarks.report import Row
-from binloupe.code.indexer import build_index
 from binloupe.formats.load import load
+from binloupe.index.indexer import build_index
 from binloupe.model.image import LoadOptions
 
 WITH_TABLES, WITHOUT_TABLES = 0.995, 0.97

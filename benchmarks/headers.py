@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 from benchmarks.report import Row
 from binloupe.api import Binary
-from binloupe.declarations.layout import Types
-from binloupe.model.c_types import CType, Named, Record
-from binloupe.workspace.control import Control
+from binloupe.types.c_types import CType, Named, Record
+from binloupe.types.layout import Types
+from binloupe.workers.control import Control
 from tests.fixtures import build
 
 _ERROR_AT = re.compile(r"^claims:(\d+):\d+: error: (.*)", re.MULTILINE)

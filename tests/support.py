@@ -16,10 +16,10 @@ import psutil
 from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters
 
-from binloupe.operations.call import execute
 from binloupe.operations.catalogue import CATALOGUE
-from binloupe.operations.views import to_json
-from binloupe.workspace.control import Control
+from binloupe.operations.framework.operation import execute
+from binloupe.operations.framework.views import to_json
+from binloupe.workers.control import Control
 from tests.fixtures import build_source
 
 COMMAND = [sys.executable, "-P", "-m", "binloupe"]

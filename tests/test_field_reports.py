@@ -24,7 +24,7 @@ FAULTS = {
         "annotations.test_lasting:they_follow_the_content_into_every_process",
     ],
     "orphan processes": [f"{SLOW}:no_child_outlives_the_server"],
-    "raw firmware": ["code.test_real_programs:cortex_m_firmware"],
+    "raw firmware": ["index.test_real_programs:cortex_m_firmware"],
     "a parser crashes": [
         "formats.test_damaged:a_pe_cut_every_64_bytes",
         "formats.test_damaged:a_damaged_hash_table_costs_no_code",

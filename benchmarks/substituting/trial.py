@@ -11,8 +11,8 @@ from benchmarks.substituting.builds import Build
 from benchmarks.substituting.wrappers import wrapper
 from binloupe.decompiler.c.standalone import standalone
 from binloupe.decompiler.decompile import Decompiler, written
-from binloupe.model.c_types import TypeHints
 from binloupe.model.errors import BinloupeError
+from binloupe.types.c_types import TypeHints
 from tests.decompiler.support import stored
 
 _SMALLEST = 5

@@ -7,11 +7,11 @@ from typing import Any
 
 from clang.cindex import TranslationUnit
 
-from binloupe.declarations.layout import Types
 from binloupe.library.archive import packed
 from binloupe.library.type_library import DATA, Section, named_members, target_name
-from binloupe.model.c_types import Enumeration, Field, Pointer, Record, Signature
 from binloupe.model.errors import BinloupeError
+from binloupe.types.c_types import Enumeration, Field, Pointer, Record, Signature
+from binloupe.types.layout import Types
 from scripts.type_libraries import compiling, constants, macros, windows
 from scripts.type_libraries.merging import merge
 from scripts.type_libraries.reading import Declarations, read, with_names

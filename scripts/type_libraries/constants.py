@@ -16,7 +16,7 @@ from typing import Any
 
 from binloupe.library.constants import Constants
 from binloupe.library.type_library import named_members
-from binloupe.model.c_types import Named, Record
+from binloupe.types.c_types import Named, Record
 from scripts.type_libraries.reading import Declarations
 
 _VARIANT = re.compile(r"^__(?=\w+(?:64|_2|_chk)$|[fl]?xstat)|(?:64)?(?:_time64|_inode32|_2|_chk|64|\$.*)$")

@@ -4,9 +4,9 @@ import re
 import subprocess
 from pathlib import Path
 
-from binloupe.declarations.includes import MULTIARCH
-from binloupe.declarations.scope import PREDEFINED
 from binloupe.library.system_headers import SystemHeader
+from binloupe.types.includes import MULTIARCH
+from binloupe.types.scope import PREDEFINED
 from scripts.type_libraries.compiling import flags_of
 from scripts.type_libraries.targets import HEADERS, ZIG, Target, Unit
 

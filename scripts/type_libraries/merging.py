@@ -5,10 +5,10 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from binloupe.declarations.layout import Types, renamed
-from binloupe.model.c_types import CType, Named, Signature
 from binloupe.model.errors import BinloupeError
 from binloupe.model.image import Header
+from binloupe.types.c_types import CType, Named, Signature
+from binloupe.types.layout import Types, renamed
 from scripts.type_libraries.reading import Declarations, with_names
 from scripts.type_libraries.targets import Unit
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from clang.cindex import Cursor, CursorKind, LinkageKind, TranslationUnit, Type, TypeKind, conf
 from msgspec.structs import replace
 
-from binloupe.declarations.layout import Types
-from binloupe.declarations.spellings import BUILT_IN, KEYWORDS
-from binloupe.model.c_types import Array, CType, Enumeration, Field, Named, Pointer, Record, Signature
 from binloupe.model.errors import BinloupeError
 from binloupe.model.image import Arch, Header
+from binloupe.types.c_types import Array, CType, Enumeration, Field, Named, Pointer, Record, Signature
+from binloupe.types.layout import Types
+from binloupe.types.spellings import BUILT_IN, KEYWORDS
 from scripts.type_libraries.targets import HEADERS
 
 _SCALARS = {

@@ -8,10 +8,10 @@ from functools import cache
 
 from msgspec.structs import replace
 
-from binloupe.declarations.layout import Types
 from binloupe.library.constants import Constants
-from binloupe.model.c_types import CType, Field, Named, Pointer, Record, Signature
 from binloupe.model.image import Arch, Header
+from binloupe.types.c_types import CType, Field, Named, Pointer, Record, Signature
+from binloupe.types.layout import Types
 from scripts.type_libraries.merging import extent
 from scripts.type_libraries.metadata import Function, metadata
 from scripts.type_libraries.reading import Declarations, Unsupported, parameter_name

@@ -2,7 +2,7 @@ from functools import partial
 
 import pytest
 
-from binloupe.workspace.control import Control
+from binloupe.workers.control import Control
 
 
 class Editor:

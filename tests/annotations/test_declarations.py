@@ -6,14 +6,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from binloupe.declarations import parsing
-from binloupe.declarations.layout import Types
-from binloupe.declarations.printing import declaration, header
-from binloupe.declarations.scope import Scope
 from binloupe.formats.load import load
-from binloupe.model.c_types import Named, Record
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.image import LoadOptions
+from binloupe.types import parsing
+from binloupe.types.c_types import Named, Record
+from binloupe.types.layout import Types
+from binloupe.types.printing import declaration, header
+from binloupe.types.scope import Scope
 from tests.fixtures import build, build_source
 
 STANDARD = """

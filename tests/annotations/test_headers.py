@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from binloupe.model.c_types import Named, Record
+from binloupe.types.c_types import Named, Record
 from binloupe.workspace.paths import PathPolicy
 from tests.fixtures import build, build_source
 from tests.support import run
@@ -106,7 +106,7 @@ def test_an_include_obeys_the_path_policy(editor, workspace, line, tmp_path, mon
     ids=["macros", "includes"],
 )
 def test_text_that_grows_without_end_is_refused(editor, text, tmp_path, monkeypatch):
-    monkeypatch.setattr("binloupe.declarations.preprocessing._MOST_TOKENS", 50_000)
+    monkeypatch.setattr("binloupe.types.preprocessing._MOST_TOKENS", 50_000)
     own = tmp_path / "own.h"
     own.write_text(text.replace("{own}", str(own)))
     assert editor.refused("declare", value=own.read_text()).startswith("bad_declaration")

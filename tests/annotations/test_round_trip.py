@@ -7,9 +7,9 @@ import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
-from binloupe.declarations.printing import keyword_of
-from binloupe.model.c_types import Named
-from binloupe.operations.editing.exporting import export
+from binloupe.operations.annotate.exporting import export
+from binloupe.types.c_types import Named
+from binloupe.types.printing import keyword_of
 from tests.fixtures import build, build_source
 
 WIDTHS = {"char": 8, "unsigned short": 16, "int": 32, "unsigned long long": 64}

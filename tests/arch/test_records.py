@@ -7,8 +7,8 @@ import pytest
 
 import binloupe
 from binloupe.arch import ALL, PROCESSORS
-from binloupe.code.listing import decode
 from binloupe.formats.load import load
+from binloupe.index.disassembler import decode
 from binloupe.ir.lifting import lifter_of
 from binloupe.model.image import Arch, LoadOptions
 

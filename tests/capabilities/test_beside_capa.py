@@ -10,7 +10,7 @@ import yaml
 
 from binloupe.model.capabilities import RuleFiles
 from binloupe.store.rules import starter_rules
-from binloupe.workspace.control import Control
+from binloupe.workers.control import Control
 from tests.fixtures.behaviours import build_behaviours
 from tests.support import LAUNCHERS
 
@@ -18,11 +18,11 @@ pytest.importorskip("capa")
 from capa.capabilities.static import find_static_capabilities
 from capa.rules import Rule, RuleSet
 
-from binloupe.engines.capa import native, whole_file
-from binloupe.engines.capa.extractor import IndexExtractor
-from binloupe.engines.capa.features import Extracted
-from binloupe.engines.capa.matching import Matcher
-from binloupe.engines.capa.parsing import parse
+from binloupe.analysis.capabilities import file_features, machine_code
+from binloupe.analysis.capabilities.extractor import IndexExtractor
+from binloupe.analysis.capabilities.features import Extracted
+from binloupe.analysis.capabilities.matching import Matcher
+from binloupe.analysis.capabilities.parsing import parse
 
 DATA = Path(os.environ.get("BINLOUPE_DATA") or Path(__file__).parents[3] / "shared" / "data")
 SCOPES = ["instruction", "basic block", "function", "file"]
@@ -63,8 +63,8 @@ LEAVES = {
 def both(workspace, path, files):
     program, rules = workspace.binary(str(path), Control()).program, parse(RuleFiles("", files))
     extracted = Extracted(rules)
-    whole_file.extract(program, path.read_bytes(), extracted)
-    native.extract(program, extracted, lambda _: None)
+    file_features.extract(program, path.read_bytes(), extracted)
+    machine_code.extract(program, extracted, lambda _: None)
     ours = {found.name: set(found.addrs) for found in Matcher(rules, extracted).capabilities()}
     rule_set = RuleSet([Rule.from_yaml(content.decode()) for _, content in files])
     extractor = IndexExtractor(extracted, rule_set, program.header.base, path.read_bytes())

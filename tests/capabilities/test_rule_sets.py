@@ -12,14 +12,14 @@ import pytest
 
 from binloupe.model.capabilities import RuleFiles
 from binloupe.model.errors import BinloupeError
-from binloupe.operations import rule_sets
+from binloupe.operations.capabilities import rule_sets
 from binloupe.store.rules import installed_path, rules_in_use
-from binloupe.workspace.control import Control
+from binloupe.workers.control import Control
 from binloupe.workspace.paths import PathPolicy
 from tests.fixtures import build_source
 from tests.support import pages, run, stdio_server
 
-parse = pytest.importorskip("binloupe.engines.capa.parsing").parse
+parse = pytest.importorskip("binloupe.analysis.capabilities.parsing").parse
 RULE = """\
 rule:
   meta:

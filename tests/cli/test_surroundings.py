@@ -12,7 +12,7 @@ import pytest
 from packaging.requirements import Requirement
 
 from binloupe.model import extras
-from binloupe.model.shell import command_line
+from binloupe.model.shell_quoting import command_line
 from tests.support import COMMAND
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="sets up a POSIX process")
@@ -53,7 +53,7 @@ def test_a_closed_standard_output(sample):
 
 
 @pytest.mark.parametrize(
-    "module", ["binloupe.cli.head_start", "click", "msgspec", "binloupe.operations.catalogue"]
+    "module", ["binloupe.cli.early_worker", "click", "msgspec", "binloupe.operations.catalogue"]
 )
 def test_ctrl_c_while_it_starts(module, sample):
     interrupt = f"""import signal, sys

@@ -139,7 +139,7 @@ def test_a_pointer_that_reads_as_text_is_no_string(ask, tmp_path):
 
 
 def test_an_address_whose_page_was_kept_on_the_stack_is_left_out():
-    from binloupe.compare.prints import _uses_of_saved_pages
+    from binloupe.analysis.compare.fingerprints import _uses_of_saved_pages
     from binloupe.model.index import Instruction
 
     code = """adrp x0, 0x9000; stp x1, x0, [sp, #0x10]; bl 0x100; add x2, x0, #8; ldr x3, [sp, #0x18]

@@ -145,7 +145,7 @@ def parser_at_work(process):
     """A forked worker, stopped so that it cannot finish."""
     for child in process.children(recursive=True):
         with suppress(psutil.Error):
-            if all("binloupe.workspace.workers" in each.cmdline() for each in (child, child.parent())):
+            if all("binloupe.workers" in each.cmdline() for each in (child, child.parent())):
                 child.suspend()
                 until(lambda child=child: child.status() != psutil.STATUS_RUNNING)
                 if child.status() == psutil.STATUS_STOPPED and child.memory_info().rss:

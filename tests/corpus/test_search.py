@@ -10,12 +10,10 @@ from pathlib import Path
 import pytest
 
 from binloupe.model.errors import BinloupeError
-from binloupe.operations.base import BinaryRequest
-from binloupe.operations.call import Call
-from binloupe.operations.catalogue import CATALOGUE
-from binloupe.operations.corpus.sketching import sketches
+from binloupe.queries.reader import Reader
 from binloupe.store.corpus import schema
-from binloupe.workspace.control import Control
+from binloupe.workers.control import Control
+from binloupe.workers.tasks.sketch import SketchTask
 from binloupe.workspace.paths import PathPolicy
 from binloupe.workspace.workspace import Workspace
 from tests import support
@@ -136,12 +134,12 @@ def test_a_corpus_of_every_format_still_answers(ask, workspace, tmp_path, versio
     assert files(search(kind="import", query="createprocess")) == ["t64.exe"]
     assert files(search(kind="like", binary=LAUNCHERS / "w64.exe")) == ["t64.exe"]
     # Were hashes or sketches ever worked out differently, what users have stored would stop matching.
-    call = Call(
-        CATALOGUE["inspect"], BinaryRequest(binary=str(LAUNCHERS / "t64.exe")), workspace, Control(), False
-    )
+    reader = Reader(workspace, Control(), workspace.binary(str(LAUNCHERS / "t64.exe"), Control()))
     with closing(sqlite3.connect(path)) as db:
         stored = set(db.execute("SELECT code, sketch FROM bodies"))
-    assert len(stored) == 6 and stored <= {(f.code, f.sketch) for f in sketches(call).functions}
+    assert len(stored) == 6 and stored <= {
+        (f.code, f.sketch) for f in reader.run(SketchTask(reader.folder)).functions
+    }
 
 
 def test_other_databases_and_newer_corpora_are_refused_untouched(ask, corpus, tmp_path):

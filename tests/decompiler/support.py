@@ -4,9 +4,9 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-from binloupe.code.indexer import build_index
 from binloupe.decompiler.decompile import Decompiler
 from binloupe.formats.load import load
+from binloupe.index.indexer import build_index
 from binloupe.model.image import LoadOptions
 from binloupe.model.pseudocode import Pseudocode
 from binloupe.store.program import Program

@@ -8,8 +8,8 @@ import pytest
 
 from binloupe.decompiler import decompile as driver
 from binloupe.decompiler.decompile import Decompiler
-from binloupe.model.c_types import TypeHints
 from binloupe.model.errors import BinloupeError, Code
+from binloupe.types.c_types import TypeHints
 from tests.decompiler.planting import planted
 from tests.decompiler.support import stored
 from tests.fixtures import TARGETS, build, build_source
@@ -63,10 +63,12 @@ def test_a_function_past_the_limit_is_refused(sample, monkeypatch):
     assert caught.value.code == Code.TOO_LARGE
 
 
-def test_each_pass_can_be_dumped(sample, monkeypatch, capsys):
-    monkeypatch.setenv("BINLOUPE_DUMP_PASSES", "1")
+def test_each_pass_can_be_dumped(sample, caplog):
+    caplog.set_level("DEBUG", "binloupe")
     Decompiler(stored(sample.path.read_bytes())).decompile(sample.symbols["fibonacci"])
-    assert {"== after construct", "== after promote_slots"} <= set(capsys.readouterr().err.splitlines())
+    assert {"== after construct", "== after promote_slots"} <= {
+        message.splitlines()[0] for message in caplog.messages
+    }
 
 
 FRAMED = """#include <stdio.h>

@@ -234,9 +234,9 @@ def test_the_shortcuts_agree_with_the_solver():
     """A wrong one would turn a path that exists into "no path"."""
     import z3
 
-    from binloupe.engines.symbolic.sampling import Sampler
-    from binloupe.engines.symbolic.shapes import parts, possible
-    from binloupe.engines.symbolic.terms import (
+    from binloupe.emulation.symbolic.sampling import Sampler
+    from binloupe.emulation.symbolic.shapes import parts, possible
+    from binloupe.emulation.symbolic.terms import (
         binary,
         equal,
         joined,

@@ -1,6 +1,6 @@
 import pytest
 
-from binloupe.formats.names import short_name
+from binloupe.formats.demangling import short_name
 
 
 @pytest.mark.parametrize(
@@ -45,5 +45,5 @@ def test_rusts_escapes_are_undone_where_the_demangler_leaves_them(monkeypatch):
     expected = short_name(raw)
     # What pydemumble 0.0.1 gives, which is the only release for Python 3.11 on Windows.
     left = "core::fmt::num::_$LT$impl$u20$core..fmt..Debug$u20$for$u20$i32$GT$::fmt::h0123456789abcdef"
-    monkeypatch.setattr("binloupe.formats.names.demangle", lambda _: left)
+    monkeypatch.setattr("binloupe.formats.demangling.demangle", lambda _: left)
     assert short_name(raw) == expected

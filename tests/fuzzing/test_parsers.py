@@ -7,15 +7,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from binloupe.code.indexer import build_index
-from binloupe.compare.prints import prints_of
+from binloupe.analysis.compare.fingerprints import prints_of
+from binloupe.analysis.transforms import carving
 from binloupe.formats.load import load
 from binloupe.formats.permissions import flags_of
+from binloupe.index.indexer import build_index
 from binloupe.model.errors import BinloupeError
 from binloupe.model.image import Arch, LoadOptions
 from binloupe.store.program import Program
 from binloupe.store.writer import write_entry
-from binloupe.transforms import carving
 from tests.fixtures import TARGETS, build
 
 seeded = settings(max_examples=40, derandomize=True, database=None, deadline=None)

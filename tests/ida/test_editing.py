@@ -5,7 +5,7 @@ import json
 import pytest
 
 from binloupe.model.errors import BinloupeError
-from binloupe.operations import assembling
+from binloupe.queries import assembling
 from tests.fixtures import build
 from tests.ida.wire import Database, keys
 

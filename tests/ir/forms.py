@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from binloupe.arch import PROCESSORS
-from binloupe.code.indexer import build_index
-from binloupe.code.listing import decode
 from binloupe.formats.load import load
+from binloupe.index.disassembler import decode
+from binloupe.index.indexer import build_index
 from binloupe.model.image import Arch, LoadOptions
 from binloupe.store.program import Program
 from binloupe.store.writer import write_entry

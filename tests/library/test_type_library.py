@@ -8,12 +8,12 @@ import sys
 import msgspec
 import pytest
 
-from binloupe.declarations.layout import Types, mentions
-from binloupe.declarations.printing import declaration
 from binloupe.library.constants import Constants
 from binloupe.library.type_library import target_name, type_library
-from binloupe.model.c_types import Named, Pointer, Record
 from binloupe.model.image import Arch, Header
+from binloupe.types.c_types import Named, Pointer, Record
+from binloupe.types.layout import Types, mentions
+from binloupe.types.printing import declaration
 from scripts.type_libraries.targets import HEADERS, TARGETS, ZIG
 
 EVERY_TARGET = [target for targets in TARGETS.values() for target in targets]
@@ -281,7 +281,7 @@ def test_guids():
 def test_one_prototype_reads_a_small_part_of_the_file():
     code = """if True:
         import sys, msgspec
-        from binloupe.declarations.layout import Types
+        from binloupe.types.layout import Types
         from binloupe.library.type_library import type_library
         from binloupe.model.image import Header
         opened = []

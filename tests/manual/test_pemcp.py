@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 
 from binloupe.model.errors import BinloupeError, Code
-from binloupe.operations.call import execute
 from binloupe.operations.catalogue import CATALOGUE
-from binloupe.operations.views import plain
-from binloupe.workspace.control import Control
+from binloupe.operations.framework.operation import execute
+from binloupe.operations.framework.views import plain
+from binloupe.workers.control import Control
 from tests.compare.test_diff import UPDATED
 from tests.fixtures import build, build_source, packer
 from tests.fixtures.packed import packed_programs

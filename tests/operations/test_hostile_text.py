@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from binloupe.operations.call import execute
 from binloupe.operations.catalogue import CATALOGUE
-from binloupe.operations.views import plain, to_json
-from binloupe.workspace.control import Control
+from binloupe.operations.framework.operation import execute
+from binloupe.operations.framework.views import plain, to_json
+from binloupe.workers.control import Control
 from tests.fixtures import build_source
 from tests.support import LAUNCHERS, run
 

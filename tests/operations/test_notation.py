@@ -7,7 +7,7 @@ import pytest
 from Crypto.Cipher import AES, ARC4
 
 from binloupe.model.errors import BinloupeError, Code
-from binloupe.operations.binaries import load_options
+from binloupe.workspace.load_options import load_options
 from tests.support import LAUNCHERS, run
 
 T64 = LAUNCHERS / "t64.exe"

@@ -144,7 +144,7 @@ def test_export_mends_the_checksum_and_overwrites_nothing(ask, own, tmp_path):
 
 @pytest.mark.parametrize("addr", [0x1000, 0x140001000])
 def test_an_address_in_brackets_is_relative_to_the_instruction_unless_it_is_in_a_segment(addr):
-    from binloupe.engines.keystone.assembler import assemble
+    from binloupe.adapters.keystone import assemble
     from binloupe.model.image import Arch
 
     for text, code in {

@@ -7,9 +7,9 @@ import zlib
 import pefile
 import pytest
 
+from binloupe.analysis.triage.indicators import in_text
+from binloupe.analysis.triage.scans.api_hashes import reverse_table
 from binloupe.model import extras
-from binloupe.triage.indicators import in_text
-from binloupe.triage.scans.api_hashes import reverse_table
 from tests.fixtures import build_source
 from tests.support import LAUNCHERS
 

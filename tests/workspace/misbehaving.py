@@ -8,24 +8,28 @@ import sys
 import time
 from pathlib import Path
 
-from msgspec import Struct
-
-from binloupe.workspace.workers.protocol import Readable, Writable
+from binloupe.workers.task import Readable, Task, Writable
 
 
-class Task(Struct):
+class Misbehave(Task[int]):
+    activity = "Misbehaving"
+    # It prints as it is imported, which must not disturb the replies.
+    preloads = ("this",)
+
     act: str
     subject: str = ""
     given: Readable = b""
     scratch: Writable = b""
 
+    def run(self, report) -> int:
+        return run(self, report)
 
-TASK = Task
+
+class Unloadable(Misbehave):
+    preloads = ("absent",)
+
+
 runs = []
-
-
-def preload():
-    print("noise on standard output")
 
 
 def send(kind, address):

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from binloupe.store.settings import Settings
-from binloupe.workspace.control import Control
-from binloupe.workspace.workers.confinement import landlock_version, protections
-from binloupe.workspace.workers.pool import Pool
+from binloupe.workers.confinement import landlock_version, protections
+from binloupe.workers.control import Control
+from binloupe.workers.pool import Pool
 from tests.workspace import misbehaving
 
 pytestmark = pytest.mark.skipif(not all(protections().values()), reason="this system has no Landlock")
@@ -21,7 +21,7 @@ pytestmark = pytest.mark.skipif(not all(protections().values()), reason="this sy
 @pytest.fixture(scope="module", params=[True, False], ids=["forked", "spawned"])
 def pool(request):
     with pytest.MonkeyPatch.context() as patch, closing(Pool(Settings(), fork=request.param)) as made:
-        patch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=":")
+        patch.setenv("PYTHONPATH", str(Path(__file__).parents[2]), prepend=":")
         yield made
 
 
@@ -32,10 +32,10 @@ def attempt(pool, tmp_path):
         (tmp_path / name).write_text(name)
 
     def run(act, subject):
-        task = misbehaving.Task(
+        task = misbehaving.Misbehave(
             act, str(subject), *(os.fsencode(tmp_path / name) for name in ("given", "scratch"))
         )
-        return bool(pool.run("misbehaving", task, int, 60, Control()))
+        return bool(pool.run(task, Control(), 60))
 
     return run
 
@@ -78,7 +78,7 @@ def test_it_reaches_no_listener_and_starts_no_program(attempt, tmp_path):
 def test_without_landlock_doctor_says_so_and_a_required_sandbox_refuses(sample, fresh_home):
     """A filter makes the kernel answer as one with no Landlock does."""
     start = (
-        "import errno; from binloupe.workspace.workers.confinement import refuse_calls; "
+        "import errno; from binloupe.workers.confinement import refuse_calls; "
         "refuse_calls([444], errno.ENOSYS); from binloupe.cli import doctor, main; "
         "doctor._PARTS = doctor._EXTRAS = (); main()"
     )

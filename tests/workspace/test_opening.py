@@ -11,7 +11,7 @@ import pytest
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.image import LoadOptions
 from binloupe.store.settings import Settings
-from binloupe.workspace.control import Control
+from binloupe.workers.control import Control
 from binloupe.workspace.paths import PathPolicy
 from binloupe.workspace.workspace import Workspace
 from tests import support

@@ -8,21 +8,21 @@ import pytest
 
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.store.settings import Settings
-from binloupe.workspace.control import Control
+from binloupe.workers.control import Control
+from binloupe.workers.pool import Pool
 from binloupe.workspace.jobs import MOST_KEPT, MOST_RUNNING, Job, Jobs, SharedWork
-from binloupe.workspace.workers.pool import Pool
 from tests.support import alive, until
-from tests.workspace.misbehaving import Task
+from tests.workspace.misbehaving import Misbehave, Unloadable
 
 
 @pytest.fixture(params=[True, False], ids=["forked", "spawned"])
 def act(request, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=":")
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]), prepend=":")
     for name in ("SOME_SECRET", "HOMEBREW_SECRET", "LANGCHAIN_SECRET", "PYTHON_SECRET"):
         monkeypatch.setenv(name, "hunter2")
     pool = Pool(Settings(worker_memory_mb=200), fork=request.param)
-    yield lambda what, control=None, seconds=60, module="misbehaving": pool.run(
-        module, Task(what), int, seconds, control or Control()
+    yield lambda what, control=None, seconds=60, task=Misbehave: pool.run(
+        task(what), control or Control(), seconds
     )
     pool.close()
 
@@ -49,14 +49,14 @@ def test_memory_limit(act):
 
 
 def test_time_limit(act):
-    with pytest.raises(TimeoutError):
+    with pytest.raises(BinloupeError, match=r"Misbehaving took more than 0.2 s"):
         act("spin", seconds=0.2)
     assert act("count") == 1
 
 
 def test_an_import_error_is_reported(act):
     with pytest.raises(BinloupeError, match=r"No module named 'absent'.*doctor"):
-        act("count", module="absent")
+        act("count", task=Unloadable)
 
 
 def test_cancelling_kills_only_that_worker(act):

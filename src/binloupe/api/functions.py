@@ -1,20 +1,16 @@
 """Functions, and the collection of them."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from binloupe.api.session import Session
 from binloupe.api.values import Block, Instruction, Reference, String, Variable
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.index import FunctionKind
-from binloupe.operations import graph
-from binloupe.operations.listing import Body
-from binloupe.operations.pseudocode import pseudocode_of
-from binloupe.operations.strings import strings_of
-from binloupe.operations.targets import find_function
+from binloupe.queries.listing import Body
+from binloupe.queries.pseudocode import pseudocode_of
+from binloupe.queries.targets import find_function
+from binloupe.queries.xrefs import neighbours, strings_of
 from binloupe.store.program import StoredFunction
-
-if TYPE_CHECKING:
-    from binloupe.api.binary import Binary
 
 _NOT_THERE = (Code.UNKNOWN_TARGET, Code.UNMAPPED, Code.NOT_A_FUNCTION)
 
@@ -26,7 +22,7 @@ class NoSuchFunction(BinloupeError, KeyError):
 class Function:
     """A view of one function. It always shows the latest annotations, whoever made them."""
 
-    def __init__(self, binary: "Binary", addr: int) -> None:
+    def __init__(self, binary: Session, addr: int) -> None:
         self.binary = binary
         self.addr = addr
 
@@ -41,7 +37,7 @@ class Function:
 
     @property
     def _stored(self) -> StoredFunction:
-        if found := self.binary._call().program.function(self.addr):
+        if found := self.binary._reader().program.function(self.addr):
             return found
         raise NoSuchFunction(Code.NOT_A_FUNCTION, f"No function starts at {self.addr:#x} any more.")
 
@@ -72,16 +68,16 @@ class Function:
 
     @property
     def blocks(self) -> list[Block]:
-        return self.binary._call().program.blocks(self.addr)
+        return self.binary._reader().program.blocks(self.addr)
 
     @property
     def instructions(self) -> list[Instruction]:
         """Its own and its fragments'."""
-        return [place.instruction for place in Body(self.binary._call().program, self._stored)]
+        return [place.instruction for place in Body(self.binary._reader().program, self._stored)]
 
     @property
     def strings(self) -> list[String]:
-        return strings_of(self.binary._call().program, self.addr)
+        return strings_of(self.binary._reader().program, self.addr)
 
     @property
     def references(self) -> list[Reference]:
@@ -100,26 +96,28 @@ class Function:
     @property
     def imports(self) -> list[str]:
         """The names of the imports that it calls."""
-        call = self.binary._call()
-        slots = call.program.import_slots
-        return [slots[addr].name for addr in graph.neighbours(call, self.addr, outward=True) if addr in slots]
+        reader = self.binary._reader()
+        slots = reader.program.import_slots
+        return [
+            slots[addr].name for addr in neighbours(reader.program, self.addr, outward=True) if addr in slots
+        ]
 
     def _neighbours(self, *, outward: bool) -> list["Function"]:
-        call = self.binary._call()
-        found = graph.neighbours(call, self.addr, outward=outward)
+        reader = self.binary._reader()
+        found = neighbours(reader.program, self.addr, outward=outward)
         calls = (
-            addr for addr, kind in found.items() if kind == "call" and addr not in call.program.import_slots
+            addr for addr, kind in found.items() if kind == "call" and addr not in reader.program.import_slots
         )
         return [Function(self.binary, addr) for addr in calls]
 
     @property
     def variables(self) -> list[Variable]:
         """Its arguments and locals, which takes a decompilation."""
-        return pseudocode_of(self.binary._call(), self._stored).variables
+        return pseudocode_of(self.binary._reader(), self._stored).variables
 
     @property
     def prototype(self) -> str:
-        return pseudocode_of(self.binary._call(), self._stored).prototype
+        return pseudocode_of(self.binary._reader(), self._stored).prototype
 
     def decompile(self, *, addresses: bool = False, time_limit: float = 0) -> str:
         """The function as C."""
@@ -147,18 +145,18 @@ class Function:
 class Functions:
     """Iterates in address order. Index it by name, or by any address inside a function."""
 
-    def __init__(self, binary: "Binary") -> None:
+    def __init__(self, binary: Session) -> None:
         self._binary = binary
 
     def __len__(self) -> int:
-        return self._binary._call().program.summary.functions
+        return self._binary._reader().program.summary.functions
 
     def __iter__(self) -> Iterator[Function]:
-        return (Function(self._binary, found.addr) for found in self._binary._call().program.functions())
+        return (Function(self._binary, found.addr) for found in self._binary._reader().program.functions())
 
     def __getitem__(self, target: str | int) -> Function:
         try:
-            found = find_function(self._binary._call(), hex(target) if isinstance(target, int) else target)
+            found = find_function(self._binary._reader(), hex(target) if isinstance(target, int) else target)
         except BinloupeError as error:
             if error.code in _NOT_THERE:
                 raise NoSuchFunction(error.code, error.message, error.hint) from None

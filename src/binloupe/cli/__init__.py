@@ -12,7 +12,7 @@ def main() -> None:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
     # Imports make no garbage worth finding, and what is frozen is not visited again, even at the exit.
     gc.disable()
-    from binloupe.cli.head_start import give_head_start
+    from binloupe.cli.early_worker import give_head_start
 
     give_head_start(sys.argv[1:])
     from binloupe.cli.app import run

@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,11 @@ import click
 
 from binloupe import __version__
 from binloupe.cli import corpus, doctor, editing, housekeeping, rules, serve, shield, triage, tui
-from binloupe.cli.analysis import command_for
+from binloupe.cli.operation_commands import command_for
 from binloupe.cli.output import complain
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.operations.catalogue import CATALOGUE
-from binloupe.operations.marking import notice_for
+from binloupe.operations.framework.marking import notice_for
 from binloupe.store.settings import variable
 
 _CANNOT_WRITE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EBADF, errno.EPIPE)
@@ -29,22 +30,24 @@ Examples:
   binloupe xrefs FILE strcmp"""
 
 
-def _require_sandbox(_context: click.Context, _option: click.Parameter, wanted: bool) -> None:
-    if wanted:
-        os.environ[variable("require_sandbox")] = "true"
+def _set(_context: click.Context, option: click.Parameter, value: int) -> None:
+    """Through the environment, so that the processes of a batch have it too."""
+    if value:
+        os.environ[variable(option.name or "")] = str(min(int(value), 2))
 
 
-def _sandbox_option() -> click.Option:
-    words = "Refuse to run where workers cannot be confined."
-    return click.Option(
-        ["--require-sandbox"], is_flag=True, expose_value=False, callback=_require_sandbox, help=words
-    )
+def _setting_options() -> list[click.Parameter]:
+    option = partial(click.Option, expose_value=False, callback=_set)
+    return [
+        option(["--require-sandbox"], is_flag=True, help="Refuse to run where workers cannot be confined."),
+        option(["--verbose", "-v"], count=True, help="Show workers' errors and timings."),
+    ]
 
 
 class _Group(click.Group):
     def add_command(self, cmd: click.Command, name: str | None = None) -> None:
         if not isinstance(cmd, click.Group):
-            cmd.params.append(_sandbox_option())
+            cmd.params += _setting_options()
         super().add_command(cmd, name)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -60,7 +63,7 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    params=[_sandbox_option()],
+    params=_setting_options(),
     epilog=_EXAMPLES,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )

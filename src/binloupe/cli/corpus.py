@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any, get_args
 import click
 
 from binloupe.cli import output
-from binloupe.cli.analysis import (
+from binloupe.cli.destination import Destination, force_option
+from binloupe.cli.operation_commands import (
     answer,
     json_errors,
     json_option,
@@ -22,12 +23,11 @@ from binloupe.cli.analysis import (
     waiting,
     with_binary,
 )
-from binloupe.cli.destination import Destination, force_option
 from binloupe.model.errors import BinloupeError, Code
-from binloupe.operations.call import execute
 from binloupe.operations.catalogue import CATALOGUE
-from binloupe.operations.corpus.search import OF_A_BINARY, SearchCorpus
-from binloupe.operations.views import facts
+from binloupe.operations.framework.operation import execute
+from binloupe.operations.framework.views import facts
+from binloupe.operations.search_corpus.tool import OF_A_BINARY, SearchCorpus
 from binloupe.store.corpus.schema import default_corpus, opened
 from binloupe.workspace.paths import resolve
 from binloupe.workspace.workspace import Workspace
@@ -72,8 +72,8 @@ def batch(source: str, out: str, as_json: bool, **options: Any) -> None:
     """Analyse every file under a folder or an fsspec URL, and add them to the corpus."""
     from binloupe.corpus import executors, sources
     from binloupe.corpus.batch import Batch, name_of
-    from binloupe.corpus.planning import make_plan
     from binloupe.corpus.rows import is_csv_of, open_rows, write_csv
+    from binloupe.corpus.rules import make_plan
 
     if options["workers"] and options["scheduler"]:
         raise click.UsageError("--workers is for this machine, and --scheduler for a cluster.")

@@ -14,8 +14,8 @@ from binloupe import __version__
 from binloupe.cli import output
 from binloupe.model.errors import BinloupeError
 from binloupe.model.extras import EXTRAS, install_command, is_installed
-from binloupe.model.shell import command_line
-from binloupe.operations.views import Source, Table, View
+from binloupe.model.shell_quoting import command_line
+from binloupe.operations.framework.views import Source, Table, View
 from binloupe.store.folders import folders
 from binloupe.store.privacy import private_folder
 from binloupe.store.settings import load_settings, settings_path
@@ -46,7 +46,7 @@ _EXTRAS = (
 )
 _PROBE = """\
 import importlib, importlib.metadata, sys
-getattr(importlib.import_module(sys.argv[2]), "preload", int)()
+importlib.import_module(sys.argv[2])
 print(importlib.metadata.version(sys.argv[1]))"""
 
 
@@ -113,7 +113,7 @@ def doctor(as_json: bool) -> None:
             (name, module, f"the extra `{extra}`") for extra, name, module in _EXTRAS if is_installed(extra)
         ]
         checks = [*pool.map(lambda part: _check_import(*part), [*_PARTS, *installed]), *_check_home()]
-    from binloupe.workspace.workers.confinement import protections
+    from binloupe.workers.confinement import protections
 
     absent = {extra: purpose for extra, (_, purpose) in EXTRAS.items() if not is_installed(extra)}
     sandbox = protections()

@@ -9,7 +9,8 @@ from typing import Any, BinaryIO, get_args
 import click
 
 from binloupe.cli import output
-from binloupe.cli.analysis import (
+from binloupe.cli.destination import Destination, force_option, refuse_the_input
+from binloupe.cli.operation_commands import (
     answer,
     complete_name,
     json_errors,
@@ -18,15 +19,14 @@ from binloupe.cli.analysis import (
     show,
     with_binary,
 )
-from binloupe.cli.destination import Destination, force_option, refuse_the_input
 from binloupe.model.errors import BinloupeError, Code
+from binloupe.operations.annotate.draft import Action
+from binloupe.operations.annotate.exporting import ExportFormat, export, is_export, read_edits
+from binloupe.operations.annotate.tool import Outcomes
 from binloupe.operations.catalogue import CATALOGUE
-from binloupe.operations.editing.annotate import Outcomes
-from binloupe.operations.editing.draft import Action
-from binloupe.operations.editing.exporting import ExportFormat, export, is_export, read_edits
 from binloupe.store.annotated import AnnotatedProgram
+from binloupe.workers.control import Control
 from binloupe.workspace.binary import Binary
-from binloupe.workspace.control import Control
 from binloupe.workspace.workspace import Workspace
 
 COMMANDS: list[click.Command] = []
@@ -122,7 +122,7 @@ def retype(target: str, c_type: str, variable: str | None) -> dict[str, Any]:
 @click.option("-D", "--define", multiple=True, metavar="NAME[=VALUE]", help="A macro.")
 def declare(header: BinaryIO, include: tuple[str, ...], define: tuple[str, ...]) -> dict[str, Any]:
     """Declare the structs, unions, enums and typedefs in a C HEADER (- for standard input)."""
-    from binloupe.operations.editing.scope import header_text
+    from binloupe.operations.annotate.scope import header_text
 
     lines = [f'#pragma include_path "{Path(folder).absolute().as_posix()}"' for folder in include]
     lines += [f"#define {each.replace('=', ' ', 1) if '=' in each else f'{each} 1'}" for each in define]

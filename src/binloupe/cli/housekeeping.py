@@ -10,12 +10,12 @@ from msgspec import structs
 
 from binloupe.cli import output
 from binloupe.model.text import one_line
-from binloupe.operations.views import Table, to_json
+from binloupe.operations.framework.views import Table, to_json
 from binloupe.store import settings
 from binloupe.store.folders import folders
 from binloupe.store.keys import store_key
 from binloupe.workspace.paths import resolve
-from binloupe.workspace.source import naming, sha256_of
+from binloupe.workspace.source_file import naming, sha256_of
 from binloupe.workspace.workspace import Workspace
 
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")

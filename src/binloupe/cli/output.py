@@ -9,8 +9,8 @@ from typing import Any, TextIO
 import click
 
 from binloupe.model.text import one_line
-from binloupe.operations.views import Source, Table, View, plain, to_json
-from binloupe.workspace.control import Control
+from binloupe.operations.framework.views import Source, Table, View, plain, to_json
+from binloupe.workers.control import Control
 from binloupe.workspace.jobs import Job
 
 _QUIET_START = 0.3

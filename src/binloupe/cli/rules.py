@@ -3,10 +3,10 @@
 import click
 
 from binloupe.cli import output
-from binloupe.cli.analysis import json_errors, json_option, waiting
+from binloupe.cli.operation_commands import json_errors, json_option, waiting
 from binloupe.model.capabilities import RuleFiles
-from binloupe.operations import rule_sets
-from binloupe.operations.views import facts
+from binloupe.operations.capabilities import rule_sets
+from binloupe.operations.framework.views import facts
 from binloupe.store.rules import install_rules, rules_in_use
 from binloupe.workspace.workspace import Workspace
 

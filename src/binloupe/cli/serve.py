@@ -5,9 +5,9 @@ from pathlib import Path
 
 import click
 
-from binloupe.cli.analysis import load_parameters, waiting
-from binloupe.operations.binaries import load_options
+from binloupe.cli.operation_commands import load_parameters, waiting
 from binloupe.server.options import HttpOptions
+from binloupe.workspace.load_options import load_options
 from binloupe.workspace.paths import PathPolicy
 from binloupe.workspace.workspace import Workspace
 

@@ -8,7 +8,7 @@ import click
 
 from binloupe.cli import output
 from binloupe.model.errors import BinloupeError, Code
-from binloupe.operations.views import Table
+from binloupe.operations.framework.views import Table
 
 if TYPE_CHECKING:
     from binloupe.shield import Scan

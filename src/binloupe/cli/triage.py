@@ -6,18 +6,27 @@ from typing import Any
 
 import click
 
-from binloupe.cli.analysis import answer, command_for, json_errors, json_option, show, waiting, with_binary
 from binloupe.cli.destination import Destination, force_option, refuse_the_input
-from binloupe.operations import reports
-from binloupe.operations.call import Call, execute
+from binloupe.cli.operation_commands import (
+    answer,
+    command_for,
+    json_errors,
+    json_option,
+    show,
+    waiting,
+    with_binary,
+)
 from binloupe.operations.catalogue import CATALOGUE
+from binloupe.operations.framework.operation import execute
 from binloupe.operations.reputation import look_up
-from binloupe.operations.survey import details
+from binloupe.operations.triage import documents
+from binloupe.queries.file_details import details
+from binloupe.queries.reader import Reader
 from binloupe.store.keys import load_key
+from binloupe.workers.control import Control
 from binloupe.workspace.binary import Binary
-from binloupe.workspace.control import Control
 from binloupe.workspace.paths import resolve
-from binloupe.workspace.source import naming, sha256_of
+from binloupe.workspace.source_file import naming, sha256_of
 from binloupe.workspace.workspace import Workspace
 
 
@@ -42,14 +51,13 @@ def _triage() -> click.Command:
         refuse_the_input(out, given["file"])
 
         def work(workspace: Workspace, binary: Binary, control: Control) -> tuple[Destination, str]:
-            is_earlier = partial(reports.is_report, form, binary.source.sha256)
+            is_earlier = partial(documents.is_report, form, binary.source.sha256)
             destination = Destination(out, f"a report on {given['file']} as {form}", is_earlier, force)
             destination.check()
             report = answer(operation, {"depth": given["depth"]}, workspace, binary, control)
             if form == "markdown":
-                return destination, reports.markdown(report)
-            call = Call(operation, operation.parse({"binary": binary.id}), workspace, control, paged=False)
-            return destination, reports.html(report, details(call, "entropy"))
+                return destination, documents.markdown(report)
+            return destination, documents.html(report, details(Reader(workspace, control, binary), "entropy"))
 
         destination, text = with_binary(given["file"], given["arch"], given["base"], work)
         destination.write(text)

@@ -6,9 +6,9 @@ from contextlib import ExitStack
 
 import click
 
-from binloupe.cli.analysis import load_parameters
+from binloupe.cli.operation_commands import load_parameters
 from binloupe.cli.serve import TOKEN_VARIABLE
-from binloupe.operations.binaries import load_options
+from binloupe.workspace.load_options import load_options
 from binloupe.workspace.workspace import Workspace
 
 

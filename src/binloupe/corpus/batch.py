@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from msgspec import msgpack
 
-from binloupe.corpus.analyst import ARCHIVE, Outcome, Plan, verdict
 from binloupe.corpus.executors import Executor, scheduler_lost
+from binloupe.corpus.one_file import ARCHIVE, Outcome, Plan, verdict
 from binloupe.corpus.rows import Row, Rows
 from binloupe.corpus.sources import Item
 from binloupe.formats.sniff import choose_format

@@ -10,7 +10,7 @@ from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from typing import Protocol
 
-from binloupe.corpus.analyst import analyse
+from binloupe.corpus.one_file import analyse
 from binloupe.model import extras
 from binloupe.model.errors import BinloupeError, Code
 

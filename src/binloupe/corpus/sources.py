@@ -12,7 +12,7 @@ from binloupe.model import extras
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.text import one_line
 from binloupe.workspace.paths import resolve
-from binloupe.workspace.source import open_regular
+from binloupe.workspace.source_file import open_regular
 
 
 class Item(NamedTuple):

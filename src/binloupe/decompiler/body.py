@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from binloupe.decompiler.context import Context
-from binloupe.decompiler.origins import Origins
+from binloupe.decompiler.known_offsets import Origins
 from binloupe.ir.code import NOWHERE, Piece, Step, Variable
 from binloupe.ir.emitter import constant
 from binloupe.ir.graph import in_order
@@ -60,7 +60,7 @@ class Body:
         return block if block and addr < block.end else None
 
     def instruction(self, addr: int) -> Instruction:
-        from binloupe.code.listing import decode
+        from binloupe.index.disassembler import decode
 
         program = self.context.program
         return next(decode(program.memory, program.header.arch, addr, addr + 1, thumb=self.function.thumb))

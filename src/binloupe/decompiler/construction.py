@@ -4,7 +4,7 @@ from binloupe.arch.record import Place
 from binloupe.decompiler.calls.pops import solve_pops
 from binloupe.decompiler.calls.signatures import Signature, declared_signature
 from binloupe.decompiler.context import Callee
-from binloupe.decompiler.probes import without_probes
+from binloupe.decompiler.stack_probes import without_probes
 from binloupe.decompiler.work import PUSHED, Site, Work
 from binloupe.ir.builder import Builder
 from binloupe.ir.code import Piece, Step, Variable

@@ -8,10 +8,10 @@ from binloupe.arch import PROCESSORS
 from binloupe.decompiler.types import Type, Typer
 from binloupe.ir.lifting import lifter_of
 from binloupe.library.type_library import type_library
-from binloupe.model import c_types
-from binloupe.model.c_types import TypeHints
 from binloupe.model.image import Import, Region
 from binloupe.store.program import Program, StoredFunction
+from binloupe.types import c_types
+from binloupe.types.c_types import TypeHints
 
 _SET_BY_LOADER = frozenset({
     ".got", ".got.plt", ".data.rel.ro", "__got", "__auth_got", "__la_symbol_ptr", "__nl_symbol_ptr", "__const",

@@ -1,10 +1,9 @@
 """Decompiles one function of a stored program, and checks the result."""
 
-import os
+import logging
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import NamedTuple
 
 from msgspec import msgpack
@@ -21,11 +20,12 @@ from binloupe.decompiler.context import Context, Given
 from binloupe.decompiler.passes import run_passes
 from binloupe.decompiler.work import GAPS, Work
 from binloupe.ir.code import Variable
-from binloupe.model.c_types import TypeHints
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.pseudocode import Check, Pseudocode
 from binloupe.store.program import Program
+from binloupe.types.c_types import TypeHints
 
+_log = logging.getLogger(__name__)
 LARGEST = 60_000
 """In instructions."""
 _DEEPEST_RECURSION = 50_000
@@ -92,7 +92,7 @@ class Decompiler:
 
     def decompile(self, addr: int, hints: TypeHints | None = None, *, alone: bool = False) -> Pseudocode:
         """With `alone`, as a file that gcc compiles."""
-        show = partial(print, file=sys.stderr) if os.environ.get("BINLOUPE_DUMP_PASSES") else None
+        show = _log.debug if _log.isEnabledFor(logging.DEBUG) else None
         return written(self.best(addr, hints or TypeHints(), show), alone=alone)
 
 

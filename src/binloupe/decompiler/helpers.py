@@ -5,7 +5,7 @@ from functools import cache
 
 from binloupe.decompiler.body import Body, Helper
 from binloupe.decompiler.context import Context
-from binloupe.decompiler.origins import Origins
+from binloupe.decompiler.known_offsets import Origins
 from binloupe.ir.code import Piece, Step, Variable
 from binloupe.ir.emitter import constant
 from binloupe.ir.machine import Machine

@@ -2,15 +2,13 @@
 
 from collections.abc import Callable
 
-from binloupe.decompiler.allocations import shift_allocations
+from binloupe.decompiler.alloca import shift_allocations
 from binloupe.decompiler.calls.arguments import find_arguments
 from binloupe.decompiler.calls.results import find_result
-from binloupe.decompiler.choices import decide_choices
 from binloupe.decompiler.construction import construct
 from binloupe.decompiler.float_tests import join_float_tests
 from binloupe.decompiler.frame import promote_slots
-from binloupe.decompiler.guards import drop_stack_guard
-from binloupe.decompiler.pairs import join_pairs, spell_carries
+from binloupe.decompiler.jump_threading import decide_early, join_blocks, test_new_values
 from binloupe.decompiler.parameters import (
     bind_declared,
     drop_unset_inputs,
@@ -18,7 +16,9 @@ from binloupe.decompiler.parameters import (
     settle_parameters,
     settle_results,
 )
-from binloupe.decompiler.shortcuts import decide_early, join_blocks, test_new_values
+from binloupe.decompiler.register_pairs import join_pairs, spell_carries
+from binloupe.decompiler.selects import decide_choices
+from binloupe.decompiler.stack_guard import drop_stack_guard
 from binloupe.decompiler.switches import add_defaults, restore_switches
 from binloupe.decompiler.variadics import find_variadic
 from binloupe.decompiler.widths import narrow

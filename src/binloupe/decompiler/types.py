@@ -7,12 +7,12 @@ from typing import Literal, NamedTuple
 
 from binloupe.arch import PROCESSORS
 from binloupe.arch.record import Shape
-from binloupe.declarations.layout import Types
-from binloupe.declarations.printing import declaration
-from binloupe.model import c_types
-from binloupe.model.c_types import CType
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.image import Header
+from binloupe.types import c_types
+from binloupe.types.c_types import CType
+from binloupe.types.layout import Types
+from binloupe.types.printing import declaration
 
 Kind = Literal["void", "int", "float", "pointer", "array", "record", "function"]
 _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long long", 16: "__int128"}

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
+from binloupe.formats.demangling import text
 from binloupe.formats.image import Image
-from binloupe.formats.names import text
 from binloupe.model.image import Symbol
 from binloupe.model.index import MANAGED, Block, Exit, Function, Index, Instruction, RefKind, String
 from binloupe.model.survey import Detail

@@ -6,10 +6,10 @@ from typing import Any
 
 from msgspec import Struct
 
-from binloupe.formats.names import short_name, text
-from binloupe.model.c_types import Array, CType, Enumeration, Field, Named, Pointer, Record, Signature
+from binloupe.formats.demangling import short_name, text
 from binloupe.model.image import Symbol
 from binloupe.model.survey import Detail
+from binloupe.types.c_types import Array, CType, Enumeration, Field, Named, Pointer, Record, Signature
 
 _TRANSPARENT = ("DW_TAG_volatile_type", "DW_TAG_restrict_type", "DW_TAG_atomic_type", "DW_TAG_const_type")
 _POINTERS = ("DW_TAG_pointer_type", "DW_TAG_reference_type", "DW_TAG_rvalue_reference_type")

@@ -8,10 +8,10 @@ from lief import ELF
 
 from binloupe.arch import ALL, in_mode
 from binloupe.formats import parts
+from binloupe.formats.demangling import short_name, text
 from binloupe.formats.image import Image
-from binloupe.formats.mapping import clip, map_segments, permissions
-from binloupe.formats.names import short_name, text
 from binloupe.formats.objects import elf as elf_object
+from binloupe.formats.segments import clip, map_segments, permissions
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.image import Arch, Export, Header, Import, Region, Symbol
 

@@ -4,8 +4,8 @@ import io
 
 from binloupe.arch import PROCESSORS
 from binloupe.formats.image import Image
-from binloupe.formats.mapping import map_segments
 from binloupe.formats.parts import BAD_FIELD, ONLY_DEBUG_INFORMATION, damaged
+from binloupe.formats.segments import map_segments
 from binloupe.formats.sniff import choose_format, executable_format
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.image import NO_BASE, Arch, Format, Header, LoadOptions, Region

@@ -8,10 +8,10 @@ from lief import MachO
 from msgspec.structs import replace
 
 from binloupe.formats import fat, parts
+from binloupe.formats.demangling import short_name, text
 from binloupe.formats.image import Image
-from binloupe.formats.mapping import clip, map_segments, permissions
-from binloupe.formats.names import short_name, text
 from binloupe.formats.objects.macho import link
+from binloupe.formats.segments import clip, map_segments, permissions
 from binloupe.model.image import Export, Header, Import, LoadOptions, Region, Symbol
 
 _Section = MachO.Section.TYPE

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from binloupe.arch import ALL, PROCESSORS, in_mode, starts_in_mode
 from binloupe.formats import parts
+from binloupe.formats.demangling import short_name, text
 from binloupe.formats.image import Image
-from binloupe.formats.mapping import clip, map_segments, permissions
-from binloupe.formats.names import short_name, text
+from binloupe.formats.segments import clip, map_segments, permissions
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.image import Export, Header, Import, Region, Symbol
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from binloupe.arch import PROCESSORS
-from binloupe.formats.mapping import permissions
+from binloupe.formats.segments import permissions
 from binloupe.model.image import Arch, Region
 
 _PAGE = 0x1000

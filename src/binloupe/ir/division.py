@@ -1,12 +1,10 @@
 """Recognises a division by a constant in the multiplication that a compiler made of it."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from binloupe.ir.evaluate import ones, signed
+from binloupe.ir.maker import Maker
 from binloupe.ir.values import Value
-
-if TYPE_CHECKING:
-    from binloupe.ir.builder import Builder
 
 _SHIFTING = frozenset({"Shr", "Sar", "Slice"})
 
@@ -19,7 +17,7 @@ class _Scaled(NamedTuple):
     shift: int
 
 
-def as_division(value: Value, b: "Builder") -> Value | None:
+def as_division(value: Value, b: Maker) -> Value | None:
     """Only if it gives the same for every dividend."""
     op, first, last = value.op, value.args[0], value.args[-1]
     if op in _SHIFTING:

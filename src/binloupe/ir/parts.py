@@ -1,12 +1,8 @@
 """Takes values apart and puts them together, so that only the bytes and bits that matter are computed."""
 
-from typing import TYPE_CHECKING
-
 from binloupe.ir.evaluate import ones, signed
+from binloupe.ir.maker import Maker
 from binloupe.ir.values import Value
-
-if TYPE_CHECKING:
-    from binloupe.ir.builder import Builder
 
 _BITWISE = ("And", "Or", "Xor", "Not")
 _CARRYING = ("Add", "Sub", "Mul", "Neg")
@@ -14,7 +10,7 @@ _CARRYING = ("Add", "Sub", "Mul", "Neg")
 _DEEPEST = 5
 
 
-def simplified(value: Value, b: "Builder") -> Value | None:
+def simplified(value: Value, b: Maker) -> Value | None:
     op, first, last = value.op, value.args[0], value.args[-1]
     if op == "Slice":
         return _slice(first, last.number, value.size, b)
@@ -34,7 +30,7 @@ def simplified(value: Value, b: "Builder") -> Value | None:
     return None
 
 
-def _extension(value: Value, factor: int, count: int, b: "Builder") -> Value | None:
+def _extension(value: Value, factor: int, count: int, b: Maker) -> Value | None:
     """A shift up and then down extends the sign of the low bytes."""
     up = factor.bit_length() - 1
     if factor != 1 << up or up % 8 or value.size - up // 8 not in (1, 2, 4):
@@ -47,7 +43,7 @@ def _extension(value: Value, factor: int, count: int, b: "Builder") -> Value | N
     )
 
 
-def _only(value: Value, wanted: int, b: "Builder", depth: int = _DEEPEST) -> Value:
+def _only(value: Value, wanted: int, b: Maker, depth: int = _DEEPEST) -> Value:
     """Something no larger that has the same `wanted` bits."""
     op, args = value.op, value.args
     if not depth or not args:
@@ -96,7 +92,7 @@ def _absorbs(value: Value, offset: int, size: int, depth: int = _DEEPEST) -> boo
     return False
 
 
-def _slice(whole: Value, offset: int, size: int, b: "Builder") -> Value | None:
+def _slice(whole: Value, offset: int, size: int, b: Maker) -> Value | None:
     op, end = whole.op, offset + size
     if op == "Undefined":
         return b.pinned(op, size, (), whole.about)
@@ -153,7 +149,7 @@ def _fits(value: Value, size: int, *, is_signed: bool) -> bool:
     return is_signed and value.op == "SExt" and value.args[0].size <= size
 
 
-def _concat(high: Value, low: Value, b: "Builder") -> Value | None:
+def _concat(high: Value, low: Value, b: Maker) -> Value | None:
     size = high.size + low.size
     offset = high.args[1].number - low.size if high.op == "Slice" else -1
     if offset >= 0 and b.slice(high.args[0], offset, low.size) is low:

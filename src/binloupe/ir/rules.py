@@ -6,13 +6,11 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from importlib.resources import files
 from itertools import product
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from binloupe.ir.evaluate import COMMUTATIVE, SHIFTS, TESTS, ones, signed
+from binloupe.ir.maker import Maker
 from binloupe.ir.values import Value
-
-if TYPE_CHECKING:
-    from binloupe.ir.builder import Builder
 
 Tree = tuple[Any, ...]
 """An op and its operands, or `name` or `number` and one of those."""
@@ -159,7 +157,7 @@ def _matches(tree: Tree, value: Value, bound: Bound) -> bool:
     )
 
 
-def _number(tree: Tree, bound: Bound, builder: "Builder") -> int:
+def _number(tree: Tree, bound: Bound, builder: Maker) -> int:
     op = tree[0]
     if op == "name":
         return bound[tree[1]].number
@@ -187,7 +185,7 @@ def planned(tree: Tree, size: int, sizes: tuple[tuple[str, int], ...]) -> Tree:
     return tree[0], size, *(planned(part, own, sizes) for part, own in zip(tree[1:], wanted, strict=False))
 
 
-def _built(tree: Tree, size: int, bound: Bound, builder: "Builder") -> Value:
+def _built(tree: Tree, size: int, bound: Bound, builder: Maker) -> Value:
     if tree[0] == "name" and bound[tree[1]].size == size:
         return bound[tree[1]]
     return _follow(
@@ -195,7 +193,7 @@ def _built(tree: Tree, size: int, bound: Bound, builder: "Builder") -> Value:
     )
 
 
-def _follow(plan: Tree, bound: Bound, builder: "Builder") -> Value:
+def _follow(plan: Tree, bound: Bound, builder: Maker) -> Value:
     op, size = plan[0], plan[1]
     if op == "name":
         return bound[plan[2]]
@@ -228,7 +226,7 @@ def _candidates(op: str, first: str, last: str) -> list[tuple[Tree, Rule]]:
     return [pair for pair in _patterns(op) if _may_match(pair[0][1], first) and _may_match(pair[0][-1], last)]
 
 
-def rewritten(value: Value, builder: "Builder") -> Value | None:
+def rewritten(value: Value, builder: Maker) -> Value | None:
     for pattern, rule in _candidates(value.op, value.args[0].op, value.args[-1].op):
         bound: Bound = {}
         if _matches(pattern, value, bound) and (

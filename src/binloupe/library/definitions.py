@@ -5,12 +5,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from binloupe.declarations.layout import Types
-from binloupe.declarations.spellings import BUILT_IN, KEYWORDS
 from binloupe.library.type_library import type_library
-from binloupe.model.c_types import Array, CType, Named, Record
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.image import Header
+from binloupe.types.c_types import Array, CType, Named, Record
+from binloupe.types.layout import Types
+from binloupe.types.spellings import BUILT_IN, KEYWORDS
 
 _ORIGINAL = "_system"
 """After a name, for the library's type where the user has given that name another size."""

@@ -4,9 +4,9 @@ from functools import cache, lru_cache
 
 from msgspec import Struct, msgpack
 
-from binloupe.declarations.scope import EVERY_HEADER
 from binloupe.library.archive import Archive
 from binloupe.library.type_library import DATA
+from binloupe.types.scope import EVERY_HEADER
 
 
 class SystemHeader(Struct, array_like=True):

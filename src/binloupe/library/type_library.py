@@ -13,11 +13,11 @@ from typing import Any
 from msgspec import msgpack, structs
 
 from binloupe.arch import PROCESSORS
-from binloupe.declarations.layout import Types
 from binloupe.library.archive import Archive
 from binloupe.library.constants import Constants
-from binloupe.model.c_types import CType, Enumeration, Field, Named, Record, Signature
 from binloupe.model.image import Header
+from binloupe.types.c_types import CType, Enumeration, Field, Named, Record, Signature
+from binloupe.types.layout import Types
 
 DATA = Path(__file__).with_name("data")
 _DECORATED = re.compile(r"[_@](\w+)@\d+")

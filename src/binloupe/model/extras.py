@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from binloupe.model.errors import BinloupeError, Code
-from binloupe.model.shell import command_line
+from binloupe.model.shell_quoting import command_line
 
 EXTRAS = {
     "assembler": ("keystone", "Assembling"),

@@ -7,11 +7,12 @@ from msgspec import UNSET, Meta, UnsetType
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.pseudocode import Check, Verdict
 from binloupe.model.text import shorten
-from binloupe.operations.base import PagedRequest, PagedResult, Problem, Row, Target, about
-from binloupe.operations.call import Call, pieces
-from binloupe.operations.pseudocode import pseudocode_of
-from binloupe.operations.targets import find_function
-from binloupe.operations.views import Source, View
+from binloupe.operations.framework.call import Call, pieces
+from binloupe.operations.framework.messages import PagedRequest, PagedResult, Problem, Row, Target, about
+from binloupe.operations.framework.operation import Operation
+from binloupe.operations.framework.views import Source, View
+from binloupe.queries.pseudocode import pseudocode_of
+from binloupe.queries.targets import find_function
 from binloupe.workspace.prefetch import callees
 
 _MOST_TARGETS = 20
@@ -115,3 +116,6 @@ def _decompile_all(call: Call, request: Decompile, targets: list[str]) -> _Whole
         first, *rest = pieces(f"{text}  // {addrs[0]:#x}" if mapped else text)
         whole.pieces.extend([(first, mapped), *((piece, None) for piece in rest)])
     return whole
+
+
+OPERATION = Operation(decompile, "decompile", ("targets",), decompiles=True)

@@ -7,14 +7,14 @@ from msgspec import UNSET, Meta, UnsetType
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.survey import Detail
 from binloupe.model.text import safe_name
-from binloupe.operations.base import Row
-from binloupe.operations.call import Call
-from binloupe.operations.derived import Delivery, Produced, deliver
-from binloupe.operations.inspect import table_of
-from binloupe.operations.survey import applies, details
-from binloupe.operations.targets import fail
-from binloupe.operations.views import View
-from binloupe.workspace.workers.tasks import SURVEYING, CarveTask, Decoded
+from binloupe.operations.framework.call import Call
+from binloupe.operations.framework.messages import Row
+from binloupe.operations.framework.operation import Operation
+from binloupe.operations.framework.produced_bytes import Delivery, Produced, deliver
+from binloupe.operations.framework.views import View, table_of
+from binloupe.queries.file_details import applies, details
+from binloupe.queries.targets import fail
+from binloupe.workers.tasks.carve import CarveTask
 
 
 class Extract(Delivery, kw_only=True, frozen=True):
@@ -62,18 +62,10 @@ def extract(call: Call, request: Extract) -> Extracted:
         return result
     if request.item > len(found):
         raise fail(call, Code.UNKNOWN_TARGET, f"There are {len(found)} items, and no item {request.item}.")
-    chosen, workspace = found[request.item - 1], call.workspace
-
-    def carve() -> Decoded:
-        task = CarveTask(workspace.original(call.binary), chosen)
-        try:
-            return workspace.pool.run(
-                SURVEYING, task, Decoded, workspace.settings.analysis_seconds, call.control
-            )
-        except TimeoutError:
-            raise fail(call, Code.TIMEOUT, "Unpacking took too long.") from None
-
-    data = call.remember(carve, weight=lambda decoded: len(decoded.data) // 100).data
+    chosen = found[request.item - 1]
+    data = call.remember(
+        lambda: call.run(CarveTask(call.original(), chosen)), weight=lambda data: len(data) // 100
+    )
     deliver(call, request, result, data, f"{safe_name(chosen.name)} at file:{chosen.offset or 0:#x}")
     return result
 
@@ -90,3 +82,6 @@ def _item(number: int, detail: Detail) -> Item:
         name=safe_name(name),
         note=detail.value,
     )
+
+
+OPERATION = Operation(extract, "extract", ("item",), read_only=False, repeatable=False)

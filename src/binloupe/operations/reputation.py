@@ -7,9 +7,10 @@ from typing import Any
 
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.text import safe_name, shorten
-from binloupe.operations.base import BinaryRequest, Result, Row
-from binloupe.operations.call import Call
-from binloupe.operations.views import Table, View, facts
+from binloupe.operations.framework.call import Call
+from binloupe.operations.framework.messages import BinaryRequest, Result, Row
+from binloupe.operations.framework.operation import Operation
+from binloupe.operations.framework.views import Table, View, facts
 from binloupe.store.keys import load_key
 
 URL_VARIABLE = "BINLOUPE_VT_URL"
@@ -122,3 +123,6 @@ def _known(sha256: str, found: dict[str, Any]) -> Reputation:
         warnings=[f"{_MOST_DETECTIONS} of {len(flagged)} detections are shown."]
         * (len(flagged) > _MOST_DETECTIONS),
     )
+
+
+OPERATION = Operation(reputation, repeatable=False, online=True)

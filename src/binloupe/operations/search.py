@@ -14,14 +14,15 @@ from binloupe.model.index import Instruction, Reference
 from binloupe.model.notation import hex_words, number
 from binloupe.model.pseudocode import Pseudocode
 from binloupe.model.text import one_line, quoted, shorten
-from binloupe.operations.base import ListRequest, PagedResult, Row, about
-from binloupe.operations.call import Call
-from binloupe.operations.listing import instructions_in, one_line_of
-from binloupe.operations.patterns import regular_expression
-from binloupe.operations.pseudocode import pseudocode_of
-from binloupe.operations.strings import strings_of
-from binloupe.operations.targets import find_function, function_holding
-from binloupe.operations.views import Table, View
+from binloupe.operations.framework.call import Call
+from binloupe.operations.framework.messages import ListRequest, PagedResult, Row, about
+from binloupe.operations.framework.operation import Operation
+from binloupe.operations.framework.views import Table, View
+from binloupe.queries.listing import instructions_in, one_line_of
+from binloupe.queries.patterns import regular_expression
+from binloupe.queries.pseudocode import pseudocode_of
+from binloupe.queries.targets import find_function, function_holding
+from binloupe.queries.xrefs import strings_of
 from binloupe.store.program import StoredFunction
 
 _CHUNK = 1 << 20
@@ -323,3 +324,6 @@ _SEARCHES = {
     "instruction": _instruction,
     "pseudocode": _pseudocode,
 }
+
+
+OPERATION = Operation(search, "search", ("query",))

@@ -1,6 +1,5 @@
 """Finding the input that takes a program somewhere."""
 
-import os
 import re
 import string
 from typing import Annotated, Literal
@@ -12,14 +11,15 @@ from binloupe.model.emulation import Goal, Setup, Solution, Spot, Value
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.notation import text_or_bytes
 from binloupe.model.text import quoted, shorten
-from binloupe.operations import setups
-from binloupe.operations.base import BinaryRequest, Result, about
-from binloupe.operations.call import Call
-from binloupe.operations.listing import instructions_in
-from binloupe.operations.setups import Hooks, Words
-from binloupe.operations.targets import fail
-from binloupe.operations.views import View, facts
-from binloupe.workspace.workers.tasks import SOLVING, SolveTask
+from binloupe.operations.emulate import setups
+from binloupe.operations.emulate.setups import Hooks, Words
+from binloupe.operations.framework.call import Call
+from binloupe.operations.framework.messages import BinaryRequest, Result, about
+from binloupe.operations.framework.operation import Operation
+from binloupe.operations.framework.views import View, facts
+from binloupe.queries.listing import instructions_in
+from binloupe.queries.targets import fail
+from binloupe.workers.tasks.solve import SolveTask
 
 _LONGEST = 1024
 _GRACE = 15
@@ -85,15 +85,13 @@ def solve(call: Call, request: Solve) -> Solved:
         lengths=_lengths(request.length),
         letters=_letters(request.charset),
     )
-    task = SolveTask(os.fsencode(call.program.folder), _setup(call, request), goal)
+    task = SolveTask(call.folder, _setup(call, request), goal)
     try:
-        found = call.workspace.pool.run(SOLVING, task, Solution, request.time_limit + _GRACE, call.control)
-    except TimeoutError:
-        found = Solution(outcome="budget")
+        found = call.run(task, request.time_limit + _GRACE)
     except BinloupeError as error:
-        if error.code != Code.OUT_OF_MEMORY:
+        if error.code not in (Code.TIMEOUT, Code.OUT_OF_MEMORY):
             raise
-        found = Solution(outcome="budget", doubts=[str(error)])
+        found = Solution(outcome="budget", doubts=[str(error)] * (error.code == Code.OUT_OF_MEMORY))
     return _solved(request, found)
 
 
@@ -220,3 +218,6 @@ def _solved(request: Solve, found: Solution) -> Solved:
     if found.output:
         result.output = shorten(found.output.decode(errors="backslashreplace"), _SHOWN_OUTPUT)
     return result
+
+
+OPERATION = Operation(solve, "solve", ("target", "args"), repeatable=False)

@@ -6,11 +6,12 @@ from msgspec import Meta
 
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.text import shorten
-from binloupe.operations.base import about
-from binloupe.operations.call import Call
-from binloupe.operations.derived import Delivery, Produced, deliver
-from binloupe.operations.targets import fail, file_offset_in, find_address
-from binloupe.workspace.workers.tasks import SURVEYING, Decoded, DecodeTask
+from binloupe.operations.framework.call import Call
+from binloupe.operations.framework.messages import about
+from binloupe.operations.framework.operation import Operation
+from binloupe.operations.framework.produced_bytes import Delivery, Produced, deliver
+from binloupe.queries.targets import fail, file_offset_in, find_address
+from binloupe.workers.tasks.decode import DecodeTask
 
 _LARGEST = 64 << 20
 
@@ -33,17 +34,8 @@ def transform(call: Call, request: Transform) -> Produced:
     task = DecodeTask(list(request.steps), request.data.encode())
     if request.target:
         _read_target(call, request, task)
-
-    def decode() -> Decoded:
-        try:
-            return call.workspace.pool.run(
-                SURVEYING, task, Decoded, call.workspace.settings.analysis_seconds, call.control
-            )
-        except TimeoutError:
-            raise BinloupeError(Code.TIMEOUT, "Decoding took too long.") from None
-
     decoded = call.remember(
-        decode, weight=lambda found: len(found.data) // 100, of_binary=bool(request.target)
+        lambda: call.run(task), weight=lambda found: len(found.data) // 100, of_binary=bool(request.target)
     )
     result = Produced(notes=decoded.notes)
     deliver(
@@ -63,7 +55,7 @@ def _read_target(call: Call, request: Transform, task: DecodeTask) -> None:
         if left < max(request.size, 1):
             raise fail(call, Code.UNMAPPED, f"The file has only {call.binary.source.size:#x} bytes.")
         task.original, task.extent = (
-            call.workspace.original(call.binary),
+            call.original(),
             (offset, request.size or min(left, _LARGEST)),
         )
         return
@@ -75,3 +67,6 @@ def _read_target(call: Call, request: Transform, task: DecodeTask) -> None:
     task.data = program.memory.read(addr, min(size, _LARGEST))
     if len(task.data) < size:
         raise fail(call, Code.UNMAPPED, f"Only {len(task.data)} of {size} bytes are mapped at {addr:#x}.")
+
+
+OPERATION = Operation(transform, "transform", ("steps",), read_only=False, repeatable=False)

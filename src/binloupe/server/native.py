@@ -9,19 +9,19 @@ from mcp.server.lowlevel import Server
 from msgspec import json, structs
 
 from binloupe import __version__
-from binloupe.operations.base import Failure, Operation, PagedResult, Problem, Request, Result
-from binloupe.operations.call import execute
 from binloupe.operations.catalogue import CATALOGUE
-from binloupe.operations.jobs import JobStatus, pending
-from binloupe.operations.marking import mark
-from binloupe.operations.views import View, plain, to_json
+from binloupe.operations.framework.marking import mark
+from binloupe.operations.framework.messages import Failure, PagedResult, Problem, Request, Result
+from binloupe.operations.framework.operation import Operation, execute
+from binloupe.operations.framework.views import View, plain, to_json
+from binloupe.operations.job import JobStatus, pending
 from binloupe.server import prompts
 from binloupe.server.calls import as_reported, wait_for
 from binloupe.server.schemas import input_schema, output_schema
 from binloupe.store.keys import has_key
 from binloupe.store.rules import rules_stamp
-from binloupe.workspace.control import SESSIONLESS
-from binloupe.workspace.recent import Recent
+from binloupe.workers.control import SESSIONLESS
+from binloupe.workspace.lru import Recent
 from binloupe.workspace.workspace import Workspace
 
 INSTRUCTIONS = """\

@@ -3,12 +3,12 @@
 import heapq
 from collections.abc import Iterator
 
-from binloupe.declarations.layout import Types
 from binloupe.model.annotations import Definition
-from binloupe.model.c_types import CType, Signature, TypeHints
 from binloupe.model.index import Overrides, String
 from binloupe.store.annotations.state import Annotations
 from binloupe.store.program import Name, Program, StoredFunction
+from binloupe.types.c_types import CType, Signature, TypeHints
+from binloupe.types.layout import Types
 
 ENCODINGS = {"string": "utf-8", "utf-16": "utf-16-le"}
 

@@ -28,16 +28,24 @@ _PACKAGE = Path(__file__).parent.parent
 _SCRATCH = ".building-"
 _ABANDONED_AFTER = 24 * 3600
 _SOURCE_NOTE = "source"
+_SAMPLED = 1 << 16
+_INDEXING = ("model", "arch", "types", "formats", "library", "index", "store", "adapters", "workers")
+_ANALYSING = ("ir", "emulation", "decompiler", "analysis")
+"""With those for indexing, all that a worker can import."""
 
 
 @cache
-def _fingerprint(*parts: str) -> str:
+def _version(packages: tuple[str, ...]) -> int:
     """The version of a cached thing is the code that makes it, so nobody can forget to raise a number."""
     checksum = 0
-    for part in parts:
-        for path in sorted(_PACKAGE.glob(part)):
-            checksum = zlib.crc32(path.read_bytes(), checksum)
-    return f"{checksum:08x}"
+    for package in packages:
+        for folder, inner, names in os.walk(_PACKAGE / package):
+            inner[:] = sorted(set(inner) - {"__pycache__", "starter"})
+            for name in sorted(names):
+                with open(f"{folder}/{name}", "rb", buffering=0) as file:  # noqa: PTH123
+                    # A type library starts with a table that any change to it alters.
+                    checksum = zlib.crc32(file.read(_SAMPLED), checksum)
+    return checksum
 
 
 def digest(value: msgspec.Struct) -> str:
@@ -69,16 +77,7 @@ class Cache:
         self._room = 0
 
     def folder(self, key: str) -> Path:
-        version = _fingerprint(
-            "model/i*.py",
-            "formats/**/*.py",
-            "code/**/*.py",
-            "store/layout.py",
-            "store/writer.py",
-            "engines/flirt/*.py",
-            "workspace/workers/indexing.py",
-        )
-        return self.root / f"{key}.{zlib.crc32(signatures_stamp(), int(version, 16)):08x}"
+        return self.root / f"{key}.{zlib.crc32(signatures_stamp(), _version(_INDEXING)):08x}"
 
     def load(self, key: str) -> Program | None:
         """An entry, if there is a sound one. A broken one is removed."""
@@ -150,9 +149,9 @@ def cannot_write(folder: Path, error: Exception) -> BinloupeError:
     return BinloupeError(Code.STORAGE, f"Cannot write the cache in {folder}: {cause}.", hint)
 
 
-def derived_path(program: Program, name: str, sources: tuple[str, ...]) -> Path:
-    """Where a result is kept. `sources` are globs, inside the package, of the code that makes it."""
-    return program.folder / f"{name}.{_fingerprint(*sources)}"
+def derived_path(program: Program, name: str) -> Path:
+    """Where a worker's result is kept."""
+    return program.folder / f"{name}.{_version(_ANALYSING):08x}"
 
 
 def load_derived(path: Path, kind: type[T]) -> T | None:

@@ -10,7 +10,7 @@ from binloupe.store.files import write_atomically
 from binloupe.store.folders import folders
 from binloupe.store.privacy import private_folder
 
-STARTER = Path(__file__).parent.parent / "engines" / "capa" / "starter"
+STARTER = Path(__file__).parent.parent / "analysis" / "capabilities" / "starter"
 
 
 def installed_path() -> Path:

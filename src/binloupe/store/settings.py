@@ -33,6 +33,10 @@ class Settings(Struct, frozen=True):
         False
     )
     prefetch: Annotated[bool, Meta(description="An idle server decompiles the likely next functions")] = True
+    verbose: Annotated[
+        int,
+        Meta(description="1 shows workers' errors and timings; 2 each pass of the decompiler", ge=0, le=2),
+    ] = 0
 
 
 def settings_path() -> Path:

@@ -12,11 +12,13 @@ from textual.theme import Theme
 
 from binloupe.model.errors import BinloupeError
 from binloupe.tui.actions import ACTIONS, keys_of
-from binloupe.tui.backends.base import Backend, Row, Table
+from binloupe.tui.backends.base import Backend, Row, Table, TableName
 from binloupe.tui.dialogs import Picker
 from binloupe.tui.views.table import Columns
 from binloupe.tui.workbench import Workbench
+from binloupe.workers.control import Control
 
+_FINDABLE: tuple[TableName, ...] = ("symbols", "strings")
 _THEMES = (
     Theme(
         "dark",
@@ -50,13 +52,22 @@ class Binloupe(App[None]):
         """`opener` makes the backend for a path that the user types."""
         # Otherwise NO_COLOR would give shades of grey, not the terminal's own two colours.
         super().__init__(ansi_color=True if "NO_COLOR" in os.environ else None)
-        self.workbenches = [Workbench(backend) for backend in backends]
+        self.workbenches = list(map(self._workbench, backends))
         self.failure: BinloupeError | None = None
         """Why it ended at once, if its only binary could not be opened."""
         self._opener = opener
         for each in _THEMES:
             self.register_theme(each)
         self.theme = "ansi-dark" if self.no_color else theme
+
+    def _workbench(self, backend: Backend) -> Workbench:
+        actions = {
+            "everywhere": self.find_everywhere,
+            "binaries": self.choose_binary,
+            "theme": self.switch_theme,
+            "quit": self.leave,
+        }
+        return Workbench(backend, actions, self.could_not_open)
 
     def on_mount(self) -> None:
         self.show(self.workbenches[0])
@@ -82,7 +93,7 @@ class Binloupe(App[None]):
             if isinstance(choice, Row):
                 self.show(self.workbenches[int(choice.key)])
             elif choice:
-                self.workbenches.append(Workbench(self._opener(choice)))
+                self.workbenches.append(self._workbench(self._opener(choice)))
                 self.show(self.workbenches[-1])
 
         order = sorted(enumerate(self.workbenches), key=lambda pair: pair[1] is self.screen)
@@ -94,6 +105,26 @@ class Binloupe(App[None]):
         self.push_screen(
             Picker("Binaries", table, Columns(table), hint="Type to filter, or a path to open"), chosen
         )
+
+    def find_everywhere(self) -> None:
+        ready = [bench for bench in self.workbenches if bench.session]
+
+        def work(control: Control) -> Table:
+            rows = [
+                Row(row.addr, (bench.backend.label, name.removesuffix("s"), row.cells[-1]), str(number))
+                for number, bench in enumerate(ready)
+                for name in _FINDABLE
+                if not bench.is_lacking(name)
+                for row in bench.backend.table(control, name).rows
+            ]
+            return Table(("binary", "kind", "text"), rows)
+
+        def chosen(row: Row) -> None:
+            self.show(bench := ready[int(row.key)])
+            bench.finder.jump(row.addr or 0)
+
+        if isinstance(self.screen, Workbench):
+            self.screen.finder.pick("Symbols and strings", work, chosen, fuzzy=True)
 
     def switch_theme(self) -> None:
         if not self.no_color:

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from binloupe.model.errors import BinloupeError
 from binloupe.model.text import shorten
-from binloupe.operations.editing.draft import Action, Edit
+from binloupe.operations.annotate.draft import Action, Edit
 from binloupe.tui.bars import Prompt
 from binloupe.tui.views.view import Session, View
-from binloupe.workspace.control import Control
+from binloupe.workers.control import Control
 
 _NEW_LINE = "↵"
 _FORMATS = ("", "dec", "char", "binary", "octal", "offset")

@@ -1,21 +1,17 @@
 """The keys that find a place: going to a name, following, references, symbols and search."""
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
 from binloupe.model.text import shorten
-from binloupe.tui.backends.base import Row, Table, TableName
+from binloupe.tui.backends.base import Row, Table
+from binloupe.tui.bars import Prompt
 from binloupe.tui.dialogs import Picker
 from binloupe.tui.lines import Piece
+from binloupe.tui.navigation import Navigator
 from binloupe.tui.views.pane import pattern_for
 from binloupe.tui.views.table import Columns, TableView
 from binloupe.tui.views.view import Session, View
-from binloupe.workspace.control import Control
-
-if TYPE_CHECKING:
-    from binloupe.tui.workbench import Workbench
-
-_FINDABLE: tuple[TableName, ...] = ("symbols", "strings")
+from binloupe.workers.control import Control
 
 
 def _leads_on(piece: Piece | None, addr: int | None) -> bool:
@@ -23,9 +19,9 @@ def _leads_on(piece: Piece | None, addr: int | None) -> bool:
 
 
 class Finder:
-    def __init__(self, bench: "Workbench", session: Session) -> None:
-        self._bench, self._session = bench, session
-        self._backend, self._prompt = session.backend, bench.prompt
+    def __init__(self, navigator: Navigator, prompt: Prompt, session: Session) -> None:
+        self._navigator, self._session = navigator, session
+        self._backend, self._prompt = session.backend, prompt
         self._last_query = ""
 
     def _address(self, control: Control, target: int | str) -> int:
@@ -34,7 +30,7 @@ class Finder:
     def jump(self, target: int | str, found: Callable[[], object] = str) -> None:
         def arrive(addr: int) -> None:
             found()
-            self._bench.navigator.jump(addr)
+            self._navigator.jump(addr)
 
         if isinstance(target, int):
             arrive(target)
@@ -56,7 +52,7 @@ class Finder:
             own = view.function if view.view == "pseudocode" else line.addr
             target = next((p.ref for p in (view.piece, *line.pieces) if p and _leads_on(p, own)), None)
         if view.view == "hex":
-            self._bench.navigator.switch("listing")
+            self._navigator.switch("listing")
             return
         if target is None and view.view not in ("listing", "pseudocode", "graph"):
             target = line.addr
@@ -64,7 +60,7 @@ class Finder:
             target = word
         self._session.say("There is nothing to follow here.") if target is None else self.jump(target)
 
-    def _pick(
+    def pick(
         self,
         heading: str,
         work: Callable[[Control], Table],
@@ -86,7 +82,7 @@ class Finder:
             if not found[0].rows:
                 self._session.say(f"{heading}: none.")
                 return
-            self._bench.app.push_screen(
+            self._prompt.app.push_screen(
                 Picker(f"{heading} ({len(found[0].rows):,})", *found, fuzzy=fuzzy), picked
             )
 
@@ -108,39 +104,19 @@ class Finder:
             if isinstance(target, int)
             else target
         )
-        self._pick(
+        self.pick(
             f"References to {subject}",
             lambda control: self._backend.references(control, self._address(control, target)),
             lambda row: self.jump(row.addr or 0),
         )
 
     def symbols(self) -> None:
-        self._pick(
+        self.pick(
             "Symbols",
             lambda c: self._backend.table(c, "symbols"),
             lambda row: self.jump(row.addr or 0),
             fuzzy=True,
         )
-
-    def everywhere(self, benches: Sequence["Workbench"], show: Callable[["Workbench"], object]) -> None:
-        ready = [bench for bench in benches if bench.session]
-
-        def work(control: Control) -> Table:
-            rows = [
-                Row(row.addr, (bench.backend.label, name.removesuffix("s"), row.cells[-1]), str(number))
-                for number, bench in enumerate(ready)
-                for name in _FINDABLE
-                if not bench.is_lacking(name)
-                for row in bench.backend.table(control, name).rows
-            ]
-            return Table(("binary", "kind", "text"), rows)
-
-        def chosen(row: Row) -> None:
-            bench = ready[int(row.key)]
-            show(bench)
-            bench.finder.jump(row.addr or 0)
-
-        self._pick("Symbols and strings", work, chosen, fuzzy=True)
 
     def search(self, view: View, *, back: bool) -> None:
         """As one types, in what the view holds. Enter goes on through the rest, and with no text repeats."""
@@ -161,7 +137,7 @@ class Finder:
             if not text or view.pattern != pattern_for(text):
                 changed(text or self._last_query)
             self._last_query = text or self._last_query
-            self._bench.navigator.remember(origin)
+            self._navigator.remember(origin)
             if not matched:
                 view.search(back)
 

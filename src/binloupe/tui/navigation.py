@@ -14,7 +14,7 @@ from binloupe.tui.views.pseudocode import PseudocodeView
 from binloupe.tui.views.table import TableView
 from binloupe.tui.views.triage import TriageView
 from binloupe.tui.views.view import Session, View
-from binloupe.workspace.control import Control
+from binloupe.workers.control import Control
 
 CODE_VIEWS = ("listing", "pseudocode", "graph")
 _MOST_PLACES = 500

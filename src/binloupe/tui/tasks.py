@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 from textual.message_pump import MessagePump
 
 from binloupe.model.errors import BinloupeError, Code
-from binloupe.workspace.control import Control
+from binloupe.workers.control import Control
 
 T = TypeVar("T")
 

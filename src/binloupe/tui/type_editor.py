@@ -9,7 +9,7 @@ from textual.widgets import Label, TextArea
 
 from binloupe.model.errors import BinloupeError
 from binloupe.model.text import one_line
-from binloupe.operations.editing.draft import Edit
+from binloupe.operations.annotate.draft import Edit
 from binloupe.tui.views.pane import Pane, Place
 from binloupe.tui.views.table import TableView
 from binloupe.tui.views.view import Session

@@ -1,9 +1,8 @@
 """The screen of one binary: its views, its lists and its keys."""
 
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, cast
 
 from textual import events
 from textual.app import ComposeResult
@@ -27,10 +26,7 @@ from binloupe.tui.tasks import Tasks
 from binloupe.tui.views.pane import Pane, Place
 from binloupe.tui.views.table import TableView
 from binloupe.tui.views.view import Session, View
-from binloupe.workspace.control import Control
-
-if TYPE_CHECKING:
-    from binloupe.tui.app import Binloupe
+from binloupe.workers.control import Control
 
 _WIDE = 100
 """Columns from which the function list, or the two sides of a split, fit beside the code."""
@@ -43,8 +39,15 @@ class Workbench(Screen[None]):
     AUTO_FOCUS = ""
     BINDINGS = [Binding(a.keys, f"do({a.name!r})", show=False, priority=True) for a in ACTIONS.values()]
 
-    def __init__(self, backend: Backend) -> None:
+    def __init__(
+        self,
+        backend: Backend,
+        app_actions: Mapping[str, Callable[[], object]],
+        could_not_open: Callable[["Workbench", BinloupeError], None],
+    ) -> None:
+        """`app_actions` are those that concern more than this binary."""
         super().__init__()
+        self._app_actions, self._could_not_open = app_actions, could_not_open
         self.backend = backend
         self.session: Session | None = None
         self.tasks = Tasks(self, self.complain)
@@ -82,10 +85,6 @@ class Workbench(Screen[None]):
         self.tasks.cancel(*self.tasks.running)
         self.backend.close()
 
-    @property
-    def workspace_app(self) -> "Binloupe":
-        return cast("Binloupe", self.app)
-
     # Opening, and keeping up with others
 
     def _connect(self) -> None:
@@ -94,7 +93,7 @@ class Workbench(Screen[None]):
 
         def failed(error: BinloupeError) -> None:
             self.complain(error)
-            self.workspace_app.could_not_open(self, error)
+            self._could_not_open(self, error)
 
         self.tasks.start("open", f"Opening {one_line(self.backend.label)}", work, self._connected, failed)
 
@@ -106,7 +105,7 @@ class Workbench(Screen[None]):
         for view in (*self.navigator.views.values(), self.functions, self.activity):
             view.session = session
         self._editor = Editor(session, self.prompt, self._poll_now, self.complain)
-        self.finder = Finder(self, session)
+        self.finder = Finder(self.navigator, self.prompt, session)
         self._message.display = False
         self.navigator.go(Place("listing", overview.start), then=self._read_lists)
 
@@ -237,20 +236,19 @@ class Workbench(Screen[None]):
         self._handlers()[name]()
 
     def _handlers(self) -> dict[str, Callable[[], object]]:
-        app, navigator = self.workspace_app, self.navigator
+        navigator = self.navigator
         return {
+            **self._app_actions,
             "goto": lambda: self.finder.goto(),
             "follow": lambda: self.finder.follow(self.pane),
             "back": self._back,
             "forward": navigator.forward,
             "references": lambda: self.finder.references(self.pane),
             "symbols": lambda: self.finder.symbols(),
-            "everywhere": lambda: self.finder.everywhere(app.workbenches, app.show),
             "search": lambda: self.finder.search(self.pane, back=False),
             "search-back": lambda: self.finder.search(self.pane, back=True),
             "next": lambda: self.pane.search(False),
             "previous": lambda: self.pane.search(True),
-            "binaries": app.choose_binary,
             **{name: partial(navigator.switch, name) for name in ("listing", "strings", "linkage", "triage")},
             **{name: partial(self._toggle_view, name) for name in ("pseudocode", "graph", "hex")},
             "split": self._toggle_split,
@@ -268,9 +266,7 @@ class Workbench(Screen[None]):
             "copy": self._copy,
             "reload": self._reload,
             "save": lambda: self.tasks.start("save", "Saving", self.backend.save, self.say),
-            "theme": app.switch_theme,
-            "help": lambda: app.push_screen(Help({name for name in ACTIONS if self.is_lacking(name)})),
-            "quit": app.leave,
+            "help": lambda: self.app.push_screen(Help({name for name in ACTIONS if self.is_lacking(name)})),
         }
 
     def _back(self) -> None:

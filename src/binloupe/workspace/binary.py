@@ -11,7 +11,7 @@ from binloupe.store.annotations.database import AnnotationDatabase
 from binloupe.store.cache import content_key
 from binloupe.store.folders import folders
 from binloupe.store.program import Program
-from binloupe.workspace.source import Source, Stamp, stamp
+from binloupe.workspace.source_file import Source, Stamp, stamp
 
 _MOST_USERS = 256
 

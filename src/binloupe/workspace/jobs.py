@@ -8,10 +8,9 @@ from concurrent.futures import Future, wait
 from typing import Any, Generic, TypeVar
 
 from binloupe.model.errors import BinloupeError, Code
-from binloupe.workspace.control import SESSIONLESS, Control
+from binloupe.workers.control import POLL_SECONDS, SESSIONLESS, Control
 
 T = TypeVar("T")
-POLL_SECONDS = 0.05
 MOST_RUNNING = 64
 MOST_FOR_ONE_CLIENT = 24
 MOST_KEPT = 128

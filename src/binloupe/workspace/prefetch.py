@@ -9,8 +9,8 @@ from contextlib import suppress
 from binloupe.model.errors import BinloupeError
 from binloupe.model.index import RefKind
 from binloupe.store.program import Program
+from binloupe.workers.control import Control
 from binloupe.workspace.binary import Binary
-from binloupe.workspace.control import Control
 
 _MOST_WAITING = 8
 _LARGEST = 400

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.workspace.binary import Binary
+from binloupe.workspace.lru import Recent
 from binloupe.workspace.paths import resolve
-from binloupe.workspace.recent import Recent
 
 _MOST_PATHS = 64
 

@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass
 
+from binloupe.decompiler.c.addresses import Frame, Symbols
 from binloupe.decompiler.c.blocks import Block, tidy
 from binloupe.decompiler.c.coalescing import coalesce, hoist_steps
 from binloupe.decompiler.c.edges import prepare_edges
 from binloupe.decompiler.c.flow import drop_silent, drop_unreached, flatten
 from binloupe.decompiler.c.inference import Inference
-from binloupe.decompiler.c.joining import join_conditions
 from binloupe.decompiler.c.loops import shape_loops
 from binloupe.decompiler.c.lowering import Lowering
 from binloupe.decompiler.c.naming import Homes, give_keys, give_names
-from binloupe.decompiler.c.objects import Frame, Symbols
 from binloupe.decompiler.c.scheduling import Scheduler
+from binloupe.decompiler.c.short_circuit import join_conditions
 from binloupe.decompiler.c.structuring import nest
 from binloupe.decompiler.c.syntax import Code
 from binloupe.decompiler.c.tables import table_addresses

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable
 
 from binloupe.decompiler.c import numbers
+from binloupe.decompiler.c.addresses import Symbols
 from binloupe.decompiler.c.literals import character, identifier, quote
-from binloupe.decompiler.c.objects import Symbols
 from binloupe.decompiler.c.places import Places, Sum, summands
 from binloupe.decompiler.c.syntax import Builtin, Called, Code
 from binloupe.decompiler.c.tables import is_first_entry

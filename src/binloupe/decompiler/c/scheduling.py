@@ -3,10 +3,10 @@
 from collections import defaultdict
 from typing import NamedTuple
 
+from binloupe.decompiler.c.addresses import Frame, Symbols
 from binloupe.decompiler.c.blocks import Block
 from binloupe.decompiler.c.folding import fold_effects, in_sequence
 from binloupe.decompiler.c.naming import Homes
-from binloupe.decompiler.c.objects import Frame, Symbols
 from binloupe.decompiler.c.tree import Expression, Kind, Local, Statement, assign, read
 from binloupe.decompiler.parameters import is_foreign
 from binloupe.decompiler.work import Work

@@ -7,7 +7,7 @@ from itertools import combinations
 from msgspec import Struct
 
 from binloupe.decompiler.body import Body
-from binloupe.decompiler.origins import Origin, Origins
+from binloupe.decompiler.known_offsets import Origin, Origins
 from binloupe.ir.code import Piece, Variable
 
 _MOST_CHANGED, _MOST_TRIED = 3, 20

@@ -7,7 +7,7 @@ from msgspec import Struct
 from binloupe.arch.record import Convention, Place, Shape
 from binloupe.decompiler.context import Context
 from binloupe.decompiler.types import Type, Typer
-from binloupe.model import c_types
+from binloupe.types import c_types
 
 
 class Argument(Struct):

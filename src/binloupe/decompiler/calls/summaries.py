@@ -12,7 +12,7 @@ from binloupe.decompiler.calls.signatures import Signature, declared_signature
 from binloupe.decompiler.calls.tracing import Trace, Usage
 from binloupe.decompiler.context import Callee, Context
 from binloupe.decompiler.helpers import Helpers
-from binloupe.decompiler.origins import Origins
+from binloupe.decompiler.known_offsets import Origins
 from binloupe.decompiler.types import Typer
 from binloupe.ir.code import Piece, Variable
 from binloupe.model.index import Exit, RefKind

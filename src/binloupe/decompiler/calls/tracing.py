@@ -10,7 +10,7 @@ from typing import Protocol
 from msgspec import Struct
 
 from binloupe.decompiler.body import Body
-from binloupe.decompiler.origins import UNKNOWN, Origins
+from binloupe.decompiler.known_offsets import UNKNOWN, Origins
 from binloupe.ir.code import Piece, Step, Variable
 from binloupe.ir.registers import LANE
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from lief import PE
 
-from binloupe.formats.names import text
+from binloupe.formats.demangling import text
 from binloupe.model.survey import Detail
 
 _LONGEST_CHAIN, _DEEPEST_NESTING = 8, 3

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from lief import ELF
 
 from binloupe.formats import dwarf, parts
+from binloupe.formats.demangling import text
 from binloupe.formats.details.pe import label, overlay_between
-from binloupe.formats.names import text
 from binloupe.model.survey import Detail
 
 _LONGEST_NOTE = 512

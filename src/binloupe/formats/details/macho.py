@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from lief import MachO
 
 from binloupe.formats import parts
+from binloupe.formats.demangling import text
 from binloupe.formats.details.pe import label, overlay_between
 from binloupe.formats.fat import extent_of
-from binloupe.formats.names import text
 from binloupe.model.image import Arch
 from binloupe.model.survey import Detail
 

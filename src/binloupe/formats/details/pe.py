@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 from lief import PE
 
 from binloupe.formats import parts
+from binloupe.formats.demangling import text
 from binloupe.formats.details import authenticode
 from binloupe.formats.entropy import entropy
-from binloupe.formats.names import text
 from binloupe.formats.sniff import kind_of
 from binloupe.model.survey import Detail
 

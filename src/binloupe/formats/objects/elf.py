@@ -7,12 +7,12 @@ from lief import ELF
 from msgspec.structs import replace
 
 from binloupe.arch import ALL, PROCESSORS
+from binloupe.formats.demangling import short_name, text
 from binloupe.formats.image import Image
 from binloupe.formats.memory import Memory
-from binloupe.formats.names import short_name, text
 from binloupe.formats.objects import fields
 from binloupe.formats.objects.fields import QUAD, WORD, Field
-from binloupe.formats.objects.outside import Outside, align
+from binloupe.formats.objects.stubs import Outside, align
 from binloupe.formats.unwind.cursor import Cursor
 from binloupe.model.image import Region
 

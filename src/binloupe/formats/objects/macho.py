@@ -10,10 +10,10 @@ from typing import NamedTuple
 from lief import MachO
 
 from binloupe.arch import PROCESSORS
+from binloupe.formats.demangling import text
 from binloupe.formats.image import Image
-from binloupe.formats.names import text
 from binloupe.formats.objects import fields
-from binloupe.formats.objects.outside import Outside
+from binloupe.formats.objects.stubs import Outside
 from binloupe.model.image import Import
 
 _KIND, _IN_SECTION, _ABSOLUTE, _THUMB = 0x0E, 0x0E, 0x02, 0x08

@@ -3,9 +3,8 @@
 from itertools import islice
 
 from binloupe.model.index import RefKind
-from binloupe.operations.measures import blocks_of, callees_of, callers_of, constants_of, instructions_of
-from binloupe.operations.strings import strings_of
-from binloupe.operations.xrefs import references_from
+from binloupe.queries.function_metrics import blocks_of, callees_of, callers_of, constants_of, instructions_of
+from binloupe.queries.xrefs import references_from, strings_of
 from binloupe.server.ida.code import code_or_error, comments, prototype
 from binloupe.server.ida.context import IdaCall, refusal
 from binloupe.server.ida.listing import asm_lines, asm_text

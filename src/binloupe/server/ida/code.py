@@ -2,9 +2,9 @@
 
 from binloupe.model.errors import BinloupeError
 from binloupe.model.pseudocode import Pseudocode
-from binloupe.operations.frames import frame_of
-from binloupe.operations.measures import blocks_of
-from binloupe.operations.pseudocode import pseudocode_of
+from binloupe.queries.frames import frame_of
+from binloupe.queries.function_metrics import blocks_of
+from binloupe.queries.pseudocode import pseudocode_of
 from binloupe.server.ida.context import IdaCall, refusal
 from binloupe.server.ida.listing import asm_text
 from binloupe.server.ida.shapes import block_rows, clamp, cursor, given_type, refs, var, xref_set

@@ -7,18 +7,17 @@ from functools import cached_property, partial
 from typing import TypeVar
 
 from binloupe.model.errors import BinloupeError, Code
-from binloupe.operations.base import BinaryRequest
-from binloupe.operations.call import Call
-from binloupe.operations.catalogue import CATALOGUE
-from binloupe.operations.editing.annotate import Annotate, annotate
-from binloupe.operations.editing.draft import Edit
-from binloupe.operations.foreign import made_up_name
-from binloupe.operations.items import Listing, listing_of
-from binloupe.operations.targets import find_address, function_holding
+from binloupe.operations.annotate.draft import Edit
+from binloupe.operations.annotate.tool import Annotate, annotate
+from binloupe.operations.framework.call import Call
+from binloupe.operations.framework.messages import BinaryRequest
+from binloupe.queries.address_notations import made_up_name
+from binloupe.queries.items import Listing, listing_of
+from binloupe.queries.targets import find_address, function_holding
 from binloupe.server.ida.sessions import Session, Sessions
 from binloupe.server.ida.tool import Json
 from binloupe.store.program import StoredFunction
-from binloupe.workspace.control import Control
+from binloupe.workers.control import Control
 from binloupe.workspace.workspace import Workspace
 
 T = TypeVar("T")
@@ -40,7 +39,7 @@ class IdaCall(Call):
         control: Control,
         seconds: float,
     ) -> None:
-        super().__init__(CATALOGUE["annotate"], BinaryRequest(), workspace, control, paged=False)
+        super().__init__(BinaryRequest(), workspace, control)
         self.sessions = sessions
         self.edit_warnings: list[str] = []
         # A search stops ahead of the call's own limit, so that it can answer with what it has.

@@ -6,14 +6,15 @@ from pathlib import Path
 
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.text import one_line
-from binloupe.operations.binaries import load_options, main_function
-from binloupe.operations.editing.exporting import export, is_export
+from binloupe.operations.annotate.exporting import export, is_export
+from binloupe.queries.names import main_function
 from binloupe.server.ida.context import IdaCall, refusal
 from binloupe.server.ida.sessions import Session
 from binloupe.server.ida.tool import Json, tool
 from binloupe.store.files import write_atomically
+from binloupe.workspace.load_options import load_options
 from binloupe.workspace.paths import resolve
-from binloupe.workspace.source import open_regular
+from binloupe.workspace.source_file import open_regular
 
 _MODES = ("prefer_headless", "force_headless", "prefer_gui")
 

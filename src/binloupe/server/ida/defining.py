@@ -2,8 +2,8 @@
 
 from binloupe.model.errors import BinloupeError
 from binloupe.model.notation import number
-from binloupe.operations.editing.draft import Edit
-from binloupe.operations.frames import declared_slots, frame_of, slot_key
+from binloupe.operations.annotate.draft import Edit
+from binloupe.queries.frames import declared_slots, frame_of, slot_key
 from binloupe.server.ida.context import IdaCall, refusal
 from binloupe.server.ida.shapes import At, echo, given_type
 from binloupe.server.ida.tool import Json, tool
@@ -83,8 +83,8 @@ def make_data(call: IdaCall, items: list[Datum]) -> list[Json]:
     """Make data of a C type, with a name if one is given, in place of whatever is there."""
 
     def one(item: Datum) -> Json:
-        from binloupe.declarations.parsing import parse_type
-        from binloupe.operations.editing.scope import ProgramScope
+        from binloupe.operations.annotate.scope import ProgramScope
+        from binloupe.types.parsing import parse_type
 
         addr, types = call.mapped(item.addr), call.program.types
         size = types.size(parse_type(item.type, ProgramScope(call)))

@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from binloupe.declarations.printing import declaration
-from binloupe.model.c_types import Signature
-from binloupe.operations.frames import declared_slots
-from binloupe.operations.item_text import jump_labels, label_of, line_of, members_of, text_of
-from binloupe.operations.items import Item
-from binloupe.operations.listing import instructions_in
+from binloupe.queries.frames import declared_slots
+from binloupe.queries.item_text import jump_labels, label_of, line_of, members_of, text_of
+from binloupe.queries.items import Item
+from binloupe.queries.listing import instructions_in
 from binloupe.server.ida.context import IdaCall, refusal
 from binloupe.server.ida.shapes import clamp, cursor, refs, var
 from binloupe.server.ida.tool import Json, tool
 from binloupe.store.program import StoredFunction
+from binloupe.types.c_types import Signature
+from binloupe.types.printing import declaration
 
 _RULE = "; " + "=" * 60
 

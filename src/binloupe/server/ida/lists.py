@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.text import safe_name
-from binloupe.operations.patterns import regular_expression
+from binloupe.queries.patterns import regular_expression
 from binloupe.server.ida.context import IdaCall, refusal
 from binloupe.server.ida.shapes import all_functions, all_imports, fn_at, has_type, matcher, ordered, page
 from binloupe.server.ida.tool import Item, Json, Texts, tool

@@ -5,8 +5,8 @@ from typing import Literal
 
 from binloupe.model.notation import hex_bytes
 from binloupe.model.text import quoted
-from binloupe.operations.assembling import assemble
-from binloupe.operations.editing.draft import Edit
+from binloupe.operations.annotate.draft import Edit
+from binloupe.queries.assembling import assemble
 from binloupe.server.ida.context import IdaCall, refusal
 from binloupe.server.ida.shapes import At, echo
 from binloupe.server.ida.tool import Item, Json, tool

@@ -2,8 +2,8 @@
 
 import msgspec
 
-from binloupe.operations.editing.draft import Action, Edit
-from binloupe.operations.frames import declared_slots, frame_of
+from binloupe.operations.annotate.draft import Action, Edit
+from binloupe.queries.frames import declared_slots, frame_of
 from binloupe.server.ida.code import as_text, pseudocode
 from binloupe.server.ida.context import IdaCall, refusal
 from binloupe.server.ida.shapes import At, echo

@@ -17,15 +17,15 @@ from urllib.parse import parse_qs, unquote
 import msgspec
 
 from binloupe import __version__
-from binloupe.operations.marking import mark_json, notice_for
-from binloupe.operations.views import to_json
+from binloupe.operations.framework.marking import mark_json, notice_for
+from binloupe.operations.framework.views import to_json
 from binloupe.server.calls import as_reported
 from binloupe.server.ida import resources
 from binloupe.server.ida.catalogue import TOOLS
 from binloupe.server.ida.context import IdaCall, refusal
 from binloupe.server.ida.sessions import Session, Sessions
 from binloupe.server.ida.tool import Json
-from binloupe.workspace.control import Control
+from binloupe.workers.control import Control
 from binloupe.workspace.workspace import Workspace
 
 LARGEST_REQUEST = 10 << 20
@@ -197,7 +197,7 @@ class IdaServer:
             except sqlite3.DatabaseError:
                 if session is None:
                     raise
-                workspace.discard(session.binary, control)
+                workspace.entries.discard(session.binary, control)
                 if name in TOOLS and TOOLS[name].effect == "changes":
                     raise
                 return _success(work(new_call()))

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
-from binloupe.declarations.printing import definition
 from binloupe.model.text import one_line
-from binloupe.operations.measures import links_from
+from binloupe.queries.function_metrics import links_from
 from binloupe.server.ida.context import IdaCall, refusal
 from binloupe.server.ida.databases import idb_list
 from binloupe.server.ida.shapes import all_imports, entry_points, segments, xref_type
 from binloupe.server.ida.survey import image_size
 from binloupe.server.ida.tool import Json
 from binloupe.server.ida.types import member_rows, search_structs, type_rows
+from binloupe.types.printing import definition
 
 DATABASES = "ida://databases"
 

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from binloupe.operations.editing.draft import Edit
+from binloupe.operations.annotate.draft import Edit
 from binloupe.server.ida.code import prototype, pseudocode
 from binloupe.server.ida.context import IdaCall, refusal
 from binloupe.server.ida.naming import variable_named

@@ -9,13 +9,13 @@ import msgspec
 from binloupe.model.index import Instruction, RefKind
 from binloupe.model.notation import number
 from binloupe.operations import search as searching
-from binloupe.operations.call import execute
 from binloupe.operations.catalogue import CATALOGUE
-from binloupe.operations.item_text import label_of, line_of, text_of
-from binloupe.operations.items import Item as Head
-from binloupe.operations.measures import links_to
-from binloupe.operations.operands import split_operands
-from binloupe.operations.patterns import regular_expression
+from binloupe.operations.framework.operation import execute
+from binloupe.queries.function_metrics import links_to
+from binloupe.queries.item_text import label_of, line_of, text_of
+from binloupe.queries.items import Item as Head
+from binloupe.queries.operands import split_operands
+from binloupe.queries.patterns import regular_expression
 from binloupe.server.ida.context import IdaCall, refusal
 from binloupe.server.ida.listing import spans_of
 from binloupe.server.ida.shapes import clamp, cursor, fn_at

@@ -4,16 +4,16 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from binloupe.declarations.printing import declaration
 from binloupe.model.index import Block, Exit, Reference, RefKind
 from binloupe.model.text import safe_name
-from binloupe.operations.binaries import main_function
-from binloupe.operations.frames import Slot
-from binloupe.operations.measures import links_from, links_to
-from binloupe.operations.patterns import Matcher, name_filter, regular_expression
+from binloupe.queries.frames import Slot
+from binloupe.queries.function_metrics import links_from, links_to
+from binloupe.queries.names import main_function
+from binloupe.queries.patterns import Matcher, name_filter, regular_expression
 from binloupe.server.ida.context import IdaCall
 from binloupe.server.ida.tool import Item, Json
 from binloupe.store.program import StoredFunction
+from binloupe.types.printing import declaration
 
 _SLASHED = re.compile(r"/(.*)/([ims]*)", re.DOTALL)
 # The numbers of IDA's fc_block_type_t.

@@ -4,8 +4,8 @@ from contextlib import suppress
 from typing import Literal
 
 from binloupe.model.errors import BinloupeError
-from binloupe.operations.signatures import Pattern, is_unique, pattern_of_range, unique_pattern
-from binloupe.operations.xrefs import references_to
+from binloupe.queries.byte_signatures import Pattern, is_unique, pattern_of_range, unique_pattern
+from binloupe.queries.xrefs import references_to
 from binloupe.server.ida.context import IdaCall, refusal
 from binloupe.server.ida.tool import Json, tool
 

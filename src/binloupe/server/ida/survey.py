@@ -4,7 +4,7 @@ import heapq
 import re
 
 from binloupe.model.text import one_line
-from binloupe.operations.measures import callees_of, callers_of
+from binloupe.queries.function_metrics import callees_of, callers_of
 from binloupe.server.ida.context import IdaCall
 from binloupe.server.ida.shapes import all_imports, entry_points, segments
 from binloupe.server.ida.tool import Json, tool

@@ -1,15 +1,15 @@
 """Declaring and inspecting the user's C types."""
 
-from binloupe.declarations.layout import Member, mentions
-from binloupe.declarations.printing import declaration, definition, keyword_of
-from binloupe.model.c_types import CType, Enumeration, Named, Pointer, Record, Signature
 from binloupe.model.errors import BinloupeError
-from binloupe.operations.editing.draft import Edit
+from binloupe.operations.annotate.draft import Edit
 from binloupe.server.ida.context import IdaCall, refusal
 from binloupe.server.ida.lists import SortedQuery, matching
 from binloupe.server.ida.memory import read
 from binloupe.server.ida.shapes import At, ordered, page
 from binloupe.server.ida.tool import Item, Json, Texts, tool
+from binloupe.types.c_types import CType, Enumeration, Named, Pointer, Record, Signature
+from binloupe.types.layout import Member, mentions
+from binloupe.types.printing import declaration, definition, keyword_of
 
 _MOST_MEMBERS, _MOST_RELATED = 4096, 256
 

@@ -2,8 +2,8 @@
 
 from collections import deque
 
-from binloupe.operations.item_text import text_of
-from binloupe.operations.measures import callees_of, links_from, links_to, uses_of_member
+from binloupe.queries.function_metrics import callees_of, links_from, links_to, uses_of_member
+from binloupe.queries.item_text import text_of
 from binloupe.server.ida.context import IdaCall, refusal
 from binloupe.server.ida.shapes import At, callee, clamp, fn_at, ordered, page, xref_type
 from binloupe.server.ida.tool import Item, Json, tool

@@ -6,9 +6,9 @@ from typing import Any, get_args
 
 import msgspec
 
-from binloupe.declarations.layout import mentions
 from binloupe.model.annotations import PATCH_CHUNK, Change, Definition, ItemKind
-from binloupe.model.c_types import CType, Enumeration
+from binloupe.types.c_types import CType, Enumeration
+from binloupe.types.layout import mentions
 
 _VALUE_TYPES: dict[ItemKind, Any] = {
     "type": CType,

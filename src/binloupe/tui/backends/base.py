@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple, Protocol
 
-from binloupe.operations.editing.draft import Edit
+from binloupe.operations.annotate.draft import Edit
 from binloupe.tui.lines import Line
-from binloupe.workspace.control import Control
+from binloupe.workers.control import Control
 
 TableName = Literal["functions", "strings", "linkage", "symbols", "activity", "types"]
 EdgeKind = Literal["taken", "not-taken", "always", "case"]

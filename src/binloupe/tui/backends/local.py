@@ -6,25 +6,26 @@ from pathlib import Path
 from typing import Any
 
 from binloupe.arch import PROCESSORS
-from binloupe.declarations.printing import declaration, definition
 from binloupe.model import index, pseudocode
 from binloupe.model.errors import BinloupeError
 from binloupe.model.image import LoadOptions
-from binloupe.operations import learnt, views
-from binloupe.operations.base import BinaryRequest
-from binloupe.operations.binaries import main_function
-from binloupe.operations.call import Call, execute
+from binloupe.operations.annotate.draft import Edit
 from binloupe.operations.catalogue import CATALOGUE
-from binloupe.operations.editing.draft import Edit
-from binloupe.operations.items import listing_of
-from binloupe.operations.measures import blocks_of
-from binloupe.operations.pseudocode import pseudocode_of
-from binloupe.operations.survey import details
-from binloupe.operations.targets import find_address, find_function
+from binloupe.operations.framework import views
+from binloupe.operations.framework.operation import execute
+from binloupe.operations.inspect import user_data
+from binloupe.queries.file_details import details
+from binloupe.queries.function_metrics import blocks_of
+from binloupe.queries.items import listing_of
+from binloupe.queries.names import main_function
+from binloupe.queries.pseudocode import pseudocode_of
+from binloupe.queries.reader import Reader
+from binloupe.queries.targets import find_address, find_function
 from binloupe.tui.backends.base import Area, Block, Code, EdgeKind, Overview, Report, Row, Table, TableName
 from binloupe.tui.backends.local_listing import lines_of
 from binloupe.tui.lines import Line, Piece, c_pieces
-from binloupe.workspace.control import Control
+from binloupe.types.printing import declaration, definition
+from binloupe.workers.control import Control
 from binloupe.workspace.prefetch import callees
 from binloupe.workspace.workspace import Workspace
 
@@ -43,9 +44,9 @@ class Local:
     def connect(self, control: Control) -> Overview:
         self._binary = self._workspace.open(self._path, self._options, control)
         self._binary.idle_seconds = float("inf")
-        call = self._call(control)
-        program, areas = call.program, []
-        for region in listing_of(call).regions:
+        reader = self._reader(control)
+        program, areas = reader.program, []
+        for region in listing_of(reader).regions:
             middle = region.start + region.file_size
             areas += [Area(region.start, middle, region.offset, region.name)] * (middle > region.start)
             areas += [Area(middle, region.end, None, region.name)] * (middle < region.end)
@@ -59,10 +60,8 @@ class Local:
         lacks = frozenset() if PROCESSORS[header.arch].mode_bit else frozenset({"thumb"})
         return Overview(self.label, f"{header.format.upper()} {header.arch}", start, areas, lacks)
 
-    def _call(self, control: Control) -> Call:
-        return Call(
-            CATALOGUE["inspect"], BinaryRequest(binary=self._binary.id), self._workspace, control, False
-        )
+    def _reader(self, control: Control) -> Reader:
+        return Reader(self._workspace, control, self._workspace.binary(self._binary.id, control))
 
     def _run(self, control: Control, tool: str, **arguments: Any) -> Any:
         operation = CATALOGUE[tool]
@@ -73,41 +72,41 @@ class Local:
         return self._binary.database.current().revision
 
     def resolve(self, control: Control, target: str) -> int:
-        return find_address(self._call(control), target)
+        return find_address(self._reader(control), target)
 
     def listing(self, control: Control, area: Area, addr: int, count: int, back: bool) -> list[Line]:
-        return lines_of(self._call(control), area, addr, count, back)
+        return lines_of(self._reader(control), area, addr, count, back)
 
     def read(self, control: Control, addr: int, size: int) -> bytes:
-        return self._call(control).program.memory.read(addr, size)
+        return self._reader(control).program.memory.read(addr, size)
 
     def pseudocode(self, control: Control, addr: int) -> Code:
-        call = self._call(control)
-        function = find_function(call, hex(addr))
-        found = pseudocode_of(call, function)
-        self._workspace.expect(self._binary, callees(call.program, function.addr))
+        reader = self._reader(control)
+        function = find_function(reader, hex(addr))
+        found = pseudocode_of(reader, function)
+        self._workspace.expect(self._binary, callees(reader.program, function.addr))
         warnings = [Line([Piece(f"// Warning: {warning}", "medium")]) for warning in found.warnings]
         lines = [Line(_pieces(x), x.addrs[0] if x.addrs else None, addrs=x.addrs) for x in found.lines]
         return Code(function.addr, [*warnings, *lines, Line([Piece(f"// {found.check}", "comment")])])
 
     def blocks(self, control: Control, addr: int) -> list[Block]:
-        call = self._call(control)
-        function = find_function(call, hex(addr))
-        blocks = sorted(blocks_of(call.program, function), key=lambda block: block.start != function.addr)
+        reader = self._reader(control)
+        function = find_function(reader, hex(addr))
+        blocks = sorted(blocks_of(reader.program, function), key=lambda block: block.start != function.addr)
         return [Block(b.start, b.end, [(to, _edge_kind(b, to)) for to in b.successors]) for b in blocks]
 
     def table(self, control: Control, name: TableName) -> Table:
-        call = self._call(control)
-        program = call.program
+        reader = self._reader(control)
+        program = reader.program
         match name:
             case "functions":
-                rows = [Row(f.addr, (f.size, call.names.of_function(f))) for f in program.functions()]
+                rows = [Row(f.addr, (f.size, reader.names.of_function(f))) for f in program.functions()]
                 return Table(("size", "name"), rows)
             case "symbols":
                 named: dict[int, tuple[str, str]] = {
                     n.addr: (n.kind, n.name) for n in reversed(program.names())
                 }
-                named |= {f.addr: (f.kind, call.names.of_function(f)) for f in program.functions()}
+                named |= {f.addr: (f.kind, reader.names.of_function(f)) for f in program.functions()}
                 named |= {a: ("bookmark", text) for a, _, text in program.annotations.all("bookmark")}
                 return Table(("kind", "name"), [Row(*item) for item in sorted(named.items())])
             case "strings":
@@ -125,7 +124,7 @@ class Local:
                 known = program.types.definitions
                 rows = [
                     Row(None, (t.size or 0, t.name), definition(t.name, known[t.name]))
-                    for t in learnt.types(call)
+                    for t in user_data.type_rows(program.types)
                 ]
                 return Table(("size", "name"), rows)
             case "activity":
@@ -150,31 +149,31 @@ class Local:
 
     def triage(self, control: Control, full: bool) -> Report:
         result = self._run(control, "triage", depth="full" if full else "quick")
-        call = self._call(control)
-        locate = call.program.memory.address_of_offset
-        entropy = [(float(window.value), locate(window.offset or 0)) for window in details(call, "entropy")]
+        reader = self._reader(control)
+        locate = reader.program.memory.address_of_offset
+        entropy = [(float(window.value), locate(window.offset or 0)) for window in details(reader, "entropy")]
         tables = {view.title: _addressed(view) for view in result.present() if isinstance(view, views.Table)}
         if result.warnings:
             tables["Warnings"] = Table((), [Row(None, (warning,)) for warning in result.warnings])
         return Report(result.summary, entropy, tables)
 
     def present_value(self, control: Control, edit: Edit) -> str:
-        call, addr = self._call(control), int(edit.target, 16)
-        function = call.program.function(addr)
+        reader, addr = self._reader(control), int(edit.target, 16)
+        function = reader.program.function(addr)
         if edit.action == "comment":
-            return str(call.program.annotations.get("comment", addr) or "")
+            return str(reader.program.annotations.get("comment", addr) or "")
         if edit.action == "rename":
-            return edit.variable or call.names.at(addr) or ""
-        if not edit.variable and (given := call.program.type_at(addr)):
-            return declaration(given, (function and call.names.at(addr)) or "")
+            return edit.variable or reader.names.at(addr) or ""
+        if not edit.variable and (given := reader.program.type_at(addr)):
+            return declaration(given, (function and reader.names.at(addr)) or "")
         if function is None:
             return ""
-        code = pseudocode_of(call, function)
+        code = pseudocode_of(reader, function)
         return next((v.type for v in code.variables if v.name == edit.variable), code.prototype)
 
     def edit(self, control: Control, edit: Edit) -> str:
         if (edit.action, edit.value) == ("define", "thumb"):
-            function = self._call(control).program.function_at(int(edit.target, 16))
+            function = self._reader(control).program.function_at(int(edit.target, 16))
             if function:
                 edit = Edit(
                     action="define", target=hex(function.addr), value="arm" if function.thumb else "thumb"

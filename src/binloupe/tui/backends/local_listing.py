@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from binloupe.declarations.printing import declaration
-from binloupe.operations.call import Call
-from binloupe.operations.item_text import label_of, members_of, text_of
-from binloupe.operations.items import Item, Listing, listing_of
+from binloupe.queries.item_text import label_of, members_of, text_of
+from binloupe.queries.items import Item, Listing, listing_of
+from binloupe.queries.reader import Reader
 from binloupe.tui.backends.base import Area
 from binloupe.tui.lines import Line, Piece, as_characters, assembly_pieces
+from binloupe.types.printing import declaration
 
 _BYTES_IN_A_ROW = 8
 _MOST_BYTES = 16
@@ -16,25 +16,25 @@ _REMARK_COLUMN = 40
 INDENT = Piece("  ")
 
 
-def lines_of(call: Call, area: Area, addr: int, count: int, back: bool) -> list[Line]:
-    listing = listing_of(call)
+def lines_of(reader: Reader, area: Area, addr: int, count: int, back: bool) -> list[Line]:
+    listing = listing_of(reader)
     if back:
         items: list[Item] = []
         for item in reversed(listing.before(addr, area.start, count)):
             end = min(item.end, addr)
-            items[:0] = _rows(call, item, end - count * _BYTES_IN_A_ROW, end)
+            items[:0] = _rows(reader, item, end - count * _BYTES_IN_A_ROW, end)
             if len(items) >= count:
                 break
         items = items[-count:]
     else:
-        rows = (row for item in listing.items(addr, area.end) for row in _rows(call, item, addr, area.end))
+        rows = (row for item in listing.items(addr, area.end) for row in _rows(reader, item, addr, area.end))
         items = list(islice(rows, count))
-    return [line for item in items for line in _lines(call, listing, item)]
+    return [line for item in items for line in _lines(reader, listing, item)]
 
 
-def _rows(call: Call, item: Item, start: int, end: int) -> Iterator[Item]:
+def _rows(reader: Reader, item: Item, start: int, end: int) -> Iterator[Item]:
     """Bytes that nothing explains are shown a few to a row, so that any of them can be defined."""
-    if item.form != "unknown" or not call.program.memory.view(item.addr, 1):
+    if item.form != "unknown" or not reader.program.memory.view(item.addr, 1):
         yield item
         return
     first = max(start, item.addr)
@@ -43,14 +43,14 @@ def _rows(call: Call, item: Item, start: int, end: int) -> Iterator[Item]:
         yield Item(low, min(row + _BYTES_IN_A_ROW, item.end) - low, "unknown")
 
 
-def _lines(call: Call, listing: Listing, item: Item) -> Iterator[Line]:
-    program, addr = call.program, item.addr
+def _lines(reader: Reader, listing: Listing, item: Item) -> Iterator[Line]:
+    program, addr = reader.program, item.addr
 
     def line(*pieces: Piece, data: bytes | None = None) -> Line:
         return Line(pieces, addr, end=item.end, data=data)
 
     comment = program.comment_on(addr, item.size).splitlines()
-    name = label_of(call, listing, item)
+    name = label_of(reader, listing, item)
     if function := program.function(addr) if addr == item.function else None:
         traits = [f"{function.size} bytes", f"{function.refs} reference{'s' * (function.refs != 1)}"]
         traits += [function.kind] * (function.kind != "function") + ["never returns"] * function.noreturn
@@ -64,28 +64,28 @@ def _lines(call: Call, listing: Listing, item: Item) -> Iterator[Line]:
         yield from (line(INDENT, Piece(f"; {text}", "comment")) for text in comment)
         comment = []
     data = bytes(program.memory.view(addr, min(item.size, _MOST_BYTES)))
-    pieces, remark = _body(call, listing, item, data)
+    pieces, remark = _body(reader, listing, item, data)
     notes = [Piece(f"  ; {text}", "comment") for text in comment]
     notes += [Piece(f"  ; {remark}", "string" if '"' in remark else "remark")] * bool(remark)
     if notes:
         pieces.append(Piece(" " * (_REMARK_COLUMN - sum(len(piece.text) for piece in pieces))))
     yield line(INDENT, *pieces, *notes, data=data)
-    for _, _, text in members_of(call, item):
+    for _, _, text in members_of(reader, item):
         yield line(INDENT, INDENT, Piece(text))
 
 
-def _body(call: Call, listing: Listing, item: Item, data: bytes) -> tuple[list[Piece], str]:
+def _body(reader: Reader, listing: Listing, item: Item, data: bytes) -> tuple[list[Piece], str]:
     if item.form == "unknown" and data:
         pieces = [Piece("db     ", "dim")]
         for offset, byte in enumerate(data):
             pieces.append(Piece(f" {byte:02x}", "byte", item.addr + offset))
         return pieces, as_characters(data).replace('"', "'")
-    text, remark = text_of(call, listing, item)
+    text, remark = text_of(reader, listing, item)
     if item.form == "padding":
         return [Piece(text, "dim")], ""
     known: dict[str, int] = {}
-    for _, target, _, _ in call.program.references_from(item.addr):
-        known[hex(target)] = known[call.names.around(target) or hex(target)] = target
+    for _, target, _, _ in reader.program.references_from(item.addr):
+        known[hex(target)] = known[reader.names.around(target) or hex(target)] = target
     pieces = list(assembly_pieces(text, known))
     if known and not any(piece.ref is not None for piece in pieces):
         # An address that was put together from several instructions is not among the operands.

@@ -8,11 +8,11 @@ from typing import Any, ParamSpec, TypeVar
 from binloupe.client import ClientError, IdaClient, ToolError
 from binloupe.model import errors
 from binloupe.model.errors import BinloupeError
-from binloupe.operations.editing.draft import Edit
+from binloupe.operations.annotate.draft import Edit
 from binloupe.tui.backends import remote_edits, remote_text
 from binloupe.tui.backends.base import Area, Block, Code, EdgeKind, Overview, Report, Row, Table, TableName
 from binloupe.tui.lines import Line
-from binloupe.workspace.control import Control
+from binloupe.workers.control import Control
 
 P = ParamSpec("P")
 T = TypeVar("T")

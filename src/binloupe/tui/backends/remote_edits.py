@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from binloupe.operations.editing.draft import Edit
+from binloupe.operations.annotate.draft import Edit
 from binloupe.tui.backends.remote_text import refusal
 
 _INTEGERS = {1: "BYTE", 2: "WORD", 4: "DWORD", 8: "QWORD"}

@@ -9,7 +9,7 @@ from binloupe.tui.backends.base import Area
 from binloupe.tui.lines import Line, Piece, as_characters
 from binloupe.tui.views.pane import Place
 from binloupe.tui.views.view import View
-from binloupe.workspace.control import Control
+from binloupe.workers.control import Control
 
 _PAGE = 120
 _SEARCH_PAGE = 1000

@@ -12,7 +12,7 @@ from binloupe.tui.views.graph_picture import ZOOMS, Content, Picture
 from binloupe.tui.views.pane import Place
 from binloupe.tui.views.table import LazyLines
 from binloupe.tui.views.view import View
-from binloupe.workspace.control import Control
+from binloupe.workers.control import Control
 
 MOST_BLOCKS = 1500
 _MOST_BYTES = 100_000

@@ -3,7 +3,7 @@
 from binloupe.tui.backends.base import Code
 from binloupe.tui.views.pane import Place
 from binloupe.tui.views.view import View
-from binloupe.workspace.control import Control
+from binloupe.workers.control import Control
 
 
 class PseudocodeView(View):

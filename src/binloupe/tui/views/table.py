@@ -14,7 +14,7 @@ from binloupe.tui.backends.base import Row, Table, TableName
 from binloupe.tui.lines import Line, Piece
 from binloupe.tui.views.pane import Place, pattern_for
 from binloupe.tui.views.view import View
-from binloupe.workspace.control import Control
+from binloupe.workers.control import Control
 
 _WIDEST = 28
 _LONGEST_TEXT = 4000

@@ -9,7 +9,7 @@ from binloupe.tui.lines import Line, Piece
 from binloupe.tui.views.pane import Place
 from binloupe.tui.views.table import Columns
 from binloupe.tui.views.view import View
-from binloupe.workspace.control import Control
+from binloupe.workers.control import Control
 
 _BARS = "▁▁▂▃▄▅▆▇█"
 _LIKE_RANDOM = 7.2

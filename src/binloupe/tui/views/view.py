@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from binloupe.tui.backends.base import Backend, Overview
 from binloupe.tui.tasks import Tasks
 from binloupe.tui.views.pane import Pane, Place
-from binloupe.workspace.control import Control
+from binloupe.workers.control import Control
 
 
 class Session(NamedTuple):

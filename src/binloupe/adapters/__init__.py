@@ -1,0 +1,1 @@
+"""Thin wrappers around optional engines. Only workers import them."""

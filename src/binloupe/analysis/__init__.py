@@ -1,0 +1,1 @@
+"""What a program is and does: triage, capabilities, data flow, comparing and transforms."""

@@ -1,1 +1,0 @@
-"""Heavy analysis libraries, one folder each. Only worker processes import them."""

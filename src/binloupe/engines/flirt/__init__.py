@@ -1,1 +1,0 @@
-"""Naming library functions by FLIRT signatures, on python-flirt."""

@@ -1,1 +1,0 @@
-"""The Keystone assembler, an optional extra."""

@@ -1,0 +1,133 @@
+"""Finds `main` in a program without symbols, from what its start-up code does with it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from binloupe.index.backward_slice import Term
+from binloupe.index.discovery import Discovery
+from binloupe.index.effects import Load, Var
+from binloupe.index.trace import CALL, JUMP
+from binloupe.index.tracer import Tracer
+
+_MAIN_NAMES = ("main", "wmain", "WinMain", "wWinMain")
+_EXITS = ("exit", "_exit", "_o_exit", "ExitProcess")
+_WIDE_START = ("__wgetmainargs", "_configure_wide_argv", "_o__configure_wide_argv")
+_MOST_VISITS = 64
+_ENTRY_SIZE = 64
+
+
+def find_main(discovery: Discovery) -> tuple[int, str] | None:
+    """A pointer to the program's main function, and its name. Go's table already names `main.main`."""
+    context = discovery.context
+    image = context.space.image
+    if (
+        any(symbol.name in _MAIN_NAMES for symbol in image.symbols)
+        or "main.main" in context.starts.names.values()
+    ):
+        return None
+    entries = {entry.kind: entry for entry in reversed(image.entry_points)}
+    if "main" in entries:
+        return entries["main"].addr | entries["main"].thumb, "main"
+    if image.header.type != "executable" or "entry" not in entries:
+        return None
+    startup = _Startup(discovery)
+    entry = entries["entry"].addr
+    passed = None if image.header.os == "windows" else startup.passed_to_library(entry)
+    return startup.feeds_exit(entry) if passed is None else (passed, "main")
+
+
+class _Call(NamedTuple):
+    tracer: Tracer
+    source: int
+    target: int
+    argument: Term
+    """The first."""
+
+
+class _Startup:
+    def __init__(self, discovery: Discovery) -> None:
+        self._bodies = discovery.bodies
+        self._context = discovery.context
+        self._space = discovery.context.space
+
+    def _transfers(self, addr: int) -> list[tuple[int, int]]:
+        """The source and target of a function's calls and tail calls."""
+        references = self._bodies[addr].references if addr in self._bodies else []
+        return sorted((source, target) for source, target, kind, _ in references if kind in (CALL, JUMP))
+
+    def _reachable(self, addr: int, depth: int) -> list[int]:
+        """A function or slot and what it calls, nearest first."""
+        found, level = [addr], [addr]
+        for _ in range(depth):
+            callees = dict.fromkeys(target for caller in level for _, target in self._transfers(caller))
+            level = [callee for callee in callees if callee not in found][:_MOST_VISITS]
+            found += level
+        return found
+
+    def _calls(self, addr: int) -> Iterator[_Call]:
+        if addr not in self._bodies or (area := self._space.area_at(addr)) is None:
+            return
+        # Start-up code is compiled without knowing whether `main` returns, so it is read that way too.
+        context = replace(self._context, noreturn=self._context.noreturn & self._space.imports.keys())
+        tracer = Tracer.probe(context, area, addr, addr in context.starts.thumb)
+        argument = Var(context.processor.first_argument)
+        for source, target, kind, _ in sorted(tracer.trace.references):
+            if kind in (CALL, JUMP):
+                yield _Call(tracer, source, target, tracer.slicer.resolve(argument, source))
+
+    def passed_to_library(self, entry: int) -> int | None:
+        """glibc, musl and their kin give `main` to `__libc_start_main`, from the entry or one call down."""
+        for addr in self._reachable(entry, 1):
+            for tracer, _, _, (value, at) in self._calls(addr):
+                pointer = tracer.slicer.constant((value, at))
+                if isinstance(value, Load):
+                    slot = tracer.slicer.constant(tracer.slicer.resolve(value.address, at))
+                    pointer = None if slot is None else self._space.memory.pointer(slot)
+                if pointer is not None and self._space.area_at(pointer):
+                    return self._unwrap(pointer, entry)
+        return None
+
+    def _unwrap(self, pointer: int, entry: int) -> int:
+        """glibc for ARM64 passes a stub that lies within `_start`."""
+        area = self._space.area_at(pointer)
+        if area and self._space.record.files.wraps_main and 0 < pointer - entry < _ENTRY_SIZE:
+            tracer = Tracer.probe(self._context, area, pointer, False)
+            if len(tracer.trace.came_from) <= 2 and tracer.departures:
+                return tracer.departures[0][1]
+        return pointer
+
+    def feeds_exit(self, entry: int) -> tuple[int, str] | None:
+        """On Windows the start-up code calls `main` itself, and passes its result to `exit`."""
+        result = Var(self._context.processor.result)
+        for addr in self._reachable(entry, 3):
+            calls = {call.source: call for call in self._calls(addr)}
+            # Initialisers come first, and their error codes lead to an exit too.
+            for call in reversed(calls.values()):
+                value, at = call.argument
+                if value != result or at not in calls or not self._is_called_once(main := calls[at].target):
+                    continue
+                # On ARM a result is in place as the next call's argument, whether that wants one or not.
+                by_chance = result == Var(self._context.processor.first_argument) and call.source - at <= 4
+                if not self._imports_reached(call.target, 1 if by_chance else 5).isdisjoint(_EXITS):
+                    windowed = (
+                        call.tracer.slicer.constant(calls[at].argument) == self._space.image.header.base
+                    )
+                    name = "w" * self._is_wide(addr) + ("WinMain" if windowed else "main")
+                    return main | (main in self._context.starts.thumb), name
+        return None
+
+    def _is_called_once(self, addr: int) -> bool:
+        if addr not in self._bodies or self._bodies[addr].forwards_to in self._space.imports:
+            return False
+        return (
+            sum(target == addr for body in self._bodies.values() for _, target, _, _ in body.references) == 1
+        )
+
+    def _imports_reached(self, addr: int, depth: int) -> set[str]:
+        imports = self._space.imports
+        return {imports[callee].name for callee in self._reachable(addr, depth) if callee in imports}
+
+    def _is_wide(self, startup: int) -> bool:
+        imported = any(entry.name in _WIDE_START for entry in self._space.image.imports)
+        return imported or "GetCommandLineW" in self._imports_reached(startup, 1)

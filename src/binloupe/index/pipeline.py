@@ -1,0 +1,56 @@
+"""From a loaded file to its whole index: the native code, names from DWARF, and .NET methods."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from msgspec import structs
+
+from binloupe.arch import starts_in_mode
+from binloupe.formats import dotnet, dwarf
+from binloupe.formats.image import Image
+from binloupe.index.indexer import build_index
+from binloupe.model.index import Index
+
+
+def index_file(data: bytes, image: Image, progress: Callable[[float], None], *, may_fork: bool) -> Index:
+    assembly = _managed_part(data, image)
+    _add_debug_names(data, image)
+    index = build_index(image, progress, may_fork=may_fork)
+    if assembly:
+        with _optional(image, ".NET metadata"):
+            assembly.add_to(image, index)
+    return index
+
+
+@contextmanager
+def _optional(image: Image, what: str) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:  # These parsers raise every kind on a damaged file.
+        image.warnings.append(
+            f"The {what} could not be read in full: {type(error).__name__}: {str(error)[:100]}"
+        )
+
+
+def _managed_part(data: bytes, image: Image) -> dotnet.Assembly | None:
+    if image.header.details.get("runtime") == ".NET":
+        with _optional(image, ".NET metadata"):
+            assembly = dotnet.Assembly(data)
+            not_code = tuple(sorted([*image.overrides.not_code, *assembly.not_native(image)]))
+            image.overrides = structs.replace(image.overrides, not_code=not_code)
+            return assembly
+    return None
+
+
+def _add_debug_names(data: bytes, image: Image) -> None:
+    """The symbol table has the same names, and is far quicker to read."""
+    if image.header.details.get("symbol_table") == "stripped" and image.section(".debug_info"):
+        with _optional(image, "DWARF"):
+            thumb = starts_in_mode(image.header.arch)
+            image.symbols += [
+                structs.replace(s, thumb=thumb)
+                for s in dwarf.function_symbols(data)
+                if s.addr in image.memory
+            ]

@@ -1,0 +1,1 @@
+"""The `capabilities` tool, and installing its rules."""

@@ -1,0 +1,1 @@
+"""What all operations share: requests, results, paging and presentation."""

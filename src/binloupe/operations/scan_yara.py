@@ -1,0 +1,178 @@
+"""Scanning with the user's YARA rules."""
+
+import hashlib
+import io
+import re
+from pathlib import Path
+from typing import Annotated
+
+from binloupe.analysis.triage.structure import place_of
+from binloupe.model import extras
+from binloupe.model.errors import BinloupeError, Code
+from binloupe.model.survey import Detail, YaraMatch
+from binloupe.model.text import one_line, quoted, shorten
+from binloupe.operations.framework.call import Call
+from binloupe.operations.framework.messages import ListRequest, PagedResult, Row, about
+from binloupe.operations.framework.operation import Operation
+from binloupe.operations.framework.views import Table, View
+from binloupe.queries.reader import Reader
+from binloupe.workers.tasks.scan_yara import YaraTask
+from binloupe.workspace.paths import PathPolicy, resolve
+from binloupe.workspace.source_file import naming, open_regular
+
+_INCLUDE = re.compile(r'^[ \t]*include[ \t]+"([^"\n]+)"', re.MULTILINE)
+_RULE_OR_COMMENT = re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)|(\b(?:rule|include)\s)", re.DOTALL)
+_MOST_TEXT = 64 << 20
+
+
+class ScanYara(ListRequest, kw_only=True, frozen=True):
+    rules: Annotated[str, about("A rule file, or a folder of them")] = ""
+    source: Annotated[str, about("The text of rules, instead")] = ""
+
+
+class Hit(Row, kw_only=True):
+    string: str
+    addr: str | None
+    data: str
+
+
+class RuleMatch(Row, kw_only=True):
+    rule: str
+    source: str
+    tags: list[str] = []
+    meta: dict[str, str] = {}
+    count: int
+    strings: list[Hit]
+
+
+class YaraResult(PagedResult, kw_only=True):
+    matches: list[RuleMatch] = []
+
+    def present(self) -> list[View]:
+        def title(match: RuleMatch) -> str:
+            words = [
+                match.rule,
+                *(f"[{tag}]" for tag in match.tags),
+                f"({match.count} hits)",
+                match.meta.get("description", ""),
+            ]
+            return one_line(" ".join(words).strip())
+
+        tables = [
+            Table(("string", "addr", "data"), [(h.string, h.addr, h.data) for h in m.strings], title(m))
+            for m in self.matches
+        ]
+        return [*tables] or ["No rule matches."]
+
+
+def scan(call: Reader, sources: list[list[tuple[str, str]]]) -> list[YaraMatch]:
+    name = f"yara-{hashlib.sha256(repr(sources).encode()).hexdigest()[:20]}"
+    task = YaraTask(call.original(), sources)
+    return call.derive(name, task)
+
+
+def scan_yara(call: Call, request: ScanYara) -> YaraResult:
+    """Scan the file with YARA rules."""
+    extras.require("yara")
+    if bool(request.rules) == bool(request.source):
+        raise BinloupeError(Code.BAD_ARGUMENT, "Give either rules or source.")
+    if request.source and not _has_rule(_with_line_feeds(request.source)):
+        raise BinloupeError(Code.BAD_RULE, "The source holds no rule.")
+    sources = (
+        [[("source", _with_line_feeds(request.source))]]
+        if request.source
+        else RuleReader(call.workspace.policy).read(request.rules)
+    )
+    found = scan(call, sources)
+
+    def row(match: YaraMatch) -> RuleMatch:
+        hits = [
+            Hit(
+                string=shorten(s.identifier, 40),
+                addr=place_of(call.program, Detail("", "", offset=s.offset)),
+                data=_shown(s.data),
+            )
+            for s in match.strings
+        ]
+        meta = {shorten(key, 40): shorten(value, 200) for key, value in list(match.meta.items())[:8]}
+        return RuleMatch(
+            rule=match.rule,
+            source=match.source,
+            tags=match.tags[:16],
+            meta=meta,
+            count=match.count,
+            strings=hits,
+        )
+
+    result = YaraResult()
+    result.matches = call.fill(result, found, row)
+    return result
+
+
+def _has_rule(text: str) -> bool:
+    """Outside its comments. An `include` that is left is for the compiler to refuse."""
+    return any(found[1] for found in _RULE_OR_COMMENT.finditer(text))
+
+
+def _with_line_feeds(text: str) -> str:
+    """YARA ends a comment only at a line feed, so with CR alone the first would swallow every rule."""
+    return io.StringIO(text, newline=None).read()
+
+
+def _shown(data: bytes) -> str:
+    text = data.replace(b"\0", b"").decode("latin-1")
+    return quoted(text) if text and text.isascii() and text.isprintable() else data.hex(" ")
+
+
+class RuleReader:
+    """Reads rule files and what they include, each under the path policy."""
+
+    def __init__(self, policy: PathPolicy) -> None:
+        self._policy = policy
+        self._reading: list[Path] = []
+        self._size = 0
+
+    def read(self, name: str) -> list[list[tuple[str, str]]]:
+        root = resolve(name)
+        with naming(name):
+            self._policy.check(root)
+        files = (
+            sorted(p for p in root.rglob("*") if p.suffix.lower() in (".yar", ".yara"))
+            if root.is_dir()
+            else [root]
+        )
+        if not files:
+            raise BinloupeError(Code.BAD_RULE, f"{name} has no .yar or .yara files.")
+        sources = [list(dict.fromkeys(self._texts(path))) for path in files]
+        # Otherwise an export that failed would pass every file as clean.
+        if not any(_has_rule(text) for texts in sources for _, text in texts):
+            raise BinloupeError(Code.BAD_RULE, f"{name} holds no rule.")
+        return sources
+
+    def _texts(self, given: Path) -> list[tuple[str, str]]:
+        path = resolve(given)
+        with naming(given):
+            self._policy.check(path)
+            if path in self._reading or len(self._reading) > 16:
+                raise BinloupeError(Code.BAD_RULE, "It includes itself, or includes nest too deeply.")
+            with open_regular(path) as file:
+                data = file.read(_MOST_TEXT + 1 - self._size)
+            self._size += len(data) + 100
+            if self._size > _MOST_TEXT:
+                raise BinloupeError(Code.TOO_LARGE, f"The rules are larger than {_MOST_TEXT >> 20} MB.")
+            try:
+                text = _with_line_feeds(data.decode("utf-8-sig"))
+            except UnicodeDecodeError as error:
+                line = len((data[: error.start] + b".").splitlines())
+                raise BinloupeError(
+                    Code.BAD_RULE, f"Line {line} is not UTF-8.", "Save it as UTF-8."
+                ) from None
+        self._reading.append(path)
+        included = [path.parent / name.replace("\\", "/") for name in _INCLUDE.findall(text)]
+        texts = [found for other in included for found in self._texts(other)]
+        self._reading.pop()
+        # Each file stays a text of its own, so that an error has its true file and line.
+        return [*texts, (one_line(str(given)), _INCLUDE.sub("", text))]
+
+
+OPERATION = Operation(scan_yara, "yara", ("rules",), repeatable=False)

@@ -1,0 +1,40 @@
+"""Where to start reading."""
+
+from binloupe.analysis.triage.findings import Finding
+from binloupe.model.text import shorten
+from binloupe.operations.framework.call import Call
+from binloupe.operations.triage.report import Lead
+from binloupe.queries.names import main_function
+
+_WORTH_A_LOOK = 5
+
+
+def leads_of(call: Call, findings: list[Finding]) -> list[Lead]:
+    """Library functions are left out."""
+    program = call.program
+    reasons: dict[int, str] = {}
+    if (main := main_function(program)) is not None:
+        reasons[main] = "main function"
+    for finding in [
+        f for f in findings if f.severity in ("high", "medium") and (f.addr or "").startswith("0x")
+    ][:3]:
+        if holder := program.function_at(int(finding.addr or "", 16)):
+            reasons.setdefault(holder.addr, finding.id)
+    for kind, reason in (("tls", "TLS callback: runs before the entry point"), ("entry", "entry point")):
+        for entry in [entry for entry in program.summary.entry_points if entry.kind == kind][:2]:
+            reasons.setdefault(entry.addr, reason)
+    functions = [function for function in program.functions() if function.kind == "function"]
+    if main is None:
+        exported = {export.addr for export in program.exports}
+        for function in sorted((f for f in functions if f.addr in exported), key=lambda f: -f.size)[:2]:
+            reasons.setdefault(function.addr, f"large export: {function.size} bytes")
+    for function in sorted(functions, key=lambda function: -function.complexity)[:2]:
+        if function.complexity >= _WORTH_A_LOOK:
+            reasons.setdefault(function.addr, f"most complex: {function.complexity} paths")
+    for function in sorted(functions, key=lambda function: -function.refs)[:1]:
+        if function.refs >= _WORTH_A_LOOK:
+            reasons.setdefault(function.addr, f"most used: {function.refs} references")
+    return [
+        Lead(addr=hex(addr), name=shorten(call.names.at(addr) or "", 60), reason=reason)
+        for addr, reason in reasons.items()
+    ]

@@ -1,0 +1,175 @@
+"""The decompiler's text with the user's names and comments put in, which needs no new decompilation."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
+from functools import partial
+
+from msgspec import structs
+
+from binloupe.model.errors import BinloupeError, Code
+from binloupe.model.pseudocode import Line, Pseudocode, Span, Variable
+from binloupe.model.text import one_line, shorten
+from binloupe.queries.reader import Reader
+from binloupe.queries.targets import fail
+from binloupe.store.annotated import AnnotatedProgram
+from binloupe.store.program import StoredFunction
+from binloupe.types.c_types import TypeHints
+from binloupe.workspace.decompiling import pseudocode
+
+
+def pseudocode_of(
+    reader: Reader,
+    function: StoredFunction,
+    *,
+    limit: float = 0,
+    wait: float | None = None,
+    hints: TypeHints | None = None,
+    standalone: bool = False,
+) -> Pseudocode:
+    """`limit` bounds the work. After `wait`, `TimeoutError` is raised and the work goes on."""
+    program = reader.program
+    hints = program.hints(function.addr) if hints is None else hints
+    decompiled = partial(
+        pseudocode,
+        reader.workspace.entries,
+        reader.binary,
+        program,
+        function.addr,
+        control=reader.control,
+        limit=limit,
+        wait=wait,
+        standalone=standalone,
+    )
+    try:
+        found = decompiled(hints)
+        if left := _unplaced(program, found):
+            found = decompiled(structs.replace(hints, kept=left))
+    except BinloupeError as error:
+        if error.code == Code.CANCELLED:
+            raise
+        message = f"Cannot decompile {reader.names.of_function(function)}. {error.message}"
+        hint = f"{error.hint} To read it as assembly, disassemble {function.addr:#x}.".strip()
+        raise fail(reader, error.code, message, hint) from None
+    shown = with_annotations(program, found, standalone=standalone)
+    shown = structs.replace(
+        shown, warnings=[*_difference(shown), *found.warnings, *_kept_aside(program, found)]
+    )
+    reader.gaps.note(reader.names.of_function(function), shown.warnings)
+    return shown
+
+
+def _difference(pseudocode: Pseudocode) -> Iterator[str]:
+    if pseudocode.check and pseudocode.check.line is not None:
+        own = [
+            (number, line)
+            for number, line in enumerate(pseudocode.lines, 1)
+            if not line.text.lstrip().startswith("//")
+        ]
+        number, line = own[pseudocode.check.line]
+        place = f" ({line.addrs[0]:#x})" if line.addrs else ""
+        yield f"The pseudocode does not do what the instructions do. They first differ at its line {number}{place}."
+
+
+def _unplaced(program: AnnotatedProgram, pseudocode: Pseudocode) -> list[str]:
+    names, kinds = (program.annotations.at(kind, pseudocode.addr) for kind in ("local_name", "local_type"))
+    placed = {stored_key(program, pseudocode.addr, variable) for variable in pseudocode.variables}
+    return sorted((names.keys() | kinds.keys()) - placed)
+
+
+def _kept_aside(program: AnnotatedProgram, pseudocode: Pseudocode) -> Iterator[str]:
+    names = program.annotations.at("local_name", pseudocode.addr)
+    if left := _unplaced(program, pseudocode):
+        listed = ", ".join(f"key:{key}" + (f" ({names[key]})" if key in names else "") for key in left)
+        yield f"What was given to these fits no variable, and is kept: {shorten(listed, 160)}."
+
+
+def stored_key(program: AnnotatedProgram, function: int, variable: Variable) -> str:
+    """The key under which the user's name and type for a variable are kept."""
+    names, kinds = (program.annotations.at(kind, function) for kind in ("local_name", "local_type"))
+    return next(
+        (key for key in (variable.key, *variable.aliases) if key in names or key in kinds), variable.key
+    )
+
+
+def with_annotations(
+    program: AnnotatedProgram, pseudocode: Pseudocode, *, standalone: bool = False
+) -> Pseudocode:
+    if not program.annotations.revision and not program.annotations.has("local_name"):
+        return pseudocode
+    locals_ = _variable_names(program, pseudocode)
+    lines = [_renamed(program, line, locals_, standalone) for line in pseudocode.lines]
+    pairs = zip(pseudocode.lines, lines, strict=True)
+    return structs.replace(
+        pseudocode,
+        prototype=next(
+            (new.text for old, new in pairs if old.text == pseudocode.prototype), pseudocode.prototype
+        ),
+        lines=list(_commented(program, pseudocode.addr, lines)),
+        variables=[
+            structs.replace(variable, name=locals_[variable.key]) for variable in pseudocode.variables
+        ],
+    )
+
+
+def _variable_names(program: AnnotatedProgram, pseudocode: Pseudocode) -> dict[str, str]:
+    """A name that the decompiler chose gives way if the user has given it to another variable."""
+    stored = program.annotations.at("local_name", pseudocode.addr)
+    keys = {variable.key: stored_key(program, pseudocode.addr, variable) for variable in pseudocode.variables}
+    given = {own: stored[key] for own, key in keys.items() if key in stored}
+    names: dict[str, str] = {}
+    taken: set[str] = set()
+    for variable in sorted(pseudocode.variables, key=lambda variable: variable.key not in given):
+        name = given.get(variable.key, variable.name)
+        while name in taken:
+            name += "_"
+        taken.add(name)
+        names[variable.key] = name
+    return names
+
+
+def _renamed(program: AnnotatedProgram, line: Line, locals_: dict[str, str], standalone: bool) -> Line:
+    text, spans, done = "", [], 0
+    for span in sorted(line.spans, key=lambda span: span.start):
+        word = line.text[span.start : span.end]
+        if isinstance(span.ref, str):
+            word = locals_.get(span.ref, word)
+        elif given := program.given_name(span.ref):
+            # A string says more than its name, so it gets both.
+            word = (
+                f"{word} /* {given} */"
+                if span.kind == "string"
+                else re.sub(r"\W", "_", given)
+                if standalone
+                else given
+            )
+        text += line.text[done : span.start]
+        spans.append(Span(len(text), len(text) + len(word), span.kind, span.ref))
+        text, done = text + word, span.end
+    return Line(text + line.text[done:], line.addrs, spans)
+
+
+def _commented(program: AnnotatedProgram, function: int, lines: list[Line]) -> Iterator[Line]:
+    """A comment goes to the line that holds its instruction or, if that was optimised away, to the next."""
+    line_of: dict[int, int] = {}
+    for number, line in reversed(list(enumerate(lines))):
+        line_of |= dict.fromkeys(line.addrs, number)
+    line_of |= {line.addrs[0]: number for number, line in reversed(list(enumerate(lines))) if line.addrs}
+    known = sorted(line_of)
+    above: list[str] = []
+    beside: dict[int, list[str]] = {}
+    for addr, text in program.comments_in(function):
+        if addr == function or not known:
+            above += text.split("\n")
+        else:
+            nearest = known[min(bisect_right(known, addr - 1), len(known) - 1)]
+            beside.setdefault(line_of[nearest], []).extend(text.split("\n"))
+    yield from (Line(f"// {one_line(text)}".rstrip()) for text in above)
+    for number, line in enumerate(lines):
+        remarks = [f"// {one_line(text)}".rstrip() for text in beside.get(number, [])]
+        if len(remarks) == 1:
+            yield Line(f"{line.text}  {remarks[0]}", line.addrs, line.spans)
+        else:
+            indent = line.text[: len(line.text) - len(line.text.lstrip())]
+            yield from (Line(indent + remark) for remark in remarks)
+            yield line

@@ -1,0 +1,18 @@
+"""Runs a whole Windows program or shellcode on Speakeasy."""
+
+from binloupe.model.emulation import Run, Setup
+from binloupe.workers.task import Original, ProgramTask, Reporter
+
+
+class EmulateWindowsTask(ProgramTask[Run]):
+    activity = "Emulating Windows"
+    preloads = ("binloupe.adapters.speakeasy",)
+
+    original: Original
+    patches: tuple[tuple[int, bytes], ...]
+    setup: Setup
+
+    def run(self, report: Reporter) -> Run:
+        from binloupe.adapters.speakeasy import sandbox
+
+        return sandbox(self.program(), self.original.read(), self.patches, self.setup)

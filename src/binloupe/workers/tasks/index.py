@@ -1,0 +1,58 @@
+"""Turns a file into a cache entry."""
+
+import gc
+import sqlite3
+
+from binloupe.model.image import LoadOptions
+from binloupe.model.index import Overrides
+from binloupe.store.cache import cannot_write
+from binloupe.workers.launch import PARSERS
+from binloupe.workers.task import Original, Readable, Reporter, Task, Writable, path_of
+
+_KEPT: list[object] = []
+"""The process ends right after its reply, which freeing these object by object would only delay."""
+
+
+class IndexTask(Task[None]):
+    activity = "Indexing"
+    preloads = PARSERS
+
+    original: Original
+    options: LoadOptions
+    overrides: Overrides
+    folder: Writable
+    signatures: list[Readable] = []
+    """The user's FLIRT files."""
+    may_fork: bool = True
+    outline: bool = False
+    """Leave the code alone."""
+
+    def run(self, report: Reporter) -> None:
+        from binloupe.adapters.flirt import bundled_for, name_library_functions
+        from binloupe.formats.load import load
+        from binloupe.index.indexer import build_outline
+        from binloupe.index.pipeline import index_file
+        from binloupe.store.writer import write_entry
+
+        # Nearly everything that indexing makes lives to the end, so the collector would only cost time.
+        gc.disable()
+        report("Loading", 0.0)
+        data = self.original.read()
+        image = load(data, self.options)
+        image.override(self.overrides)
+        if self.outline:
+            index = build_outline(image)
+        else:
+            index = index_file(
+                data, image, lambda done: report(self.activity, 0.1 + 0.75 * done), may_fork=self.may_fork
+            )
+            if signatures := [*map(path_of, self.signatures), *bundled_for(data, image, index)]:
+                report("Naming library functions", 0.85)
+                name_library_functions(image, index, signatures)
+        _KEPT.append((image, index))
+        report("Storing", 0.85)
+        folder = path_of(self.folder)
+        try:
+            write_entry(folder, data, image, index)
+        except (OSError, sqlite3.OperationalError) as error:
+            raise cannot_write(folder.parent, error) from None

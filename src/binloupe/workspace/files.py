@@ -1,0 +1,45 @@
+"""The files that a workspace may read: those that its path policy allows, and what was taken out of them."""
+
+import os
+from pathlib import Path
+
+from binloupe.model.image import LoadOptions
+from binloupe.store.children import DEEPEST, Children
+from binloupe.workers.task import Original
+from binloupe.workspace.binary import Binary
+from binloupe.workspace.paths import PathPolicy, resolve
+from binloupe.workspace.source_file import Source, examine, naming
+
+
+class Files:
+    def __init__(self, policy: PathPolicy, children: Children, largest_mb: int) -> None:
+        self.policy = policy
+        self.children = children
+        self._largest_mb = largest_mb
+
+    def examine(self, path: Path, options: LoadOptions) -> Source:
+        path = self.children.locate(path)
+        return examine(path, options, self._policy_for(path), self._largest_mb)
+
+    def original(self, binary: Binary) -> Original:
+        """The user's file, for a worker that needs more of it than is loaded into memory."""
+        with naming(binary.source.path):
+            path = self.children.locate(resolve(binary.source.path))
+            self._policy_for(path).check(path, program=not binary.source.raw)
+        return Original(os.fsencode(path), binary.source.sha256, binary.source.size)
+
+    def _policy_for(self, path: Path) -> PathPolicy:
+        return PathPolicy() if self.may_read_child(path) else self.policy
+
+    def may_read_child(self, path: Path) -> bool:
+        """Wherever it is stored, if this workspace took it out or may read the file that it came from."""
+        for _ in range(DEEPEST):
+            if (sha256 := self.children.hash_at(path)) is None:
+                return False
+            if sha256 in self.children.made:
+                return True
+            if (lineage := self.children.lineage(sha256)) is None or not lineage.parent:
+                return False
+            if self.policy.allows(path := Path(lineage.parent)):
+                return True
+        return False
