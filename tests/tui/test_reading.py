@@ -110,7 +110,7 @@ async def test_triage_findings_jump_to_the_code(workspace):
     async with local(workspace, T64) as t:
         await t.press("T")
         assert "Entropy" in t.text and "▆" in t.text
-        await t.answer("slash", "start a program")
+        await t.answer("slash", "start a program (process creation)")
         await t.press("enter")
         assert (t.view.view, t.view.addr) == ("listing", 0x140001728)
 

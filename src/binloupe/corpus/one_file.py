@@ -148,7 +148,9 @@ def _program(workspace: Workspace, path: Path, plan: Plan, control: Control) -> 
         found = matched(reader, plan.rules).capabilities
         row["capabilities"] = [capability.name for capability in found]
         row["severity"] = _gravest([row["severity"], *(capability.severity for capability in found)])
-        terms += [("capability", c.name, next(iter(c.addrs), None)) for c in found]
+        for each in found:
+            addr = next(iter(each.addrs), None)
+            terms += [("capability", text, addr) for text in (each.name, each.term) if text]
     if plan.yara:
         row["yara"] = [match.rule for match in scan(reader, plan.yara)]
         terms += [("yara", rule, None) for rule in row["yara"]]

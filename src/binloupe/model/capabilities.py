@@ -25,6 +25,8 @@ class RuleFiles(Struct):
 
 class Capability(Struct, kw_only=True):
     name: str
+    term: str = ""
+    """What analysts call it, such as process hollowing. The name is an id, and cannot change."""
     namespace: str
     severity: Severity
     addrs: list[int]
@@ -33,6 +35,10 @@ class Capability(Struct, kw_only=True):
     """What made the first of them match."""
     attack: list[str]
     mbc: list[str]
+
+
+def titled(name: str, term: str) -> str:
+    return f"{name} ({term})" if term else name
 
 
 class Matched(Struct):

@@ -62,8 +62,8 @@ class _Whole(NamedTuple):
 
 
 def decompile(call: Call, request: Decompile) -> Decompilation:
-    """Read functions as C. Unnamed functions are sub_<address> and unnamed globals g_<address>; both work as
-    targets in every tool."""
+    """Decompile functions to C pseudocode. Unnamed functions are sub_<address> and unnamed globals g_<address>;
+    both work as targets in every tool."""
     targets = [request.target, *request.targets] if request.target else list(request.targets)
     if not targets:
         raise BinloupeError(Code.BAD_ARGUMENT, "Give a target to decompile.", "Try main, or entry.")

@@ -39,7 +39,7 @@ class Disassembly(PagedResult, kw_only=True):
 
 
 def disassemble(call: Call, request: Disassemble) -> Disassembly:
-    """Read a function as assembly, with names, strings and switch cases filled in. Works on any address."""
+    """Disassemble a function or any address. Names, strings and switch cases are filled in."""
     program = call.program
     addr = find_address(call, request.target)
     function = None if request.count else function_holding(program, addr)

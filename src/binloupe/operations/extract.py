@@ -38,8 +38,8 @@ class Extracted(Produced, kw_only=True):
 
 
 def extract(call: Call, request: Extract) -> Extracted:
-    """List embedded programs, archives and their members, compressed streams, resources and the overlay; or
-    read, open or save one of them."""
+    """Carve embedded files. Lists programs, archives and their members, compressed streams, resources and the
+    overlay; or reads, opens or saves one of them."""
     result = Extracted()
     found: list[Detail] = []
     for part in ("embedded", "overlay", "resources"):

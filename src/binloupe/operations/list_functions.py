@@ -15,7 +15,8 @@ class ListFunctions(ListRequest, kw_only=True, frozen=True):
     filter: Filter = ""
     kind: FunctionKind | None = None
     sort: Annotated[
-        Literal["addr", "name", "size", "complexity", "references"], about("Measures sort largest first")
+        Literal["addr", "name", "size", "complexity", "references"],
+        about("Largest first; complexity is cyclomatic"),
     ] = "addr"
 
 

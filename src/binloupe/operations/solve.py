@@ -70,8 +70,8 @@ class Solved(Result, kw_only=True):
 
 
 def solve(call: Call, request: Solve) -> Solved:
-    """Find stdin, argv or function arguments that print a text, reach an address or return a number, by symbolic
-    execution. An answer is replayed in the emulator first. outcome: found, no_path, budget (out of time) or
+    """Find input by symbolic execution: stdin, argv or function arguments that print a text, reach an address or
+    return a number. An answer is replayed in the emulator first. outcome: found, no_path, budget (out of time) or
     inconclusive (some paths could not be followed)."""
     extras.require("emulate", "z3")
     if not (request.find_output or request.find or request.find_result):

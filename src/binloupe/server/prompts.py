@@ -24,7 +24,7 @@ WORKFLOWS = {
         "Analyse {path} with binloupe. Start with triage. If it is packed, unpack it with emulate and triage the "
         "child. Decompile the code behind each finding of medium or high severity, and confirm or dismiss it. Look "
         "at its strings, the hidden ones too. Keep what you learn with annotate. End with what it is, what it does, "
-        "its indicators, and how sure you are.",
+        "its IOCs, and how sure you are.",
     ),
     "explain_function": Workflow(
         "Explain one function, and name what is in it",

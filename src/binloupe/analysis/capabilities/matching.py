@@ -138,6 +138,7 @@ class Matcher:
             addrs = [extracted.addrs[place] for place in places.tolist()]
         return Capability(
             name=shorten(one_line(rule.name), 120),
+            term=shorten(one_line(rule.term), 60),
             namespace=shorten(one_line(rule.namespace), 120),
             severity=rule.severity,
             addrs=list(dict.fromkeys(addrs)),

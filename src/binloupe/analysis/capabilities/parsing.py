@@ -112,7 +112,9 @@ def _rule(document: Any) -> Rule:
     attack, mbc = ([_TAG.sub(r"\3 \2", str(tag)) for tag in meta.get(key, [])] for key in ("att&ck", "mbc"))
     reported = not meta.get("lib") and not namespace.startswith("internal/")
     scope = _SCOPES.get(static.value) if static else None
-    return Rule(name, namespace, scope, reported, severity, attack, mbc, _node(parsed.statement))
+    if not isinstance(term := meta.get("binloupe/term", ""), str):
+        raise ValueError("binloupe/term must be text")
+    return Rule(name, namespace, scope, reported, severity, attack, mbc, _node(parsed.statement), term)
 
 
 def _node(part: Any) -> Node:

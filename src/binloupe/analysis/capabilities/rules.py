@@ -49,6 +49,7 @@ class Rule(Struct, array_like=True):
     attack: list[str]
     mbc: list[str]
     root: Node
+    term: str = ""
 
     def titles(self) -> list[str]:
         """What `match` can call it: its name, its namespace and each namespace above that."""

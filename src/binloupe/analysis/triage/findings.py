@@ -7,6 +7,7 @@ from binloupe.model.capabilities import Severity
 
 class Finding(Struct, omit_defaults=True, kw_only=True):
     id: str
+    term: str = ""
     severity: Severity
     addr: str | None = None
     evidence: str

@@ -3,6 +3,7 @@
 import re
 
 from binloupe.analysis.triage.findings import Finding
+from binloupe.model.capabilities import titled
 from binloupe.model.survey import Detail
 from binloupe.model.text import quoted, shorten
 from binloupe.store.program import Program
@@ -46,7 +47,7 @@ def summary(
         sentences.append("It is packed, so most of its code and strings cannot be seen yet.")
     if abilities:
         sentences.append(f"Its capabilities concern {_in_words(abilities, 6)}.")
-    if serious := [quoted(finding.id) for finding in findings if finding.severity == "high"]:
+    if serious := [quoted(titled(f.id, f.term)) for f in findings if f.severity == "high"]:
         sentences.append(f"Look first at {_in_words(serious, 2)}.")
     return " ".join(sentences)
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, NamedTuple
 
-from binloupe.model.capabilities import Capability, RuleFiles, Severity
+from binloupe.model.capabilities import Capability, RuleFiles, Severity, titled
 from binloupe.model.errors import Code
 from binloupe.model.text import quoted
 from binloupe.operations.capabilities.rule_sets import read_rules, task_for
@@ -21,11 +21,12 @@ _ADDRS_SHOWN = 3
 
 class Capabilities(ListRequest, kw_only=True, frozen=True):
     rules: Annotated[str, about("A folder of capa rules, instead of the set in use")] = ""
-    name: Annotated[str, about("Only this capability, with all of its addresses")] = ""
+    name: Annotated[str, about("A rule's name, or a term such as reverse shell. Gives all addresses")] = ""
 
 
 class CapabilityRow(Row, kw_only=True):
     name: str
+    term: str = ""
     namespace: str
     severity: Severity
     count: int
@@ -48,7 +49,7 @@ class CapabilityList(PagedResult, kw_only=True):
         rows = [
             (
                 c.severity,
-                c.name,
+                titled(c.name, c.term),
                 addrs(c),
                 [tag.split()[0] for tag in c.attack + c.mbc if tag.strip()],
                 "; ".join(c.evidence),
@@ -74,9 +75,12 @@ def matched(call: Reader, files: RuleFiles | None = None, *, wait: float | None 
 
 
 def capabilities(call: Call, request: Capabilities) -> CapabilityList:
-    """What the program can do, by capa rules, the most severe first: addresses, evidence, ATT&CK and MBC."""
+    """Find capabilities with capa rules: injection, persistence, anti-debugging, networking, cryptography. The
+    most severe come first, with addresses, evidence, ATT&CK and MBC."""
     found = matched(call, read_rules(request.rules, call.workspace.policy) if request.rules else None)
-    chosen = [c for c in found.capabilities if request.name.casefold() in ("", c.name.casefold())]
+    wanted = request.name.casefold()
+    chosen = [c for c in found.capabilities if wanted in ("", c.name.casefold())]
+    chosen = chosen or [c for c in found.capabilities if wanted in c.term.casefold()]
     if request.name and not chosen:
         hint = "Leave the name out to list those that it has."
         raise fail(call, Code.UNKNOWN_TARGET, f"No capability named {quoted(request.name)} was found.", hint)
@@ -92,6 +96,7 @@ def capabilities(call: Call, request: Capabilities) -> CapabilityList:
         each, start = part
         return CapabilityRow(
             name=each.name,
+            term=each.term,
             namespace=each.namespace,
             severity=each.severity,
             count=len(each.addrs),

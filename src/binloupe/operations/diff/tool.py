@@ -98,8 +98,8 @@ class Differences(PagedResult, kw_only=True):
 
 
 def diff(call: Call, request: Diff) -> Differences:
-    """Match the functions of two builds, stripped or not, and list the changed, added and removed ones, with
-    changed imports, exports, sections, strings and data. What only moved is not a change."""
+    """Diff two builds, stripped or not (patch diffing). Lists the changed, added and removed functions, and changed
+    imports, exports, sections, strings and data. What only moved is not a change."""
     if request.target and request.part != "changes":
         raise BinloupeError(Code.BAD_ARGUMENT, "Give a target or a part, not both.")
     if request.carry and (request.target or request.part == "hashes"):

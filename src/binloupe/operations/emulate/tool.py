@@ -51,8 +51,9 @@ class Emulate(PagedRequest, kw_only=True, frozen=True):
 
 
 def emulate(call: Call, request: Emulate) -> Emulation:
-    """Run code in an emulator: result, output, changed memory, strings, calls. Mode sites runs the target at each
-    call site (decrypts strings); unpack opens the unpacked program; windows traces a whole PE or shellcode."""
+    """Emulate a function or a program. Gives its result, output, changed memory, strings and calls. Mode sites runs
+    the target at each call site (string decryption); unpack runs to the OEP, dumps and rebuilds the IAT; windows
+    gives an API trace of a whole PE or shellcode."""
     for name in sorted(set().union(*_TAKES.values()) - _TAKES[request.mode]):
         if getattr(request, name):
             raise BinloupeError(Code.BAD_ARGUMENT, f"The mode {request.mode} does not take {name}.")

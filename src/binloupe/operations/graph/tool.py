@@ -57,7 +57,8 @@ class Graph(PagedResult, kw_only=True):
 
 
 def graph(call: Call, request: GraphRequest) -> Graph:
-    """A function's blocks, loops or dominator tree, or the calls around it, as data, Mermaid or DOT."""
+    """Show a control-flow graph (CFG) or a call graph. Gives basic blocks, loops, dominators or call paths, as
+    data, Mermaid or DOT."""
     if not request.target and request.kind != "calls":
         raise BinloupeError(Code.BAD_ARGUMENT, f"A graph of {request.kind} needs a target.")
     if bool(request.to) != (request.kind == "paths"):

@@ -32,7 +32,7 @@ class ListStrings(ListRequest, kw_only=True, frozen=True):
     function: Annotated[str, about("Only strings that this function uses")] = ""
     referenced: Annotated[bool, about("Only strings that something refers to")] = False
     min_length: Annotated[int, Meta(ge=0)] = 0
-    all: Annotated[bool, about("Add stack, decoded, Base64 and XOR strings; emulates, so slower")] = False
+    all: Annotated[bool, about("Add obfuscated ones: stack strings, decoded, Base64, XOR; slower")] = False
     only: Literal["", "hidden", "format"] = ""
     rank: Annotated[bool, about("The most interesting first, with tags")] = False
 

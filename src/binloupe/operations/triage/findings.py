@@ -13,7 +13,9 @@ _MANY_DECODED = 5
 def ability(capability: Capability) -> Ability:
     attack = [tag.partition(" ")[0] for tag in capability.attack]
     addr = next(map(hex, capability.addrs), None)
-    return Ability(addr=addr, name=capability.name, area=area(capability.namespace), attack=attack)
+    return Ability(
+        addr=addr, name=capability.name, term=capability.term, area=area(capability.namespace), attack=attack
+    )
 
 
 def hidden_finding(strings: list[HiddenString]) -> Finding:
@@ -33,7 +35,9 @@ def hidden_finding(strings: list[HiddenString]) -> Finding:
 def finding(capability: Capability) -> Finding:
     evidence = shorten("; ".join(capability.evidence), 280)
     addr = next(map(hex, capability.addrs), None)
-    return Finding(id=capability.name, severity=capability.severity, addr=addr, evidence=evidence)
+    return Finding(
+        id=capability.name, term=capability.term, severity=capability.severity, addr=addr, evidence=evidence
+    )
 
 
 def is_worth_summing_up(capability: Capability) -> bool:

@@ -1,6 +1,7 @@
 """Where to start reading."""
 
 from binloupe.analysis.triage.findings import Finding
+from binloupe.model.capabilities import titled
 from binloupe.model.text import shorten
 from binloupe.operations.framework.call import Call
 from binloupe.operations.triage.report import Lead
@@ -19,7 +20,7 @@ def leads_of(call: Call, findings: list[Finding]) -> list[Lead]:
         f for f in findings if f.severity in ("high", "medium") and (f.addr or "").startswith("0x")
     ][:3]:
         if holder := program.function_at(int(finding.addr or "", 16)):
-            reasons.setdefault(holder.addr, finding.id)
+            reasons.setdefault(holder.addr, titled(finding.id, finding.term))
     for kind, reason in (("tls", "TLS callback: runs before the entry point"), ("entry", "entry point")):
         for entry in [entry for entry in program.summary.entry_points if entry.kind == kind][:2]:
             reasons.setdefault(entry.addr, reason)

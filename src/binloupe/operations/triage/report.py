@@ -3,6 +3,7 @@
 from msgspec import UNSET, UnsetType
 
 from binloupe.analysis.triage.findings import Finding, Indicator
+from binloupe.model.capabilities import titled
 from binloupe.operations.framework.messages import Result, Row
 from binloupe.operations.framework.views import Table, View, facts, table_of
 from binloupe.operations.inspect.tables import RegionRow
@@ -25,6 +26,7 @@ class Lead(Row, kw_only=True):
 class Ability(Row, kw_only=True):
     addr: str | None
     name: str
+    term: str = ""
     area: str
     attack: list[str] = []
 
@@ -78,8 +80,8 @@ class Triage(Result, kw_only=True):
 
     def present(self) -> list[View]:
         imports = [(i.library, i.count, i.names + ["…"] * (i.count > len(i.names))) for i in self.imports]
-        findings = [(f.severity, f.id, f.addr, f.evidence) for f in self.findings]
-        abilities = [(a.area, a.name, a.addr, a.attack) for a in self.capabilities]
+        findings = [(f.severity, titled(f.id, f.term), f.addr, f.evidence) for f in self.findings]
+        abilities = [(a.area, titled(a.name, a.term), a.addr, a.attack) for a in self.capabilities]
         suspects = [(s.addr, s.reason, f'"{s.text}"') for s in self.suspect_text]
         return [
             self.summary,
@@ -88,7 +90,7 @@ class Triage(Result, kw_only=True):
             table_of(self.start_at, "Where to start reading"),
             *[Table(("area", "capability", "addr", "ATT&CK"), abilities, "Capabilities")]
             * ("rule_set" in self.details),
-            table_of(self.indicators, "Indicators"),
+            table_of(self.indicators, "Indicators (IOCs)"),
             self.identity(),
             table_of(self.sections, "Sections"),
             Table(("library", "count", "names"), imports, "Imports"),

@@ -11,6 +11,7 @@ rule:
       - Defense Evasion::Debugger Evasion [T1622]
     mbc:
       - Anti-Behavioral Analysis::Debugger Detection [B0001]
+    binloupe/term: anti-debugging, debugger detection
     binloupe/severity: info
   features:
     - or:

@@ -9,6 +9,7 @@ rule:
       dynamic: unsupported
     att&ck:
       - Defense Evasion::Indicator Removal::Clear Windows Event Logs [T1070.001]
+    binloupe/term: log clearing
     binloupe/severity: medium
   features:
     - or:

@@ -11,6 +11,7 @@ rule:
       - Defense Evasion::Debugger Evasion [T1622]
     mbc:
       - Anti-Behavioral Analysis::Debugger Evasion [B0002]
+    binloupe/term: anti-debugging
     binloupe/severity: medium
   features:
     - or:

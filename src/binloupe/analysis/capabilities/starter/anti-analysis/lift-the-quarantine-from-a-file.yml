@@ -9,6 +9,7 @@ rule:
       dynamic: unsupported
     att&ck:
       - Defense Evasion::Subvert Trust Controls::Gatekeeper Bypass [T1553.001]
+    binloupe/term: Gatekeeper bypass
     binloupe/severity: low
   features:
     - and:

@@ -11,6 +11,7 @@ rule:
       - Defense Evasion::Virtualization/Sandbox Evasion::System Checks [T1497.001]
     mbc:
       - Anti-Behavioral Analysis::Virtual Machine Detection [B0009]
+    binloupe/term: anti-VM, sandbox evasion
     binloupe/severity: low
   features:
     - 2 or more:

@@ -11,6 +11,7 @@ rule:
       - Discovery::Software Discovery::Security Software Discovery [T1518.001]
     mbc:
       - Discovery::Analysis Tool Discovery::Process detection [B0013.001]
+    binloupe/term: analysis tool detection
     binloupe/severity: medium
   features:
     - 3 or more:

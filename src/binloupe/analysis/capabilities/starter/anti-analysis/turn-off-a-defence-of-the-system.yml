@@ -11,6 +11,7 @@ rule:
       - Defense Evasion::Impair Defenses::Disable or Modify Tools [T1562.001]
     mbc:
       - Defense Evasion::Disable or Evade Security Tools [F0004]
+    binloupe/term: defense impairment
     binloupe/severity: medium
   features:
     - and:

@@ -9,6 +9,7 @@ rule:
       dynamic: unsupported
     att&ck:
       - Credential Access::OS Credential Dumping::LSASS Memory [T1003.001]
+    binloupe/term: LSASS dump
     binloupe/severity: high
   features:
     - and:

@@ -9,6 +9,7 @@ rule:
       dynamic: unsupported
     att&ck:
       - Credential Access::Credentials from Password Stores::Credentials from Web Browsers [T1555.003]
+    binloupe/term: browser credential theft
     binloupe/severity: medium
   features:
     - and:

@@ -9,6 +9,7 @@ rule:
       dynamic: unsupported
     att&ck:
       - Credential Access::Credentials from Password Stores [T1555]
+    binloupe/term: credential access
     binloupe/severity: low
   features:
     - or:

@@ -9,6 +9,7 @@ rule:
       dynamic: unsupported
     att&ck:
       - Collection::Clipboard Data [T1115]
+    binloupe/term: clipboard capture
     binloupe/severity: info
   features:
     - or:

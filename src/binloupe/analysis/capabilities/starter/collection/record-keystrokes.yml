@@ -11,6 +11,7 @@ rule:
       - Collection::Input Capture::Keylogging [T1056.001]
     mbc:
       - Collection::Keylogging [F0002]
+    binloupe/term: keylogging
     binloupe/severity: medium
   features:
     - or:

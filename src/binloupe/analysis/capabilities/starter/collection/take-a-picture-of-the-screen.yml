@@ -11,6 +11,7 @@ rule:
       - Collection::Screen Capture [T1113]
     mbc:
       - Collection::Screen Capture [E1113]
+    binloupe/term: screenshot
     binloupe/severity: low
   features:
     - or:

@@ -11,6 +11,7 @@ rule:
       - Impact::Data Encrypted for Impact [T1486]
     mbc:
       - Impact::Data Encrypted for Impact [E1486]
+    binloupe/term: ransomware-style encryption
     binloupe/severity: medium
   features:
     - and:

@@ -9,6 +9,7 @@ rule:
       dynamic: unsupported
     mbc:
       - Cryptography::Generate Pseudo-random Sequence::Use API [C0021.003]
+    binloupe/term: CSPRNG
     binloupe/severity: info
   features:
     - or:

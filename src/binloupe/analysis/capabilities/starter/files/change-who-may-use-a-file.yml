@@ -11,6 +11,7 @@ rule:
       - Defense Evasion::File and Directory Permissions Modification [T1222]
     mbc:
       - File System::Set File Attributes [C0050]
+    binloupe/term: file permissions
     binloupe/severity: info
   features:
     - or:

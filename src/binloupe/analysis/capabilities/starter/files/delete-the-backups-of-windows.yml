@@ -11,6 +11,7 @@ rule:
       - Impact::Inhibit System Recovery [T1490]
     mbc:
       - Impact::Data Destruction [E1485]
+    binloupe/term: shadow copy deletion
     binloupe/severity: high
   features:
     - and:

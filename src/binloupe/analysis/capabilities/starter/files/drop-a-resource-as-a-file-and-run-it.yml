@@ -11,6 +11,7 @@ rule:
       - Defense Evasion::Obfuscated Files or Information::Embedded Payloads [T1027.009]
     mbc:
       - Execution::Install Additional Program [B0023]
+    binloupe/term: dropper
     binloupe/severity: medium
   features:
     - and:

@@ -11,6 +11,7 @@ rule:
       - Discovery::File and Directory Discovery [T1083]
     mbc:
       - Discovery::File and Directory Discovery [E1083]
+    binloupe/term: file enumeration
     binloupe/severity: info
   features:
     - or:

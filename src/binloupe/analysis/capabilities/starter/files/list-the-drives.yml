@@ -11,6 +11,7 @@ rule:
       - Discovery::System Information Discovery [T1082]
     mbc:
       - Discovery::System Information Discovery [E1082]
+    binloupe/term: drive enumeration
     binloupe/severity: info
   features:
     - or:

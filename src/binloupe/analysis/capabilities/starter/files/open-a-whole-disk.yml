@@ -9,6 +9,7 @@ rule:
       dynamic: unsupported
     att&ck:
       - Defense Evasion::Direct Volume Access [T1006]
+    binloupe/term: raw disk access
     binloupe/severity: low
   features:
     - and:

@@ -9,6 +9,7 @@ rule:
       dynamic: unsupported
     att&ck:
       - Defense Evasion::Indicator Removal::Timestomp [T1070.006]
+    binloupe/term: timestomping
     binloupe/severity: info
   features:
     - or:

@@ -11,6 +11,7 @@ rule:
       - Defense Evasion::Process Injection::Ptrace System Calls [T1055.008]
     mbc:
       - Defense Evasion::Process Injection [E1055]
+    binloupe/term: ptrace injection
     binloupe/severity: medium
   features:
     - and:

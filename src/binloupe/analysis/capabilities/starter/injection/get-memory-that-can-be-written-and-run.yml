@@ -9,6 +9,7 @@ rule:
       dynamic: unsupported
     mbc:
       - Memory::Allocate Memory [C0007]
+    binloupe/term: RWX memory
     binloupe/severity: low
   features:
     - or:

@@ -11,6 +11,7 @@ rule:
       - Defense Evasion::Process Injection::Process Hollowing [T1055.012]
     mbc:
       - Defense Evasion::Process Injection [E1055]
+    binloupe/term: process hollowing
     binloupe/severity: high
   features:
     - and:

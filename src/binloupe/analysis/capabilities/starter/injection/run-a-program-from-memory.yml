@@ -9,6 +9,7 @@ rule:
       dynamic: unsupported
     att&ck:
       - Defense Evasion::Reflective Code Loading [T1620]
+    binloupe/term: fileless execution, reflective loading
     binloupe/severity: medium
   features:
     - or:

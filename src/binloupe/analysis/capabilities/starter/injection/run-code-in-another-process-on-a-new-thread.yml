@@ -11,6 +11,7 @@ rule:
       - Defense Evasion::Process Injection::Portable Executable Injection [T1055.002]
     mbc:
       - Defense Evasion::Process Injection [E1055]
+    binloupe/term: remote thread injection
     binloupe/severity: high
   features:
     - and:

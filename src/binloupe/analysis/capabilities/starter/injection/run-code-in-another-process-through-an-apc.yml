@@ -11,6 +11,7 @@ rule:
       - Defense Evasion::Process Injection::Asynchronous Procedure Call [T1055.004]
     mbc:
       - Defense Evasion::Process Injection [E1055]
+    binloupe/term: APC injection
     binloupe/severity: high
   features:
     - and:

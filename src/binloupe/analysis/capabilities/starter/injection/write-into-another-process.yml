@@ -11,6 +11,7 @@ rule:
       - Defense Evasion::Process Injection [T1055]
     mbc:
       - Defense Evasion::Process Injection [E1055]
+    binloupe/term: process injection
     binloupe/severity: low
   features:
     - or:

@@ -9,6 +9,7 @@ rule:
       dynamic: unsupported
     att&ck:
       - Discovery::Network Sniffing [T1040]
+    binloupe/term: packet sniffing
     binloupe/severity: low
   features:
     - or:

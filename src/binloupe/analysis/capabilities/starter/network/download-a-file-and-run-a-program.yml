@@ -11,6 +11,7 @@ rule:
       - Command and Control::Ingress Tool Transfer [T1105]
     mbc:
       - Execution::Install Additional Program [B0023]
+    binloupe/term: downloader
     binloupe/severity: medium
   features:
     - or:

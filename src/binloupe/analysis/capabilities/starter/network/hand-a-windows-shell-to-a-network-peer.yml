@@ -11,6 +11,7 @@ rule:
       - Execution::Command and Scripting Interpreter::Windows Command Shell [T1059.003]
     mbc:
       - Impact::Remote Access [B0022]
+    binloupe/term: reverse shell, bind shell
     binloupe/severity: high
   features:
     - and:

@@ -9,6 +9,7 @@ rule:
       dynamic: unsupported
     mbc:
       - Communication::DNS Communication::Resolve [C0011.001]
+    binloupe/term: DNS resolution
     binloupe/severity: info
   features:
     - or:

@@ -9,6 +9,7 @@ rule:
       dynamic: unsupported
     mbc:
       - Communication::Socket Communication::Start TCP Server [C0001.005]
+    binloupe/term: listening socket
     binloupe/severity: info
   features:
     - or:

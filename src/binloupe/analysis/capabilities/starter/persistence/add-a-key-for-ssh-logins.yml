@@ -9,6 +9,7 @@ rule:
       dynamic: unsupported
     att&ck:
       - Persistence::Account Manipulation::SSH Authorized Keys [T1098.004]
+    binloupe/term: authorized_keys persistence
     binloupe/severity: medium
   features:
     - and:

@@ -9,6 +9,7 @@ rule:
       dynamic: unsupported
     att&ck:
       - Persistence::Event Triggered Execution::Unix Shell Configuration Modification [T1546.004]
+    binloupe/term: shell profile persistence
     binloupe/severity: medium
   features:
     - and:

@@ -9,6 +9,7 @@ rule:
       dynamic: unsupported
     att&ck:
       - Persistence::Hijack Execution Flow::Dynamic Linker Hijacking [T1574.006]
+    binloupe/term: ld.so.preload hijacking
     binloupe/severity: high
   features:
     - and:

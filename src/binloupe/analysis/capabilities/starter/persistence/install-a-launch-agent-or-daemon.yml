@@ -9,6 +9,7 @@ rule:
       dynamic: unsupported
     att&ck:
       - Persistence::Create or Modify System Process::Launch Agent [T1543.001]
+    binloupe/term: launchd persistence
     binloupe/severity: medium
   features:
     - and:

@@ -9,6 +9,7 @@ rule:
       dynamic: unsupported
     att&ck:
       - Persistence::Create or Modify System Process::Systemd Service [T1543.002]
+    binloupe/term: service persistence
     binloupe/severity: medium
   features:
     - and:

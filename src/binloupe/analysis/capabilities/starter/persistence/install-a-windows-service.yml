@@ -9,6 +9,7 @@ rule:
       dynamic: unsupported
     att&ck:
       - Persistence::Create or Modify System Process::Windows Service [T1543.003]
+    binloupe/term: service persistence
     binloupe/severity: low
   features:
     - api: CreateService

@@ -9,6 +9,7 @@ rule:
       dynamic: unsupported
     att&ck:
       - Persistence::Boot or Logon Autostart Execution::Kernel Modules and Extensions [T1547.006]
+    binloupe/term: driver or kernel module loading
     binloupe/severity: low
   features:
     - or:

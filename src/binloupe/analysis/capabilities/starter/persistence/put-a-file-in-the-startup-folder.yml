@@ -11,6 +11,7 @@ rule:
       - Persistence::Boot or Logon Autostart Execution::Registry Run Keys / Startup Folder [T1547.001]
     mbc:
       - Persistence::Registry Run Keys / Startup Folder [F0012]
+    binloupe/term: autostart persistence
     binloupe/severity: medium
   features:
     - and:

@@ -9,6 +9,7 @@ rule:
       dynamic: unsupported
     att&ck:
       - Persistence::Scheduled Task/Job::Cron [T1053.003]
+    binloupe/term: cron persistence
     binloupe/severity: medium
   features:
     - or:

@@ -9,6 +9,7 @@ rule:
       dynamic: unsupported
     att&ck:
       - Persistence::Scheduled Task/Job::Scheduled Task [T1053.005]
+    binloupe/term: scheduled task persistence
     binloupe/severity: medium
   features:
     - or:

@@ -9,6 +9,7 @@ rule:
       dynamic: unsupported
     att&ck:
       - Persistence::Boot or Logon Autostart Execution::Winlogon Helper DLL [T1547.004]
+    binloupe/term: Winlogon persistence
     binloupe/severity: medium
   features:
     - and:

@@ -9,6 +9,7 @@ rule:
       dynamic: unsupported
     att&ck:
       - Persistence::Event Triggered Execution::Image File Execution Options Injection [T1546.012]
+    binloupe/term: IFEO injection
     binloupe/severity: medium
   features:
     - and:

@@ -9,6 +9,7 @@ rule:
       dynamic: unsupported
     att&ck:
       - Privilege Escalation::Access Token Manipulation::Token Impersonation/Theft [T1134.001]
+    binloupe/term: token impersonation
     binloupe/severity: low
   features:
     - and:

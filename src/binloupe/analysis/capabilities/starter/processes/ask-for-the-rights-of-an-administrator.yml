@@ -9,6 +9,7 @@ rule:
       dynamic: unsupported
     att&ck:
       - Privilege Escalation::Abuse Elevation Control Mechanism::Elevated Execution with Prompt [T1548.004]
+    binloupe/term: privilege elevation
     binloupe/severity: low
   features:
     - or:

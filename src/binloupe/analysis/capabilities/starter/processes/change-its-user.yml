@@ -9,6 +9,7 @@ rule:
       dynamic: unsupported
     att&ck:
       - Privilege Escalation::Abuse Elevation Control Mechanism::Setuid and Setgid [T1548.001]
+    binloupe/term: setuid
     binloupe/severity: info
   features:
     - or:

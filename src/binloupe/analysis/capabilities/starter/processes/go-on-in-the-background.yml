@@ -9,6 +9,7 @@ rule:
       dynamic: unsupported
     mbc:
       - Process::Create Process [C0017]
+    binloupe/term: daemonizing
     binloupe/severity: info
   features:
     - or:

@@ -12,6 +12,7 @@ rule:
       - Discovery::System Owner/User Discovery [T1033]
     mbc:
       - Discovery::System Information Discovery [E1082]
+    binloupe/term: system information discovery
     binloupe/severity: info
   features:
     - or:

@@ -9,6 +9,7 @@ rule:
       dynamic: unsupported
     att&ck:
       - Discovery::Process Discovery [T1057]
+    binloupe/term: process enumeration
     binloupe/severity: info
   features:
     - or:

@@ -9,6 +9,7 @@ rule:
       dynamic: unsupported
     att&ck:
       - Execution::Shared Modules [T1129]
+    binloupe/term: dynamic API resolution
     binloupe/severity: info
   features:
     - or:

@@ -11,6 +11,7 @@ rule:
       - Execution::Command and Scripting Interpreter::PowerShell [T1059.001]
     mbc:
       - Execution::Command and Scripting Interpreter [E1059]
+    binloupe/term: hidden or encoded PowerShell
     binloupe/severity: medium
   features:
     - and:

@@ -11,6 +11,7 @@ rule:
       - Execution::Native API [T1106]
     mbc:
       - Process::Create Process [C0017]
+    binloupe/term: process creation
     binloupe/severity: info
   features:
     - or:

@@ -9,6 +9,7 @@ rule:
       dynamic: unsupported
     att&ck:
       - Privilege Escalation::Access Token Manipulation [T1134]
+    binloupe/term: SeDebugPrivilege
     binloupe/severity: low
   features:
     - and:

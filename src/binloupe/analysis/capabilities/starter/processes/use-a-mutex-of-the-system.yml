@@ -9,6 +9,7 @@ rule:
       dynamic: unsupported
     mbc:
       - Process::Create Mutex [C0042]
+    binloupe/term: named mutex
     binloupe/severity: info
   features:
     - or:
