@@ -40,7 +40,11 @@ def _setting_options() -> list[click.Parameter]:
     option = partial(click.Option, expose_value=False, callback=_set)
     return [
         option(["--require-sandbox"], is_flag=True, help="Refuse to run where workers cannot be confined."),
-        option(["--verbose", "-v"], count=True, help="Show workers' errors and timings."),
+        option(
+            ["--verbose", "-v"],
+            count=True,
+            help="Show workers' errors and timings; twice, decompiler passes.",
+        ),
     ]
 
 

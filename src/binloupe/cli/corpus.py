@@ -69,7 +69,7 @@ _corpus_option = click.option("--corpus", type=_FILE, help="The corpus index, if
 @_corpus_option
 @click.option("--no-corpus", is_flag=True, help="Only write the rows.")
 def batch(source: str, out: str, as_json: bool, **options: Any) -> None:
-    """Analyse every file under a folder or an fsspec URL, and add them to the corpus."""
+    """Analyse many files, and add them to the corpus. DIR is a folder or an fsspec URL."""
     from binloupe.corpus import executors, sources
     from binloupe.corpus.batch import Batch, name_of
     from binloupe.corpus.rows import is_csv_of, open_rows, write_csv

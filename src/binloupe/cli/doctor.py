@@ -107,7 +107,7 @@ def _host_settings() -> dict[str, str]:
 @click.command()
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def doctor(as_json: bool) -> None:
-    """Check the installation, and print the settings for MCP hosts."""
+    """Check the installation. Also prints the settings for MCP hosts."""
     with ThreadPoolExecutor(2) as pool:
         installed = [
             (name, module, f"the extra `{extra}`") for extra, name, module in _EXTRAS if is_installed(extra)

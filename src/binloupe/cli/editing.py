@@ -105,7 +105,7 @@ def comment(target: str, text: str) -> dict[str, Any]:
 @click.argument("c_type", metavar="TYPE")
 @_variable
 def retype(target: str, c_type: str, variable: str | None) -> dict[str, Any]:
-    """Give a function its prototype, or data or a variable its C type."""
+    """Set a prototype, or the C type of data or a variable."""
     return {"action": "type", "target": target, "value": c_type, "variable": variable}
 
 
@@ -121,7 +121,7 @@ def retype(target: str, c_type: str, variable: str | None) -> dict[str, Any]:
 )
 @click.option("-D", "--define", multiple=True, metavar="NAME[=VALUE]", help="A macro.")
 def declare(header: BinaryIO, include: tuple[str, ...], define: tuple[str, ...]) -> dict[str, Any]:
-    """Declare the structs, unions, enums and typedefs in a C HEADER (- for standard input)."""
+    """Declare the types in a C HEADER. Give - for standard input."""
     from binloupe.operations.annotate.scope import header_text
 
     lines = [f'#pragma include_path "{Path(folder).absolute().as_posix()}"' for folder in include]
@@ -146,7 +146,7 @@ def declare(header: BinaryIO, include: tuple[str, ...], define: tuple[str, ...])
 @click.option("--dry-run", is_flag=True, help="Check the edits and keep none.")
 @click.option("--force", is_flag=True, help="Import annotations that were made for another program.")
 def annotate(edits: BinaryIO | None, force: bool, **single: Any) -> Edits | dict[str, Any]:
-    """Apply a batch of EDITS, or import an export: a JSON file, or - for standard input."""
+    """Apply a batch of EDITS, or import an export. Give a JSON file, or - for standard input."""
     if (edits is None) == (single["action"] is None):
         raise click.UsageError("Give either EDITS or --action.")
     if edits is None:
@@ -159,7 +159,7 @@ def annotate(edits: BinaryIO | None, force: bool, **single: Any) -> Edits | dict
 @_file
 @click.argument("entry", required=False)
 def undo(entry: str | None) -> dict[str, Any]:
-    """Take back the last edits, or one ENTRY of `inspect FILE history`."""
+    """Take back the last edits, or one ENTRY. Entries are listed by `inspect FILE history`."""
     return {"action": "undo", "value": entry}
 
 
@@ -174,7 +174,7 @@ def undo(entry: str | None) -> dict[str, Any]:
 def export_command(
     file: str, arch: str, base: str, form: ExportFormat, out: Path | None, force: bool
 ) -> None:
-    """Export the annotations as JSON, a script for IDA or Ghidra, or a C header."""
+    """Export the annotations. They go to JSON, a script for IDA or Ghidra, or a C header."""
     refuse_the_input(out, file)
     program = with_binary(file, arch, base, Workspace.current)
     is_earlier = partial(is_export, program, form)

@@ -23,7 +23,7 @@ def _show(files: RuleFiles, as_json: bool) -> None:
 @click.group(invoke_without_command=True, params=[json_option()])
 @click.pass_context
 def rules(context: click.Context, as_json: bool) -> None:
-    """Show or replace the rules that capabilities are found by."""
+    """Show or replace the capa rules in use."""
     if context.invoked_subcommand is None:
         with json_errors(as_json):
             _show(rules_in_use(), as_json)

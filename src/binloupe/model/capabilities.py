@@ -6,6 +6,8 @@ from typing import Literal
 from msgspec import Struct, msgpack
 
 Severity = Literal["info", "low", "medium", "high"]
+LONG_TITLE = 80
+"""Characters of a name with its term that a table makes room for."""
 
 
 class RuleFiles(Struct):

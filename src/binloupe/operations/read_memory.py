@@ -65,7 +65,7 @@ def hex_dump(start: int, data: bytes) -> Source:
 
 
 def read_memory(call: Call, request: ReadMemory) -> Bytes:
-    """Read bytes, with relocations applied, as hex, text, integers or named pointers."""
+    """Read bytes as hex, text, integers or named pointers. Relocations are applied."""
     program, memory = call.program, call.program.memory
     addr = find_address(call, request.target)
     textual = request.view in ("string", "utf-16")

@@ -70,9 +70,9 @@ class Solved(Result, kw_only=True):
 
 
 def solve(call: Call, request: Solve) -> Solved:
-    """Find input by symbolic execution: stdin, argv or function arguments that print a text, reach an address or
-    return a number. An answer is replayed in the emulator first. outcome: found, no_path, budget (out of time) or
-    inconclusive (some paths could not be followed)."""
+    """Find input by symbolic execution. Looks for stdin, argv or function arguments that print a text, reach an
+    address or return a number. An answer is replayed in the emulator first. outcome: found, no_path, budget (out of
+    time) or inconclusive (some paths could not be followed)."""
     extras.require("emulate", "z3")
     if not (request.find_output or request.find or request.find_result):
         raise BinloupeError(Code.BAD_ARGUMENT, "Say what to find.", "Give find_output, find or find_result.")

@@ -26,9 +26,9 @@ class Transform(Delivery, kw_only=True, frozen=True):
 
 
 def transform(call: Call, request: Transform) -> Produced:
-    """Decode bytes through steps: hex, base64[:alphabet], xor:KEY, xor-search[:known text], add:N, sub:N, rc4:KEY,
-    aes-ecb:KEY, aes-cbc:KEY:IV, aes-ctr:KEY:IV, zlib, gzip, deflate, bzip2, xz, lzma, zstd, lz4, brotli, lznt1,
-    xpress, reverse, slice:FROM:TO, utf-16, demangle. A key is hex:BYTES or str:TEXT."""
+    """Decode, decrypt or decompress bytes. Steps: hex, base64[:alphabet], xor:KEY, xor-search[:known text], add:N,
+    sub:N, rc4:KEY, aes-ecb:KEY, aes-cbc:KEY:IV, aes-ctr:KEY:IV, zlib, gzip, deflate, bzip2, xz, lzma, zstd, lz4,
+    brotli, lznt1, xpress, reverse, slice:FROM:TO, utf-16, demangle. A key is hex:BYTES or str:TEXT."""
     if bool(request.data) == bool(request.target):
         raise BinloupeError(Code.BAD_ARGUMENT, "Give either data or a target.")
     task = DecodeTask(list(request.steps), request.data.encode())

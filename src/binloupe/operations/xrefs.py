@@ -50,8 +50,8 @@ class CrossReferences(PagedResult, kw_only=True):
 
 
 def xrefs(call: Call, request: Xrefs) -> CrossReferences:
-    """Cross-references to or from a function, import, string or datum. Calls through stubs count as calls to
-    what the stub leads to."""
+    """List cross-references to or from a target. It may be a function, import, string or datum. Calls through stubs
+    count as calls to what the stub leads to."""
     program, names = call.program, call.names
     addr = find_address(call, request.target)
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, NamedTuple
 
-from binloupe.model.capabilities import Capability, RuleFiles, Severity, titled
+from binloupe.model.capabilities import LONG_TITLE, Capability, RuleFiles, Severity, titled
 from binloupe.model.errors import Code
 from binloupe.model.text import quoted
 from binloupe.operations.capabilities.rule_sets import read_rules, task_for
@@ -56,7 +56,7 @@ class CapabilityList(PagedResult, kw_only=True):
             )
             for c in self.capabilities
         ]
-        table = Table(("severity", "capability", "addrs", "tags", "evidence"), rows)
+        table = Table(("severity", "capability", "addrs", "tags", "evidence"), rows, widest=LONG_TITLE)
         return [table if rows else "No rule matches.", f"Rules: {self.rule_set}."]
 
 
@@ -75,8 +75,8 @@ def matched(call: Reader, files: RuleFiles | None = None, *, wait: float | None 
 
 
 def capabilities(call: Call, request: Capabilities) -> CapabilityList:
-    """Find capabilities with capa rules: injection, persistence, anti-debugging, networking, cryptography. The
-    most severe come first, with addresses, evidence, ATT&CK and MBC."""
+    """Find what the program can do, with capa rules. Covers injection, persistence, anti-debugging, networking and
+    more. The most severe come first, with addresses, evidence, ATT&CK and MBC."""
     found = matched(call, read_rules(request.rules, call.workspace.policy) if request.rules else None)
     wanted = request.name.casefold()
     chosen = [c for c in found.capabilities if wanted in ("", c.name.casefold())]

@@ -72,10 +72,10 @@ class Flows(PagedResult, kw_only=True):
 
 
 def dataflow(call: Call, request: Dataflow) -> Flows:
-    """Slicing and taint analysis on pseudocode. backward, forward: a slice. definitions: reaching definitions.
-    data, control: dependences. values: of a function's or import's arguments at each call, or of a variable at a
-    line. paths: taint from input sources to target, or to all risky sinks. facts: calling convention, variables,
-    constants."""
+    """Run taint analysis, or slice pseudocode. Kinds are backward, forward: a slice. definitions: reaching
+    definitions. data, control: dependences. values: of a function's or import's arguments at each call, or of a
+    variable at a line. paths: taint from input sources to target, or to all risky sinks. facts: calling convention,
+    variables, constants."""
     if not request.target and request.kind != "paths":
         raise BinloupeError(Code.BAD_ARGUMENT, f"{request.kind} needs a target.")
 

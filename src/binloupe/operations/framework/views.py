@@ -8,7 +8,6 @@ from msgspec import json
 
 from binloupe.model.text import HIDDEN, one_line, spell
 
-_WIDEST_PADDING = 48
 _UNSAFE_IN_CODE = re.compile(rf"[\x00-\x08\x0b-\x1f{HIDDEN}]")
 # An escaped backslash is matched first, so that what follows it is not taken for an escape.
 _UNSAFE_IN_JSON = re.compile(rf"\\\\|\\u00[01][0-9a-f]|\\[bf]|[{HIDDEN}]")
@@ -18,13 +17,15 @@ class Table(NamedTuple):
     columns: Sequence[str]
     rows: Sequence[Sequence[object]]
     title: str = ""
+    widest: int = 48
+    """A longer cell does not widen its column."""
 
     def cells(self) -> list[list[str]]:
         """The heading, if there are columns, and the rows: escaped, and padded to line up."""
         lines = [self.columns, *self.rows] if self.columns else self.rows
         columns = [list(map(_cell, column)) for column in zip(*lines, strict=True)]
         for column in columns[:-1]:
-            width = max((length for length in set(map(len, column)) if length <= _WIDEST_PADDING), default=0)
+            width = max((length for length in set(map(len, column)) if length <= self.widest), default=0)
             column[:] = [cell.ljust(width) for cell in column]
         return list(map(list, zip(*columns, strict=True)))
 

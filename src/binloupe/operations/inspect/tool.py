@@ -124,9 +124,9 @@ _LISTS: dict[str, Callable[[Call], Any]] = {
 
 
 def inspect(call: Call, request: Inspect) -> Inspection:
-    """Show headers, imports or another part of the file, a scan, or your annotations. runtime is .NET, Go or Rust
-    metadata; classes are C++ RTTI and vtables; toolchain is compiler and packer; hashes has imphash; indicators are
-    IOCs; api_hashes finds API hashing; caves are code caves."""
+    """Show headers, imports, IOCs or another part. For `part`, runtime is .NET, Go or Rust metadata; classes are
+    C++ RTTI and vtables; toolchain is compiler and packer; hashes has imphash; indicators are IOCs; api_hashes
+    finds API hashing; caves are code caves; annotations, types and history are your own."""
     result = Inspection(part=request.part, warnings=list(call.program.summary.warnings))
     matches = name_filter(request.filter)
     if request.part == "headers":

@@ -65,8 +65,9 @@ class Patches(PagedResult, kw_only=True):
 
 
 def patch(call: Call, request: Patch) -> Patches:
-    """Change bytes, assemble, no-op a range, invert a branch or set a section's flags. Patches show in every
-    tool but never touch the file: `out` exports a copy. restore takes back those at a target; undo, the last."""
+    """Patch bytes, instructions or a section's flags. Can assemble, no-op a range or invert a branch. Patches show
+    in every tool but never touch the file: `out` exports a copy. restore takes back those at a target; undo, the
+    last."""
     result, program = Patches(), call.program
     for name in ("target", "value", "size"):
         if getattr(request, name) and name not in _TAKES[request.action].split():

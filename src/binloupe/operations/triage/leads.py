@@ -31,10 +31,10 @@ def leads_of(call: Call, findings: list[Finding]) -> list[Lead]:
             reasons.setdefault(function.addr, f"large export: {function.size} bytes")
     for function in sorted(functions, key=lambda function: -function.complexity)[:2]:
         if function.complexity >= _WORTH_A_LOOK:
-            reasons.setdefault(function.addr, f"most complex: {function.complexity} paths")
+            reasons.setdefault(function.addr, f"cyclomatic complexity {function.complexity}")
     for function in sorted(functions, key=lambda function: -function.refs)[:1]:
         if function.refs >= _WORTH_A_LOOK:
-            reasons.setdefault(function.addr, f"most used: {function.refs} references")
+            reasons.setdefault(function.addr, f"most used: {function.refs} xrefs")
     return [
         Lead(addr=hex(addr), name=shorten(call.names.at(addr) or "", 60), reason=reason)
         for addr, reason in reasons.items()

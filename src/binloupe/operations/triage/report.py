@@ -3,7 +3,7 @@
 from msgspec import UNSET, UnsetType
 
 from binloupe.analysis.triage.findings import Finding, Indicator
-from binloupe.model.capabilities import titled
+from binloupe.model.capabilities import LONG_TITLE, titled
 from binloupe.operations.framework.messages import Result, Row
 from binloupe.operations.framework.views import Table, View, facts, table_of
 from binloupe.operations.inspect.tables import RegionRow
@@ -85,10 +85,10 @@ class Triage(Result, kw_only=True):
         suspects = [(s.addr, s.reason, f'"{s.text}"') for s in self.suspect_text]
         return [
             self.summary,
-            Table(("severity", "finding", "addr", "evidence"), findings, "Findings"),
+            Table(("severity", "finding", "addr", "evidence"), findings, "Findings", LONG_TITLE),
             *[Table(("addr", "reason", "text"), suspects, "Suspect text")] * bool(suspects),
             table_of(self.start_at, "Where to start reading"),
-            *[Table(("area", "capability", "addr", "ATT&CK"), abilities, "Capabilities")]
+            *[Table(("area", "capability", "addr", "ATT&CK"), abilities, "Capabilities", LONG_TITLE)]
             * ("rule_set" in self.details),
             table_of(self.indicators, "Indicators (IOCs)"),
             self.identity(),

@@ -46,8 +46,8 @@ class TriageRequest(BinaryRequest, kw_only=True, frozen=True):
 
 
 def triage(call: Call, request: TriageRequest) -> Triage:
-    """Start here: what the file is, whether it is packed, findings by severity with evidence, capabilities, IOCs,
-    imphash and where to start reading. If slow parts are still running, `job` gives the whole report."""
+    """Start here: what the file is and where to look. Gives packing, findings by severity with evidence,
+    capabilities, IOCs and imphash. If slow parts are still running, `job` gives the whole report."""
     program = call.program
     stored, header = program.summary, program.header
     slow = SlowParts(call, request.depth)
