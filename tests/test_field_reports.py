@@ -76,4 +76,4 @@ def test_what_an_engine_lacks_is_an_error(ask, sample, tmp_path):
     ):
         with pytest.raises(BinloupeError) as caught:
             ask(tool, path, **arguments)
-        assert caught.value.code in (Code.UNSUPPORTED, Code.MISSING_EXTRA)
+        assert caught.value.code == Code.UNSUPPORTED

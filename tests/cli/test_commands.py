@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import signal
 import subprocess
 
@@ -171,3 +172,9 @@ def test_doctor_shows_the_real_import_error(tmp_path):
     assert (result.returncode, failed["name"]) == (1, "pypcode")
     assert "libsleigh is missing" in failed["detail"]
     assert "mcpServers" in "".join(report["hosts"].values())
+
+
+def test_verbose_shows_timings_and_then_passes(fresh_home, sample):
+    quiet, timed = run("functions", sample.unstripped), run("functions", sample.path, "--verbose")
+    assert quiet.stderr == "" and re.fullmatch(r"binloupe: worker: Indexing: [\d.]+ s\n", timed.stderr)
+    assert "== after construct" in run("-vv", "decompile", sample.path, "main").stderr

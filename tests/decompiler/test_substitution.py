@@ -1,10 +1,9 @@
 """A small sample of the substitution benchmark: a real program passes its tests with our C in it."""
 
-import subprocess
+import shutil
 
 import pytest
 
-from benchmarks.programs import Unavailable
 from benchmarks.substituting.builds import Build
 from benchmarks.substituting.projects import LIBDEFLATE
 from benchmarks.substituting.trial import Trial
@@ -12,10 +11,9 @@ from benchmarks.substituting.trial import Trial
 
 @pytest.fixture
 def trial(tmp_path):
-    try:
-        return Trial(Build(LIBDEFLATE, "x86-64", "gcc", "-Os"), tmp_path)
-    except (Unavailable, subprocess.CalledProcessError) as error:
-        pytest.skip(f"its source or its compiler is missing: {error}")
+    if not shutil.which("x86_64-linux-gnu-gcc"):
+        pytest.skip("needs gcc for x86-64")
+    return Trial(Build(LIBDEFLATE, "x86-64", "gcc", "-Os"), tmp_path)
 
 
 def test_a_real_program_behaves_the_same(trial):

@@ -185,8 +185,7 @@ def test_the_systems_own_tools_print_what_they_really_do(ask, command, stdin):
     if not ON_X86_LINUX or "GNU" not in subprocess.getoutput(f"{name} --version"):
         pytest.skip("needs GNU's coreutils")
     found = ask("emulate", shutil.which(name), argv=argv, stdin=stdin)
-    if found["stop"] == "unmodelled":
-        pytest.skip(f"this build uses another library: {found['detail']}")
+    assert found["stop"] == "exited", found
     assert found["output"] == subprocess.check_output([name, *argv], input=stdin, text=True)
 
 

@@ -1,7 +1,6 @@
 """The parsers that are our own raise nothing but their stated errors, whatever they are given."""
 
 import random
-from contextlib import suppress
 
 import pytest
 from hypothesis import given, settings
@@ -12,7 +11,7 @@ from binloupe.analysis.transforms import carving
 from binloupe.formats.load import load
 from binloupe.formats.permissions import flags_of
 from binloupe.index.indexer import build_index
-from binloupe.model.errors import BinloupeError
+from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.image import Arch, LoadOptions
 from binloupe.store.program import Program
 from binloupe.store.writer import write_entry
@@ -77,5 +76,7 @@ def test_targets_patterns_and_filters(ask, sample, text):
         *(("search", {"query": text, "kind": kind}) for kind in ("text", "bytes", "constant", "instruction")),
         ("patch", {"action": "bytes", "target": "main", "value": text, "preview": True}),
     ):
-        with suppress(BinloupeError):
+        try:
             assert ask(tool, sample.unstripped, **arguments)["status"] in ("complete", "partial")
+        except BinloupeError as error:
+            assert error.code in (Code.BAD_ARGUMENT, Code.UNKNOWN_TARGET, Code.UNMAPPED), error

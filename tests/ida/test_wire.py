@@ -5,7 +5,6 @@ import json
 import re
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -104,8 +103,7 @@ def test_a_lapsed_database_is_never_swapped_for_another(wire, copy, sample, db):
     assert wire.open(extended, idle_ttl_sec=10**9) == kept
     with IdaClient(f"{wire.url}/mcp", ttl=10, keep_alive=None) as client:
         lapsed = client.open(str(short)).id
-        # Any call would keep it open, so there is nothing to poll.
-        time.sleep(10.2)
+        until(lambda: lapsed not in str(wire.call("idb_list")))
         assert "Session not found" in wire.hard_error("server_health", database=lapsed)
         assert client.call("server_health")["module"] == short.name
     assert wire.call("server_health", database=kept)["module"] == extended.name

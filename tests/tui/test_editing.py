@@ -15,8 +15,8 @@ async def test_names_comments_and_types_reach_the_store_and_every_view(workspace
         await t.answer("g", hex(sample.symbols["deposit"]))
         await t.answer("n", "pay_in")
         await t.answer("semicolon", "adds to the balance")
-        assert "pay_in:" in t.text and "; adds to the balance" in t.text
-        assert "pay_in" in t.text_of(t.bench.functions)
+        await t.until(lambda: "pay_in:" in t.text and "; adds to the balance" in t.text)
+        await t.until(lambda: "pay_in" in t.text_of(t.bench.functions))
         await t.press("ctrl+t")
         t.app.screen.query_one("TextArea").text = "struct account { int id; int balance; char *owner; };"
         await t.press("ctrl+s", "escape")
@@ -32,16 +32,16 @@ async def test_names_comments_and_types_reach_the_store_and_every_view(workspace
 async def test_a_refused_edit_is_a_message_and_keeps_what_was_typed(workspace, sample, own_copy):
     async with local(workspace, own_copy(sample.unstripped)) as t:
         await t.answer("n", "fibonacci")
-        assert "already" in t.text and t.bench.prompt.input.value == "fibonacci"
+        await t.until(lambda: "already" in t.text and t.bench.prompt.input.value == "fibonacci")
         await t.type("_2")
         await t.press("enter")
-        assert "fibonacci_2:" in t.text and not t.bench.prompt.display
+        await t.until(lambda: "fibonacci_2:" in t.text and not t.bench.prompt.display)
         await t.press("ctrl+t")
         t.app.screen.query_one("TextArea").text = "struct broken { mystery x; };"
         await t.press("ctrl+s")
-        assert "mystery" in t.text_of(t.app.screen.query_one("#verdict"))
+        await t.until(lambda: "mystery" in t.text_of(t.app.screen.query_one("#verdict")))
         await t.press("escape", "ctrl+t")
-        assert "struct broken" in t.text
+        await t.shows("struct broken")
 
 
 async def test_defining_and_undefining(workspace, sample, own_copy):
@@ -74,7 +74,7 @@ async def test_another_process_is_watched_and_corrected(workspace, sample, own_c
         await t.press("j", "enter")
         assert t.view.addr == sample.symbols["bump"]
         await t.press("A", "U")
-        assert "bump:" in t.text and "(undone)" in t.text
+        await t.until(lambda: "bump:" in t.text and "(undone)" in t.text)
     assert "the start" in ask(workspace, "disassemble", path, target="main")["code"]
 
 

@@ -45,7 +45,7 @@ async def test_pseudocode_follows_calls_and_shares_its_cursor_with_the_listing(w
     async with local(workspace, sample.unstripped) as t:
         await t.answer("g", "check_password")
         await t.press("f5")
-        assert '"open sesame"' in t.text
+        await t.shows('"open sesame"')
         await t.answer("slash", "strcmp")
         await t.press("s")
         listing = t.bench.navigator.listing
@@ -109,7 +109,7 @@ async def test_the_listing_scrolls_without_a_gap_and_holds_only_a_window(workspa
 async def test_triage_findings_jump_to_the_code(workspace):
     async with local(workspace, T64) as t:
         await t.press("T")
-        assert "Entropy" in t.text and "▆" in t.text
+        await t.until(lambda: "Entropy" in t.text and "▆" in t.text)
         await t.answer("slash", "start a program (process creation)")
         await t.press("enter")
         assert (t.view.view, t.view.addr) == ("listing", 0x140001728)
@@ -144,7 +144,7 @@ async def test_several_binaries_each_keep_their_place(workspace, sample):
         await t.press("ctrl+o", "enter")
         assert t.view.addr == sample.symbols["bump"]
         await t.answer("f2", "shebang")
-        assert "t64.exe" in t.text and "shebang" in t.view.line.text
+        await t.until(lambda: "t64.exe" in t.text and "shebang" in t.view.line.text)
 
 
 async def test_slow_work_shows_progress_leaves_the_keys_alive_and_is_cancelled(workspace):
@@ -157,7 +157,7 @@ async def test_slow_work_shows_progress_leaves_the_keys_alive_and_is_cancelled(w
         await t.pilot.press("j")
         assert t.view.addr > program.symbols["tangle"]
         await t.press("escape")
-        assert "Cancelled" in t.status and t.view.view == "listing"
+        await t.until(lambda: "Cancelled" in t.status and t.view.view == "listing")
         until(lambda: not task_workers(psutil.Process(), "decompiling"))
 
 
@@ -168,16 +168,18 @@ async def test_a_failed_decompilation_falls_back_to_the_listing_and_says_why(fre
         async with local(workspace, program.unstripped) as t:
             await t.answer("g", "tangle")
             await t.press("f5")
-            assert t.view.view == "listing" and "took more than 1 s" in t.text
+            await t.until(lambda: t.view.view == "listing" and "took more than 1 s" in t.text)
 
 
 async def test_bad_targets_are_messages_and_keep_what_was_typed(workspace, sample):
     async with local(workspace, sample.unstripped) as t:
         await t.answer("g", "fibonaci")
-        assert "Did you mean fibonacci?" in t.text and t.bench.prompt.input.value == "fibonaci"
+        await t.until(
+            lambda: "Did you mean fibonacci?" in t.text and t.bench.prompt.input.value == "fibonaci"
+        )
         await t.press("escape")
         await t.answer("g", "0x99999999")
-        assert "not mapped" in t.text
+        await t.shows("not mapped")
 
 
 @pytest.mark.parametrize("look", ["dark", "light", "no colour"])

@@ -22,20 +22,20 @@ async def test_reading_and_editing_over_the_wire(workspace, sample, own_copy):
             await t.answer("g", "check_password")
             await t.answer("n", "verify")
             await t.answer("semicolon", "compares")
-            assert "verify:" in t.text and "compares" in t.text
+            await t.until(lambda: "verify:" in t.text and "compares" in t.text)
             await t.answer("n", "main")
             assert t.bench.prompt.input.value == "main" and t.bench.query_one("#message").display
             await t.press("escape", "tab")
-            assert '"open sesame"' in t.text
+            await t.shows('"open sesame"')
             for key, expected in (("space", "┌ verify"), ("backslash", "48 8d"), ("i", "strcmp")):
                 await t.press(key)
-                assert expected in t.text
+                await t.shows(expected)
             await t.press("quotation_mark")
             await t.answer("slash", "granted")
             await t.press("x", "enter")
             assert t.bench.function_at(t.view.addr).cells[1] == "verify"
             await t.press("T")
-            assert "not available here" in t.status
+            await t.until(lambda: "not available here" in t.status)
             struck = [s.text.strip() for s in t.strips()[0] if s.style.strike]
             assert struck == ["Triage", "Activity"]
     assert ask(workspace, "list_functions", path, filter="verify")["total"] == 1
@@ -57,11 +57,11 @@ async def test_a_server_without_the_extra_tools_still_lists_code(sample):
         backend._ida.client.tools = lambda: {k: v for k, v in offered().items() if k not in extra}
         async with running([backend]) as t:
             await t.answer("g", "fibonacci")
-            assert t.view.addr == sample.symbols["fibonacci"] and "fibonacci:" in t.text
+            await t.until(lambda: t.view.addr == sample.symbols["fibonacci"] and "fibonacci:" in t.text)
             await t.press("a")
-            assert "not available here" in t.status
+            await t.until(lambda: "not available here" in t.status)
             await t.press("backslash")
-            assert t.view.line.data
+            await t.until(lambda: t.view.view == "hex" and t.view.line.data)
 
 
 async def test_a_lost_server_is_a_message_and_work_goes_on_when_it_is_back(sample, own_copy):
@@ -77,4 +77,4 @@ async def test_a_lost_server_is_a_message_and_work_goes_on_when_it_is_back(sampl
             with http_server("--tools", "ida", port=server.url.rpartition(":")[2]):
                 await t.until(lambda: "no connection" not in t.text)
                 await t.press("enter")
-                assert "kept:" in t.text
+                await t.shows("kept:")

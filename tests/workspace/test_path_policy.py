@@ -59,7 +59,7 @@ def test_nothing_outside_is_read_or_written(ask, tree, tool, field):
     ):
         with pytest.raises(BinloupeError) as caught:
             ask(tool, **arguments | OTHER_ARGUMENTS.get(tool, {}) | {field: f"{tree}/{way}"})
-        assert caught.value.code in (Code.PATH_DENIED, Code.MISSING_EXTRA), caught.value
+        assert caught.value.code == Code.PATH_DENIED, caught.value
     assert [path.name for path in (tree / "allowed-not").iterdir()] == ["program"]
 
 

@@ -30,7 +30,6 @@ _PARTS = (
     ("mcp", "binloupe.server.run", "the MCP server"),
     ("google-re2", "re2", "regular expressions"),
     ("rapidfuzz", "rapidfuzz", "fuzzy search"),
-    ("networkx", "networkx", "loops and dominators"),
     ("textual", "binloupe.tui.app", "the terminal workbench"),
 )
 _EXTRAS = (

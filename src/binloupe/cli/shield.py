@@ -1,6 +1,5 @@
 """`binloupe shield`: the scanner for prompt injection, as a server and as a command."""
 
-import codecs
 import json
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -76,9 +75,7 @@ def _read(file: BinaryIO) -> str:
     if file.read(1):
         raise TooLarge(OVER_THE_LIMIT)
     try:
-        return data.decode(
-            "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-        )
+        return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         message = f"The input is not {error.encoding.upper()} text: see byte {error.start}."
         raise BinloupeError(Code.UNKNOWN_FORMAT, message, "For a program, use binloupe triage.") from None

@@ -8,9 +8,9 @@ from operator import itemgetter
 
 from binloupe.index import function_splits
 from binloupe.index.blocks import Body, make_body
-from binloupe.index.noreturn import returns_by_name
 from binloupe.index.trace import JUMP
 from binloupe.index.tracer import Context, Steps, Tracer
+from binloupe.library.noreturn import returns_by_name
 from binloupe.model.index import Exit, Reference
 
 _MOST_ROUNDS = 12

@@ -1,4 +1,4 @@
-"""Orders and dominators of any graph whose nodes list their `successors`."""
+"""Orders, dominators and strongly connected parts of any graph whose nodes list their `successors`."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Generic, TypeVar
@@ -31,6 +31,18 @@ def predecessors_of(nodes: Sequence[N], successors: Callable[[N], Iterable[N]]) 
     return found
 
 
+def strongly_connected(nodes: Iterable[N], successors: Callable[[N], Iterable[N]]) -> list[list[N]]:
+    """The largest sets of `nodes` in which each reaches all others. Edges that leave `nodes` do not count."""
+    inside = dict.fromkeys(nodes)
+    onward = {node: [each for each in successors(node) if each in inside] for node in inside}
+    backward, left, parts = predecessors_of(list(onward), onward.__getitem__), set(onward), []
+    for node in in_order(None, lambda each: onward if each is None else onward[each]):
+        if node in left:
+            parts.append(in_order(node, lambda each: filter(left.__contains__, backward[each])))
+            left.difference_update(parts[-1])
+    return parts
+
+
 class Dominators(Generic[N]):
     """A node dominates those that cannot be reached without passing it, itself included."""
 
@@ -44,7 +56,7 @@ class Dominators(Generic[N]):
             changed = False
             for node in nodes[1:]:
                 common = self.common(source for source in predecessors[node] if source in self.parent)
-                changed |= self.parent.get(node) is not common
+                changed |= self.parent.get(node) != common
                 self.parent[node] = common
         self.children: dict[N, list[N]] = {node: [] for node in nodes}
         self.size = dict.fromkeys(nodes, 1)
@@ -59,12 +71,27 @@ class Dominators(Generic[N]):
                 self.position[child] = position
                 position += self.size[child]
 
+    @classmethod
+    def of(cls, first: N, successors: Callable[[N], Iterable[N]]) -> "Dominators[N]":
+        nodes = in_order(first, successors)
+        return cls(nodes, predecessors_of(nodes, successors))
+
+    def frontiers(self) -> dict[N, set[N]]:
+        """For each node, those that it leads to but does not strictly dominate."""
+        found: dict[N, set[N]] = {node: set() for node in self.parent}
+        for node, sources in self.predecessors.items():
+            for source in sources if len(sources) > 1 else ():
+                while source != self.parent[node]:
+                    found[source].add(node)
+                    source = self.parent[source]
+        return found
+
     def common(self, nodes: Iterable[N]) -> N:
         """The last node that dominates them all."""
         rank, parent, rest = self.rank, self.parent, iter(nodes)
         found = next(rest)
         for other in rest:
-            while other is not found:
+            while other != found:
                 if rank[other] > rank[found]:
                     other = parent[other]
                 else:

@@ -2,11 +2,12 @@
 
 import re
 from array import array
-from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cached_property
-from itertools import accumulate
+
+import re2
 
 from binloupe.analysis.capabilities.rules import Key, Node, Rule
 
@@ -47,25 +48,32 @@ class Features:
         return self.texts
 
     @cached_property
-    def _joined(self) -> tuple[list[str], str, list[int]]:
-        """The texts, all of them in lower case as one, and where each ends in that."""
-        lowered = [f"{text.lower()}\0" for text in self.all_texts()]
-        return list(self.texts), "".join(lowered), list(accumulate(map(len, lowered)))
-
-    def _holding(self, needle: str) -> Iterator[str]:
-        texts, joined, ends = self._joined
-        start = 0
-        while 0 <= (found := joined.find(needle, start)) < len(joined):
-            number = bisect_right(ends, found)
-            yield texts[number]
-            start = ends[number]
+    def _likely(self) -> dict[Key, list[str]]:
+        """For each substring and pattern, the texts that hold the literals which it cannot match without."""
+        texts, sieve, options, sieved = list(self.all_texts()), re2.Filter(), re2.Options(), []
+        options.log_errors = False
+        likely = {key: texts for key in self.places if key[0] in ("substring", "regex")}
+        for key in likely:
+            pattern = re2.escape(key[1]) if key[0] == "substring" else str(key[1])[1:].rpartition("/")[0]
+            # Python has syntax that RE2 refuses, and a `{,n}` that it takes for text. Those see every text.
+            with suppress(re2.error):
+                if "{," not in pattern:
+                    sieve.Add(f"(?is){pattern}", options)
+                    sieved.append(key)
+        if sieved:
+            sieve.Compile()
+            likely |= {key: [] for key in sieved}
+            for text in texts:
+                for number in sieve.Match(text.encode(errors="replace"), potential=True) or ():
+                    likely[sieved[number]].append(text)
+        return likely
 
     def matching(self, node: Node) -> list[str]:
         """The texts that a string, substring or pattern matches."""
         value = str(node.value)
         if node.kind == "string":
             return [value] if value in self.all_texts() else []
-        likely = list(dict.fromkeys(text for needle in node.needles for text in self._holding(needle)))
+        likely = self._likely[node.kind, node.value]
         if node.kind == "substring" or not likely:
             return [text for text in likely if value in text]
         pattern, _, flags = value[1:].rpartition("/")

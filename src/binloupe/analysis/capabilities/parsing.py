@@ -8,7 +8,6 @@ import graphlib
 import logging
 import re
 from collections import defaultdict
-from re import _parser  # type: ignore[attr-defined]
 from typing import Any, get_args
 
 import capa.engine
@@ -134,26 +133,9 @@ def _node(part: Any) -> Node:
             scope = _SCOPES.get(part.scope.value)
             return Node("some", 1) if scope is None else Node("within", int(scope), children)
     kind, value = part.get_name_str(), part.value
-    if kind == "regex":
-        return Node(kind, value, needles=_needles(_parser.parse(part.re.pattern, part.re.flags)))
-    if kind == "substring":
-        return Node(kind, value, needles=[value.lower()])
     if isinstance(value, int) and not -(1 << 63) <= value < 1 << 64:
         raise ValueError(f"{value:#x} does not fit in 64 bits")
     return Node(kind, value.hex() if isinstance(value, bytes) else value)
-
-
-def _needles(pattern: Any) -> list[str]:
-    """Of the sets of literals that a parsed pattern cannot match without, the one with the longest."""
-    choices, run = [[""]], ""
-    for operation, argument in pattern:
-        run = run + chr(argument).lower() if operation is _parser.LITERAL and argument < 128 else ""
-        if operation is _parser.SUBPATTERN:
-            choices.append(_needles(argument[-1]))
-        elif operation is _parser.BRANCH:
-            choices.append([needle for branch in argument[1] for needle in _needles(branch)])
-        choices.append([run])
-    return max(choices, key=lambda needles: min(map(len, needles)))
 
 
 def _below(node: yaml.Node) -> list[yaml.Node]:

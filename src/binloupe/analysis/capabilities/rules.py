@@ -29,8 +29,6 @@ class Node(Struct, array_like=True, omit_defaults=True, gc=False):
     value: int | float | str = 0
     children: "list[Node]" = []
     most: int = 0
-    needles: list[str] = []
-    """A text that matches this pattern has, in lower case, one of these in it."""
 
     def walk(self) -> "Iterator[Node]":
         yield self

@@ -6,7 +6,8 @@ from functools import cached_property
 from itertools import takewhile
 from typing import NamedTuple
 
-from binloupe.analysis.dataflow.library import Known, known
+from binloupe.ir.graph import Dominators, in_order, predecessors_of
+from binloupe.library.effects import Known, known
 from binloupe.model.flow import ENTRY, EXIT, Flow, Term
 from binloupe.model.pseudocode import Variable
 from binloupe.store.program import Program
@@ -305,16 +306,14 @@ class Function:
     @cached_property
     def deciders(self) -> dict[int, set[int]]:
         """For each step, the tests that decide whether it runs."""
-        import networkx
-
-        edges = (
-            (to, n) for n, step in enumerate(self.steps) for to in step.successors or [EXIT] if n != EXIT
-        )
-        backwards = networkx.DiGraph(edges)
-        for step in range(len(self.steps)):
-            if not networkx.has_path(backwards, EXIT, step):  # An endless loop.
-                backwards.add_edge(EXIT, step)
-        frontiers = networkx.dominance_frontiers(backwards, EXIT)
+        steps = range(len(self.steps))
+        backwards = predecessors_of(steps, lambda n: self.steps[n].successors or [EXIT] * (n != EXIT))
+        ending = set(in_order(EXIT, backwards.__getitem__))
+        for step in steps:
+            if step not in ending:  # An endless loop.
+                backwards[EXIT].append(step)
+                ending.update(in_order(step, lambda n: (each for each in backwards[n] if each not in ending)))
+        frontiers = Dominators.of(EXIT, backwards.__getitem__).frontiers()
         return {
             step: {t for t in tests if len(set(self.steps[t].successors)) > 1}
             for step, tests in frontiers.items()

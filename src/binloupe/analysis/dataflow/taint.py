@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple, Protocol
 
 from binloupe.analysis.dataflow.def_use import Function, Place, Write, argument_of
-from binloupe.analysis.dataflow.library import RESULT
+from binloupe.library.effects import RESULT
 from binloupe.model.flow import ENTRY, EXIT, Term
 
 _MAINS = {"main": (1, 2), "wmain": (1, 2), "WinMain": (2,), "wWinMain": (2,)}

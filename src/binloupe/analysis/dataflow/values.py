@@ -1,22 +1,21 @@
 """The values that an expression can have."""
 
-import operator
 from collections.abc import Callable, Iterable, Iterator
 from itertools import product
 from typing import NamedTuple
 
 from binloupe.analysis.dataflow.def_use import Function, Thing, argument_of
+from binloupe.ir.evaluate import operation
 from binloupe.model.flow import Term
 
 MOST_VALUES = 32
 _LONGEST_CHAIN = 60
-_OPERATORS: dict[str, Callable[..., int]] = {
-    "Add": operator.add, "Sub": operator.sub, "Mul": operator.mul, "And": operator.and_, "Or": operator.or_,
-    "Xor": operator.xor, "Not": operator.invert, "Neg": operator.neg, "Convert": int,
-    "Shl": lambda a, b: a << (b & 127), "Shr": lambda a, b: a >> (b & 127), "Sar": lambda a, b: a >> (b & 127),
-    "CmpEQ": operator.eq, "CmpNE": operator.ne, "CmpLT": operator.lt, "CmpLE": operator.le,
-    "CmpGT": operator.gt, "CmpGE": operator.ge,
+_OPERATORS = {
+    **{op: (op, op) for op in ("Add", "Sub", "Mul", "And", "Or", "Xor", "Not", "Neg", "Shl", "Shr", "Sar", "Rol")},
+    "Convert": ("ZExt", "SExt"), "CmpEQ": ("Eq", "Eq"), "CmpNE": ("Ne", "Ne"), "CmpLT": ("Less", "SLess"),
+    "CmpLE": ("LessEq", "SLessEq"),
 }  # fmt: skip
+"""The IR's operation for a term, unsigned and signed."""
 
 
 class Unknown(NamedTuple):
@@ -123,6 +122,5 @@ def _computed(function: Function, term: Term, chosen: tuple[Value, ...]) -> Valu
     numbers = [value for value in chosen if isinstance(value, int)]
     if not chosen or len(numbers) < len(chosen):
         return Unknown("computed", function.addr)
-    if term.signed or term.op == "Sar":
-        numbers = [n - (n >> o.bits - 1 << o.bits) for n, o in zip(numbers, term.operands, strict=True)]
-    return int(_OPERATORS[term.op](*numbers)) % (1 << term.bits)
+    evaluate = operation(_OPERATORS[term.op][term.signed], term.bits // 8, term.operands[0].bits // 8)
+    return int(evaluate(*numbers)) % (1 << term.bits)

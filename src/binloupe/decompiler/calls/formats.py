@@ -1,14 +1,12 @@
 """The arguments that a format string calls for."""
 
-import re
-
 from binloupe.decompiler.c.literals import text_at
 from binloupe.decompiler.calls.signatures import Argument, Signature
 from binloupe.decompiler.context import Callee, Context
 from binloupe.decompiler.types import Type, Typer
-from binloupe.library.format_strings import conversions
+from binloupe.library.format_strings import conversions, is_made_of
 
-_USUAL = re.compile(r"%[-+ #0]*[\d*]*(\.[\d*]+)?(hh|h|ll|l|z|j|t|L|I64)?[diouxXcspfeEgG%]")
+_USUAL = "diouxXcspfeEgG"
 _WORDS = ("form", "fmt", "printf", "scanf")
 
 
@@ -25,10 +23,10 @@ def formatted(
     string = text_at(context.program, text, unit=unit)
     # A program's own function may give the letters other meanings.
     if string is None or (
-        not signature.owner and ("%" not in string.text or "%" in _USUAL.sub("", string.text))
+        not signature.owner and ("%" not in string.text or not is_made_of(string.text, _USUAL))
     ):
         return None
-    found = list(conversions(string.text))
+    found = conversions(string.text)
     if any(conversion.position for conversion in found):
         return None
     names = [

@@ -1,7 +1,6 @@
 """Follows what some registers hold at one place in a function, to where each is read or lost."""
 
 import operator
-import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
@@ -13,13 +12,13 @@ from binloupe.decompiler.body import Body
 from binloupe.decompiler.known_offsets import UNKNOWN, Origins
 from binloupe.ir.code import Piece, Step, Variable
 from binloupe.ir.registers import LANE
+from binloupe.library.format_strings import conversions
 
 _COMPUTING = frozenset({"SExt", "Add", "Sub", "Mul", "And", "Or", "Xor", "Not", "Neg"})
 _PASSING = _COMPUTING | {"Copy", "ZExt"}
 """What these give is a use of their operands only if it is used itself."""
 _IDLE_ON_ONE = frozenset({"Xor", "Sub", "Eq", "Less", "LessEq", "SLess", "SLessEq", "SBorrow"})
 _WIDEST, _LONGEST_FORMAT, _MOST_PUSHED = 64, 512, 12
-_CONVERSION = re.compile(rb"%%|%[^a-zA-Z%]*[lL]?([aefgEFG])?")
 
 
 class Usage(Struct, omit_defaults=True):
@@ -267,9 +266,9 @@ class Trace:
         for position, cell in enumerate(context.integers, 1):
             if (addr := origins.address(cell)) and addr in context.program.memory:
                 text = bytes(context.program.memory.view(addr, _LONGEST_FORMAT)).partition(b"\0")[0]
-                found = [match for match in _CONVERSION.finditer(text) if match[0] != b"%%"]
-                floats = sum(bool(match[1]) for match in found)
-                count = len(found) + sum(b"*" in match[0] for match in found)
+                found = conversions(text.decode("latin-1"))
+                floats = sum(conversion.is_float for conversion in found)
+                count = sum(len(conversion.argument_types(scanning=False)) for conversion in found)
                 if context.convention.variadic == "same":
                     asked = [
                         *context.integers[position : position + count - floats],

@@ -101,8 +101,8 @@ def _mutate(p: Process, string: int, at: int, removed: int, added: int, size: in
 @_member("{K}6substrE##")
 def _substring(p: Process) -> int:
     """A result that is an object goes where the caller says."""
-    apart = "x8" in p.cpu
-    place = p.cpu["x8"] if apart else p.cpu.argument(0)
+    apart = p.cpu.convention.result_pointer
+    place = p.cpu[apart] if apart else p.cpu.argument(0)
     string, at, size = (p.cpu.argument(n + (not apart)) for n in range(3))
     return _make(p, place, text_of(p, string)[at : at + size])
 

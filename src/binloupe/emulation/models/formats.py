@@ -3,50 +3,31 @@
 import re
 import struct
 from collections.abc import Iterator
-from typing import NamedTuple, Self
+from typing import Self
 
 from binloupe.emulation.cpu import Place
 from binloupe.emulation.models.process import Process, Stopped
 from binloupe.emulation.models.strings import decode_wide, parse_integer
+from binloupe.library.format_strings import SPACE, Conversion, split_format
 
-SPACE = b" \t\n\v\f\r"
 BASES = {"d": 10, "u": 10, "i": 0, "o": 8, "x": 16, "X": 16, "p": 16}
-_CONVERSION = re.compile(
-    r"%([-+ #0']*)(\*?\d{0,6})(?:\.(\*|\d{0,6}))?(hh|h|ll|l|q|j|z|t|L|I64|I32|I|w|)(\[\^?\]?[^]]*\]|[%a-zA-Z])"
-)
 _REAL = re.compile(rb"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
-_NUMBERED = re.compile(rb"%\d+\$")
 _WIDEST = 1 << 20
 
 
-class Conversion(NamedTuple):
-    flags: str
-    width: str
-    precision: str | None
-    length: str
-    kind: str
-
-    def size(self, p: Process) -> int:
-        sizes = {"hh": 1, "h": 2, "": 4, "I32": 4, "l": p.long, **dict.fromkeys("ztI", p.cpu.word)}
-        return p.cpu.word if self.kind == "p" else sizes.get(self.length, 8)
-
-    def accepted(self) -> bytes:
-        """The bytes that scanf takes for it."""
-        if self.kind[0] != "[":
-            return bytes(n for n in range(256) if self.kind == "c" or n not in SPACE)
-        listed = self.kind[1:-1].removeprefix("^")
-        spans = re.findall(r"(.)(?:-(.))?", listed, re.DOTALL)
-        members = {n for first, last in spans for n in range(ord(first), ord(last or first) + 1)}
-        return bytes(n for n in range(256) if (n in members) != self.kind.startswith("[^"))
+def size_of(p: Process, piece: Conversion) -> int:
+    return piece.size(p.long, p.cpu.word)
 
 
 def pieces(form: bytes) -> Iterator[bytes | Conversion]:
-    done = 0
-    for found in _CONVERSION.finditer(form.decode("latin-1")):
-        yield form[done : found.start()]
-        yield b"%" if found[5] == "%" else Conversion(*found.groups())
-        done = found.end()
-    yield form[done:]
+    for piece in split_format(form.decode("latin-1")):
+        if isinstance(piece, str):
+            yield piece.encode("latin-1")
+        elif piece.position or piece.length == "m":
+            what = "numbers its arguments" if piece.position else "has %m"
+            raise Stopped("unmodelled", f"A format that {what} has no model.")
+        else:
+            yield b"%" if piece.kind == "%" else piece
 
 
 class Arguments:
@@ -105,14 +86,12 @@ class Arguments:
 
 def printed(p: Process, form: bytes, arguments: Arguments, *, wide: bool = False) -> bytes:
     """Wide text comes and goes as UTF-8."""
-    if _NUMBERED.search(form.replace(b"%%", b"")) and not p.windows:
-        raise Stopped("unmodelled", "A format that numbers its arguments has no model.")
     text = bytearray()
     for piece in pieces(form):
         if isinstance(piece, bytes):
             text += piece
         elif piece.kind == "n":
-            p.put(arguments.take(), len(text), piece.size(p))
+            p.put(arguments.take(), len(text), size_of(p, piece))
         else:
             text += converted(p, with_sizes(p, piece, arguments), arguments, wide=wide)
     return bytes(text)
@@ -130,14 +109,14 @@ def with_sizes(p: Process, piece: Conversion, arguments: Arguments) -> Conversio
 
 
 def converted(p: Process, piece: Conversion, arguments: Arguments, *, wide: bool = False) -> bytes:
-    flags, width, precision, length, kind = piece
+    _, flags, width, precision, length, kind = piece
     flags = flags.replace("'", "")
     if kind in "eEfFgG" and length != "L":
         (real,) = struct.unpack("<d", arguments.take(8, floating=True).to_bytes(8, "little"))
         shown: str = f"%{flags}{width}{'' if precision is None else '.' + precision}{kind}" % real
         return shown.encode()
     if kind in BASES:
-        text = _integer(p, piece, arguments.take(piece.size(p)))
+        text = _integer(p, piece, arguments.take(size_of(p, piece)))
     elif kind in "cCsS":
         # In a wide format, Windows swaps the meanings of %s and %S.
         is_wide = length in ("l", "w") or (length != "h" and kind.isupper() != (wide and p.windows))
@@ -155,12 +134,12 @@ def converted(p: Process, piece: Conversion, arguments: Arguments, *, wide: bool
 
 
 def _integer(p: Process, piece: Conversion, value: int) -> bytes:
-    flags, width, precision, _, kind = piece
+    _, flags, width, precision, _, kind = piece
     if kind == "p":
         return (f"{value:0{2 * p.cpu.word}X}" if p.windows else hex(value) if value else "(nil)").encode()
     prefix = ""
     if kind in "di":
-        value = p.cpu.signed(value, piece.size(p))
+        value = p.cpu.signed(value, size_of(p, piece))
         prefix = "-" if value < 0 else "+" if "+" in flags else " " * (" " in flags)
     elif "#" in flags and value:
         prefix = {"x": "0x", "X": "0X", "o": "0"}.get(kind, "")
@@ -187,7 +166,7 @@ def scanned(p: Process, text: bytes, form: bytes, arguments: Arguments) -> tuple
                 at = past_spaces() if letter in SPACE else at + 1
             continue
         if piece.kind == "n":
-            p.put(arguments.take(), at, piece.size(p))
+            p.put(arguments.take(), at, size_of(p, piece))
             continue
         at = at if piece.kind[0] in "c[" else past_spaces()
         width = int(piece.width.lstrip("*") or (1 if piece.kind == "c" else len(text)))
@@ -204,7 +183,7 @@ def scanned(p: Process, text: bytes, form: bytes, arguments: Arguments) -> tuple
 def _scanned_value(p: Process, piece: Conversion, text: bytes) -> tuple[bytes, int]:
     if piece.kind in BASES:
         number, used = parse_integer(text, BASES[piece.kind])
-        return (number % (1 << 8 * piece.size(p))).to_bytes(piece.size(p), "little"), used
+        return (number % (1 << 8 * size_of(p, piece))).to_bytes(size_of(p, piece), "little"), used
     if piece.kind in "eEfFgG":
         found = _REAL.match(text)
         if found and (piece.length or abs(float(found[0])) < 3e38):

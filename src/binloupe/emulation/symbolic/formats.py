@@ -5,11 +5,10 @@ from typing import Any
 from binloupe.emulation.models import Stopped
 from binloupe.emulation.models.formats import (
     BASES,
-    SPACE,
     Arguments,
-    Conversion,
     converted,
     pieces,
+    size_of,
     with_sizes,
 )
 from binloupe.emulation.symbolic.path import UNLIKELY, Field
@@ -26,6 +25,7 @@ from binloupe.emulation.symbolic.terms import (
     sliced,
     term,
 )
+from binloupe.library.format_strings import SPACE, Conversion
 
 _DIGITS = b"0123456789abcdefghijklmnopqrstuvwxyz"
 _ANY_LENGTH = 1 << 16
@@ -47,7 +47,7 @@ def printed(p: PathProcess, form: int | bytes, arguments: Arguments, *, shown: b
         if piece.kind not in "cdiuxX":
             text += converted(p, piece, arguments)
             continue
-        size = 1 if piece.kind == "c" else piece.size(p)
+        size = 1 if piece.kind == "c" else size_of(p, piece)
         value = resized(joined(p.path.word(p.cpu.raw(place)) for place in arguments.places(size)), size)
         if piece.kind != "c" and skips_numbers and value.op != "Const":
             text += b"?"
@@ -91,7 +91,7 @@ def _field_ahead(p: PathProcess, parts: list[bytes | Conversion]) -> Field | Non
     if not isinstance(first, Conversion) or first.kind not in "diuxX" or first.width:
         return None
     is_apart = second is None or (isinstance(second, Conversion) and second.kind[0] not in "c[")
-    return Field(first.kind, 8 * first.size(p)) if is_apart else None
+    return Field(first.kind, 8 * size_of(p, first)) if is_apart else None
 
 
 class Reader:
@@ -167,7 +167,7 @@ class Reader:
                         return stored or -(self._next() is None)
                 continue
             if piece.kind == "n":
-                p.put(arguments.take(), self.used, piece.size(p))
+                p.put(arguments.take(), self.used, size_of(p, piece))
                 continue
             width = int(piece.width.lstrip("*") or (1 if piece.kind == "c" else _ANY_LENGTH))
             # Standard input can go on in another line, but text in memory must hold all its fields.
@@ -185,7 +185,7 @@ class Reader:
     def _field(self, piece: Conversion, width: int, ending: int) -> Any:
         if piece.kind in BASES:
             value = self.number(BASES[piece.kind], width, ending)
-            return value is not None and [plain(sliced(value, n, 1)) for n in range(piece.size(self._p))]
+            return value is not None and [plain(sliced(value, n, 1)) for n in range(size_of(self._p, piece))]
         if piece.kind[0] not in "sc[":
             raise Stopped("unmodelled", f"Unknown input is read with %{piece.kind}, which is not followed.")
         if piece.kind == "s":

@@ -14,6 +14,7 @@ from iced_x86 import (
     RegisterExt,
 )
 
+from binloupe.arch import PROCESSORS
 from binloupe.index import effects
 from binloupe.index.effects import FLAGS, Compare, Effect, Load, Mask, Place, Sum, Value, Var, scaled
 from binloupe.index.space import Space
@@ -51,8 +52,8 @@ class Effects:
         self._bits = 8 * space.arch.pointer_size
         self._info = InstructionInfoFactory()
         self._clobbered: dict[tuple[int, int, int], tuple[Place, ...]] = {}
-        in_register = Register.RCX if space.image.header.os == "windows" else Register.RDI
-        self.first_argument: Place = in_register if self._bits == 64 else _TOP_OF_STACK
+        registers = PROCESSORS[space.arch].convention(space.image.header.os).integers
+        self.first_argument: Place = getattr(Register, registers[0].upper()) if registers else _TOP_OF_STACK
 
     def stores(self, instruction: Instruction) -> bool:
         """Whether an instruction writes to its memory operand."""

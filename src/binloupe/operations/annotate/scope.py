@@ -1,6 +1,6 @@
 """What a user's C can refer to: declared types, the type library, and the files that the path policy allows."""
 
-import codecs
+import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -18,8 +18,7 @@ from binloupe.workspace.paths import resolve
 
 def header_text(data: bytes) -> str:
     """Outside comments and strings C is ASCII, so the code page does not matter."""
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if is_wide else "utf-8", "replace")
+    return data.decode(json.detect_encoding(data), "replace")
 
 
 class ProgramScope(Scope):

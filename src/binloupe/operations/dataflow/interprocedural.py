@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from binloupe.analysis.dataflow.def_use import Function, callee_at
-from binloupe.analysis.dataflow.library import Known, known
 from binloupe.analysis.dataflow.taint import Path, Search, Stop
 from binloupe.analysis.dataflow.values import Value, Values
+from binloupe.library.effects import Known, known
 from binloupe.model.flow import Term
 from binloupe.model.text import quoted, shorten
 from binloupe.operations.dataflow.functions import LineRow, Reader

@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice, pairwise
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from msgspec import UNSET, Meta, UnsetType
 
+from binloupe.ir.graph import Dominators, in_order, strongly_connected
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.index import Block, Exit
 from binloupe.model.text import shorten
@@ -109,19 +111,14 @@ def _blocks(call: Call, request: GraphRequest) -> Iterator[Element]:
             yield Edge(source=hex(block.start), target=hex(successor), kind=kind)
 
 
-def _dominance(entry: int, blocks: dict[int, Block]) -> tuple[Any, dict[int, int]]:
-    """The flow graph, and each reachable block's immediate dominator."""
-    import networkx
-
-    flow = networkx.DiGraph((b.start, s) for b in blocks.values() for s in b.successors if s in blocks)
-    flow.add_node(entry)
-    dominators = networkx.immediate_dominators(flow, entry)
-    return flow, {block: parent for block, parent in dominators.items() if block != entry}
+def _successors(blocks: dict[int, Block], start: int) -> list[int]:
+    return [successor for successor in blocks[start].successors if successor in blocks]
 
 
 def _dominators(call: Call, request: GraphRequest) -> Iterator[Element]:
     entry, blocks = _flow(call, request)
-    parents = _dominance(entry, blocks)[1]
+    parents = Dominators.of(entry, partial(_successors, blocks)).parent
+    del parents[entry]
     yield from (_block_node(block) for start, block in blocks.items() if start == entry or start in parents)
     for block, parent in sorted(parents.items()):
         yield Edge(source=hex(parent), target=hex(block), kind="dominates")
@@ -133,26 +130,24 @@ def _loops(call: Call, request: GraphRequest) -> Iterator[Element]:
     A loop is a strongly connected part; without its header, what is still connected is nested in
     it. Unlike a search by dominators, this also finds loops with several ways in.
     """
-    import networkx
-
     entry, blocks = _flow(call, request)
-    flow = _dominance(entry, blocks)[0]
-    order = {block: rank for rank, block in enumerate(networkx.dfs_preorder_nodes(flow, entry))}
+    successors = partial(_successors, blocks)
+    order = {block: rank for rank, block in enumerate(in_order(entry, successors))}
     nodes: dict[int, Node] = {}
-    waiting = [(flow, 1)]
+    waiting = [(list(blocks), 1)]
     while waiting:
         region, depth = waiting.pop()
         call.control.check()
-        for members in networkx.strongly_connected_components(region):
+        for members in strongly_connected(region, successors):
             header = min(members, key=lambda block: (order.get(block, len(order)), block))
-            latches = sorted(members.intersection(region.predecessors(header)))
+            latches = sorted(member for member in members if header in successors(member))
             if not latches:
                 continue
             for member in members:
                 node = nodes.setdefault(member, _block_node(blocks[member]))
                 node.loop, node.depth = hex(header), depth
             yield from (Edge(source=hex(latch), target=hex(header), kind="back") for latch in latches)
-            waiting.append((region.subgraph(members - {header}).copy(), depth + 1))
+            waiting.append(([member for member in members if member != header], depth + 1))
     yield from (nodes[start] for start in sorted(nodes))
 
 

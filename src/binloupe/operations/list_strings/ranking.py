@@ -3,11 +3,11 @@
 import re
 
 from binloupe.analysis.triage import indicators
+from binloupe.library.format_strings import split_format
 from binloupe.model.plausible_text import is_plausible
 
-_CONVERSION = re.compile(
-    r"%%|%(?:\d+\$)?[-+#0]*(?:\d+|\*)?(?:\.(?:\d+|\*))?(?:hh?|ll?|[Lzjtw]|I(?:32|64)?)?([diouxXeEfFgGcsSpnvqTw])"
-)
+_KINDS = "diouxXeEfFgGcsSpnvqTw"
+"""With Go's."""
 _NOT_A_FORMAT = re.compile(r"%[A-Za-z_]{3,}%|%[0-9A-F]{2}%[0-9A-F]{2}|%[YH]\W?%[mM]")
 _PATTERNS = {
     "command": r"cmd\.exe|powershell|/bin/(?:ba|z)?sh\b|\b(?:schtasks|rundll32|regsvr32|wmic|vssadmin|certutil|"
@@ -27,10 +27,21 @@ _LONGEST = 4000
 
 def format_tags(text: str) -> list[str]:
     """`format-write` marks %n, with which printing stores into memory."""
-    letters = set(_CONVERSION.findall(text[:_LONGEST])) - {""} if "%" in text else None
-    if not letters or _NOT_A_FORMAT.search(text):
+    if "%" not in text or _NOT_A_FORMAT.search(text):
         return []
-    rest = _CONVERSION.sub("", text[:_LONGEST])
+    letters, rest = set(), ""
+    for piece in split_format(text[:_LONGEST]):
+        if isinstance(piece, str):
+            rest += piece
+        elif " " in piece.flags:
+            # Far more often prose, as in "50% done", than a conversion.
+            rest += f"% {piece.kind}"
+        elif piece.kind in _KINDS:
+            letters.add(piece.kind)
+        elif piece.kind != "%":
+            return []
+    if not letters:
+        return []
     # A few random letters hold a percent sign too.
     if "%" in rest.replace("% ", "") or (len(rest) > 2 and not re.search(r"[\s:=/.,_-]|[a-z]{3}", rest)):
         return []

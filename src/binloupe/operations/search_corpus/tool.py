@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal
 from msgspec import UNSET, Meta, UnsetType
 
 from binloupe.formats.demangling import short_name
+from binloupe.ir.graph import strongly_connected
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.text import safe_name, shorten
 from binloupe.operations.annotate.draft import Edit
@@ -219,22 +220,18 @@ def _providers(call: Call, queries: Queries, query: str) -> Iterator[Hit]:
 
 def _families(call: Call, queries: Queries, folder: str, least: float) -> Iterator[Hit]:
     """A family is the files that a chain of likenesses joins. The largest comes first."""
-    from networkx.utils import UnionFind
-
     prefix = folder if "://" in folder or not folder else os.path.join(resolve(folder), "")  # noqa: PTH118
-    files, groups, closest = (
-        {f.id: (f, s) for f, s in queries.files_under(prefix)},
-        UnionFind(),
-        defaultdict[int, float](float),
-    )
+    files = {f.id: (f, s) for f, s in queries.files_under(prefix)}
+    alike, closest = defaultdict[int, set[int]](set), defaultdict[int, float](float)
     for file, sketch in files.values():
         call.control.check()
         for share, other in queries.files_like(sketch, least):
             if other.id in files and other.id != file.id:
-                groups.union(file.id, other.id)
+                alike[file.id].add(other.id)
+                alike[other.id].add(file.id)
                 closest[file.id] = max(closest[file.id], share)
     for number, members in enumerate(
-        sorted(map(sorted, groups.to_sets()), key=lambda ids: (-len(ids), ids)), 1
+        sorted(map(sorted, strongly_connected(alike, alike.__getitem__)), key=lambda ids: (-len(ids), ids)), 1
     ):
         yield from (_hit(files[n][0], family=number, similarity=round(closest[n], 2)) for n in members)
 

@@ -5,7 +5,8 @@ import sys
 import threading
 from contextlib import suppress
 
-from binloupe.server.ida.protocol import LARGEST_REQUEST, IdaServer, rpc_error
+from binloupe.jsonrpc import lines_of
+from binloupe.server.ida.protocol import LARGEST_REQUEST, IdaServer
 
 _GRACE_SECONDS = 1
 
@@ -13,23 +14,14 @@ _GRACE_SECONDS = 1
 def _read_lines(loop: asyncio.AbstractEventLoop, lines: "asyncio.Queue[bytes]") -> None:
     # A reader of its own: the interpreter cannot exit while a thread holds the lock of sys.stdin.
     with open(sys.stdin.fileno(), "rb", closefd=False) as stream, suppress(RuntimeError):
-        while line := stream.readline(LARGEST_REQUEST + 1):
-            rest = line
-            while rest and not rest.endswith(b"\n"):
-                rest = stream.readline(LARGEST_REQUEST)
+        for line in lines_of(stream, LARGEST_REQUEST):
             loop.call_soon_threadsafe(lines.put_nowait, line)
         loop.call_soon_threadsafe(lines.put_nowait, b"")
 
 
 async def serve(server: IdaServer) -> None:
     async def respond(line: bytes) -> None:
-        too_long = len(line) > LARGEST_REQUEST
-        reply = (
-            rpc_error(None, -32600, "The request is too large")
-            if too_long
-            else await server.answer(line, "stdio")
-        )
-        if reply:
+        if reply := await server.answer(line, "stdio"):
             with suppress(OSError):
                 sys.stdout.buffer.write(reply + b"\n")
                 sys.stdout.buffer.flush()
@@ -38,8 +30,7 @@ async def serve(server: IdaServer) -> None:
     running: set[asyncio.Task[None]] = set()
     threading.Thread(target=_read_lines, args=(asyncio.get_running_loop(), lines), daemon=True).start()
     while line := await lines.get():
-        if line.strip():
-            running.add(task := asyncio.create_task(respond(line)))
-            task.add_done_callback(running.discard)
+        running.add(task := asyncio.create_task(respond(line)))
+        task.add_done_callback(running.discard)
     if running:
         await asyncio.wait(running, timeout=_GRACE_SECONDS)

@@ -3,6 +3,8 @@
 import re
 from typing import NamedTuple
 
+from binloupe.library.format_strings import conversions
+
 RESULT = -1
 _REST = 99
 
@@ -29,14 +31,10 @@ class Known(NamedTuple):
         """Of each argument, at a call with this format."""
         risks = dict.fromkeys(self.risks, self.risk)
         if self.form is not None:
-            # A width bounds what scanf copies, and a precision what printf does.
-            is_scan = bool(self.inputs)
-            fields = [f for f in _FIELD.findall(form) if f[-1] != "%" and not (is_scan and "*" in f)]
-            position = self.form
-            for field in fields:
-                position += 1 + field.count("*")
-                is_bounded = field[0].isdigit() if is_scan else "." in field
-                if field[-1] in "s[" and not is_bounded:
+            position, scanning = self.form, bool(self.inputs)
+            for conversion in conversions(form):
+                position += len(conversion.argument_types(scanning=scanning))
+                if conversion.is_unbounded(scanning=scanning):
                     risks[position] = _UNBOUNDED
         return risks
 
@@ -62,7 +60,6 @@ def _risk(risk: str, *arguments: int) -> Known:
     return Known(risks=_set(*arguments), risk=risk)
 
 
-_FIELD = re.compile(r"%([-+ #\d.*hlLqjzt]*[%a-zA-Z\[])")
 _UNBOUNDED, _LENGTH, _FORMAT = "unbounded copy", "length of a copy", "format string"
 _GROUPS = {
     "read pread pread64 recv recvfrom recvmsg readlink SSL_read ReadFile InternetReadFile WinHttpReadData "
