@@ -4,7 +4,7 @@
     python3 dev.py test [ARGUMENT...] the tests
     python3 dev.py lint               ruff, mypy and import-linter
     python3 dev.py bench [NAME...]    the benchmarks
-    python3 dev.py package            install from a wheel and from git, and resolve for other systems
+    python3 dev.py package            a short set of tests with no extras, a wheel's install, and other systems' needs
     python3 dev.py types [SYSTEM...]  generate the type libraries again
 
 The first use installs what it needs into .venv (or $DEV_VENV), at the versions in constraints.txt.
@@ -24,6 +24,11 @@ ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / os.environ.get("DEV_VENV", ".venv")
 SCRIPTS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
 PYTHON = str(SCRIPTS / "python")
+SHORT_SET = [
+    "tests/decompiler/test_check.py",
+    "tests/operations/test_reading.py",
+    "tests/client/test_stdio.py",
+]
 TOOLS = {
     "run": [],
     "test": ["test"],
@@ -70,7 +75,7 @@ def steps(task: str, arguments: list[str]) -> list[list[str]]:
     if task == "test":
         return [[PYTHON, "-m", "pytest", "--numprocesses=2", "--dist=loadfile", *arguments]]
     if task == "package":
-        return [[PYTHON, "-m", "pytest", "tests/installing.py", "tests/resolving.py", *arguments]]
+        return [[PYTHON, "-m", "pytest", *SHORT_SET, "tests/installing.py", "tests/resolving.py", *arguments]]
     if task == "bench":
         return [[PYTHON, "-m", "benchmarks", *arguments]]
     if task == "types":
@@ -93,7 +98,7 @@ def main() -> int:
         return 1
     task = sys.argv[1]
     try:
-        install(",".join(features() + TOOLS[task]))
+        install(",".join(features() * (task != "package") + TOOLS[task]))
         for step in steps(task, sys.argv[2:]):
             # `run` stays where the user is, so that relative paths mean what they typed.
             subprocess.run(step, cwd=None if task == "run" else ROOT, check=True)

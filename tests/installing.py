@@ -5,15 +5,12 @@ import sys
 import venv
 from pathlib import Path
 
-import pytest
-
 from tests.support import LAUNCHERS
 
 ROOT = Path(__file__).parents[1]
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_main_job_runs(source, sample, tmp_path, fresh_home):
+def test_the_main_job_runs(sample, tmp_path, fresh_home):
     def run(program, *arguments):
         command = [
             tmp_path / "empty" / ("Scripts" if sys.platform == "win32" else "bin") / program,
@@ -22,10 +19,9 @@ def test_the_main_job_runs(source, sample, tmp_path, fresh_home):
         return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
 
     venv.create(tmp_path / "empty", with_pip=True)
-    package = f"git+{ROOT.as_uri()}"
-    if source == "wheel":
-        run("pip", "wheel", "--no-deps", ROOT).check_returncode()
-        (package,) = tmp_path.glob("binloupe-*.whl")
+    # From git, so that a file that was never committed is missed.
+    run("pip", "wheel", "--no-deps", f"git+{ROOT.as_uri()}").check_returncode()
+    (package,) = tmp_path.glob("binloupe-*.whl")
     # With no constraints, as a user has none: the bounds in pyproject.toml must be enough.
     installed = run("pip", "install", package)
     assert installed.returncode == 0, installed.stderr

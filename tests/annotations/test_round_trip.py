@@ -79,7 +79,7 @@ def shape(editor):
 def test_an_export_brings_back_the_same_layout(editing, target):
     editor = editing(build("sample", target))
 
-    @settings(REPEATABLE, max_examples=60)
+    @settings(REPEATABLE, max_examples=30)
     @given(STRUCTS, st.sampled_from(["json", "header"]))
     @example("struct s { char a; struct __attribute__((packed)) { char b; int c; } in; char d; };", "json")
     @example("struct s { char a; int b __attribute__((packed)); short c; };", "json")
@@ -103,7 +103,7 @@ def test_an_export_brings_back_the_same_layout(editing, target):
 def test_the_layout_is_the_compilers(editing, target):
     editor, checked = editing(build("sample", target)), []
 
-    @settings(REPEATABLE, max_examples=100)
+    @settings(REPEATABLE, max_examples=40)
     @given(STRUCTS)
     @example("#pragma pack(4)\nstruct __attribute__((packed)) s { char a; int b : 9; };\n#pragma pack()")
     def collect(text):

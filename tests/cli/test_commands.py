@@ -41,7 +41,7 @@ def test_the_main_job_from_cold_and_then_from_the_cache(fresh_home, sample):
     cold = on_a_terminal("decompile", sample.path, "main")
     assert "usage: %s PASSWORD" in cold
     assert "check: agrees" in cold
-    assert "Starting" in cold or "Decompiling" in cold
+    assert "━" in cold
     piped = run("decompile", sample.path, "main")
     assert (piped.returncode, piped.stderr, "\x1b" in piped.stdout) == (0, "", False)
     assert json.loads(run("decompile", sample.path, "main", "--json").stdout)["code"] == piped.stdout
@@ -103,7 +103,7 @@ def test_interrupting_stops_the_workers():
     command = [*COMMAND, "decompile", slow_program().unstripped, "tangle"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         front = psutil.Process(process.pid)
-        until(lambda: task_workers(front, "decompiling"), 60)
+        until(lambda: task_workers(front, "decompiler"), 60)
         family = front.children(recursive=True)
         process.send_signal(signal.SIGINT)
         assert "Traceback" not in process.communicate(timeout=30)[1]

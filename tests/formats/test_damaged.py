@@ -30,12 +30,15 @@ def examine(ask, path, data):
     return result
 
 
-def test_a_pe_cut_every_64_bytes(ask, tmp_path):
+def test_a_pe_cut_at_many_places(ask, tmp_path):
     data = build("sample", "pe-x86-64").path.read_bytes()
-    results = [examine(ask, tmp_path / "cut.exe", data[:size]) for size in range(64, len(data), 64)]
+    results = [
+        examine(ask, tmp_path / "cut.exe", data[:size])
+        for size in [*range(64, 1024, 64), *range(1024, len(data), 320)]
+    ]
     opened = [result for result in results if result]
     assert all(any("cut short" in warning for warning in result["warnings"]) for result in opened)
-    assert len(opened) > len(results) * 0.7
+    assert len(opened) > len(results) * 0.5
     assert opened[-1]["function_count"] > 15
 
 

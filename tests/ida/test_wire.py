@@ -114,13 +114,13 @@ def test_a_slow_call_blocks_nothing_and_cancelling_kills_it(wire, copy, db):
     request = {"name": "decompile", "arguments": {"database": slow, "addr": "tangle"}}
     with ThreadPoolExecutor() as pool:
         reply = pool.submit(wire.rpc, "tools/call", request, {"Mcp-Session-Id": "a"}, 7)
-        until(lambda: task_workers(server, "decompiling"))
+        until(lambda: task_workers(server, "decompiler"))
         cancel = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 7}}
         wire.post(cancel, {"Mcp-Session-Id": "someone else"})
         assert db.server_health()["status"] == "ok" and not reply.done()
         wire.post(cancel, {"Mcp-Session-Id": "a"})
         assert reply.result()["error"]["code"] == -32800
-    until(lambda: not task_workers(server, "decompiling"))
+    until(lambda: not task_workers(server, "decompiler"))
 
 
 def test_resources(wire, db):

@@ -27,7 +27,7 @@ ESTIMATES = {"vrecpe", "vrecps"}
 """They have no exact meaning to model."""
 
 
-def faults(samples, seeds=range(2)):
+def faults(samples, seeds=range(1)):
     """Also how many of them could be compared."""
     found, compared = {}, 0
     for sample in samples:

@@ -3,7 +3,7 @@
 import pytest
 from msgspec import structs
 
-from binloupe.workspace.workspace import Workspace
+from binloupe.queries import pseudocode
 from tests.support import LAUNCHERS, pages
 
 WARNING = "Some of its code is missing."
@@ -12,12 +12,12 @@ WARNING = "Some of its code is missing."
 @pytest.fixture
 def short_of_code(monkeypatch, workspace):
     """The decompiler warns of every function."""
-    whole = Workspace.pseudocode
+    whole = pseudocode.pseudocode
 
     def partial(*arguments, **options):
         return structs.replace(whole(*arguments, **options), warnings=[WARNING])
 
-    monkeypatch.setattr(Workspace, "pseudocode", partial)
+    monkeypatch.setattr(pseudocode, "pseudocode", partial)
     workspace.results.clear()
     yield
     workspace.results.clear()

@@ -33,7 +33,7 @@ def wordy(seed):
 
 
 def decompiler_of(session):
-    return until(lambda: task_workers(session.process, "decompiling"), 60)[0]
+    return until(lambda: task_workers(session.process, "decompiler"), 60)[0]
 
 
 def test_a_slow_function_is_a_job_and_holds_up_nothing(session, slow):
@@ -75,7 +75,7 @@ def test_cancelling_the_request_kills_the_worker_and_progress_flows(slow):
 def test_an_index_that_is_stopped_leaves_nothing_behind(session, home, ending):
     path = wordy(ending)
     request = session.start("open_binary", path=path)
-    (worker,) = until(lambda: task_workers(session.process, "parsing"))
+    (worker,) = until(lambda: task_workers(session.process, "index"))
     worker.suspend()
     job = request.result(30).structured_content["job"]
     if ending == "cancelled":
@@ -125,7 +125,7 @@ def test_no_child_outlives_the_server(slow, end):
         try:
             print(*map(json.dumps, messages), sep="\n", file=server.stdin, flush=True)
             process = psutil.Process(server.pid)
-            until(lambda: task_workers(process, "decompiling"), 60)
+            until(lambda: task_workers(process, "decompiler"), 60)
             family = [process, *process.children(recursive=True)]
             end(server)
             until(lambda: not any(map(alive, family)), 10)
@@ -136,7 +136,7 @@ def test_no_child_outlives_the_server(slow, end):
 def test_headers_imports_and_strings_answer_while_a_large_file_is_indexed(session, sample, tmp_path):
     (path := tmp_path / "large").write_bytes(sample.path.read_bytes() + bytes(9 << 20))
     opening = session.start("open_binary", path=str(path))
-    (indexer, *_) = until(lambda: task_workers(session.process, "parsing"))
+    (indexer, *_) = until(lambda: task_workers(session.process, "index"))
     indexer.suspend()
     try:
         imports = session.call("inspect", binary=str(path), part="imports", filter="strcmp")

@@ -153,12 +153,12 @@ async def test_slow_work_shows_progress_leaves_the_keys_alive_and_is_cancelled(w
         await t.answer("g", "tangle")
         await t.pilot.press("tab")
         await t.shows("Decompiling")
-        await t.until(lambda: task_workers(psutil.Process(), "decompiling"))
+        await t.until(lambda: task_workers(psutil.Process(), "decompiler"))
         await t.pilot.press("j")
         assert t.view.addr > program.symbols["tangle"]
         await t.press("escape")
         await t.until(lambda: "Cancelled" in t.status and t.view.view == "listing")
-        until(lambda: not task_workers(psutil.Process(), "decompiling"))
+        until(lambda: not task_workers(psutil.Process(), "decompiler"))
 
 
 async def test_a_failed_decompilation_falls_back_to_the_listing_and_says_why(fresh_home, monkeypatch):

@@ -12,6 +12,7 @@ from http.client import HTTPConnection
 import pytest
 
 from binloupe.server import peers
+from binloupe.store.privacy import private_folder
 from tests.support import http_server, run
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="checks modes and user ids")
@@ -110,3 +111,9 @@ def test_where_the_system_cannot_tell_a_token_is_made(tools):
             assert (status(url), status(url, Authorization=f"Bearer {token}")) == (401, 200)
         finally:
             server.terminate()
+
+
+def test_a_parent_that_another_process_makes_meanwhile_is_no_error(tmp_path, monkeypatch):
+    real = os.path.lexists
+    monkeypatch.setattr(os.path, "lexists", lambda path: path.mkdir(exist_ok=True) or real(path))
+    assert private_folder(tmp_path / "data" / "annotations").is_dir()

@@ -25,7 +25,8 @@ def private_folder(path: Path) -> Path:
     try:
         path.mkdir(0o700, exist_ok=True)
     except FileNotFoundError:
-        if path.parent == path or os.path.lexists(path.parent):
+        # Another process may have just made the parent. A link that leads nowhere is an error.
+        if path.parent == path or (os.path.lexists(path.parent) and not path.parent.is_dir()):
             raise
         private_folder(path.parent)
         path.mkdir(0o700, exist_ok=True)
