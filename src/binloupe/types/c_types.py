@@ -73,8 +73,21 @@ class Enumeration(_Type, frozen=True):
 CType = Named | Pointer | Array | Signature | Record | Enumeration
 
 
+class DebugLocal(Struct, frozen=True, omit_defaults=True):
+    """One place where debug information says that a parameter or a local variable is kept."""
+
+    name: str
+    type: CType | None
+    offset: int | None = None
+    """From the stack pointer at the function's entry."""
+    register: str = ""
+    """The whole register, in lower case. It holds the variable from `start` up to `end`."""
+    start: int = 0
+    end: int = 0
+
+
 class TypeHints(Struct, frozen=True):
-    """What the user has said about the types in one function."""
+    """What the user and debug information have said about the types in one function."""
 
     addresses: dict[int, CType] = {}
     """The prototypes of the function and of what it calls, and the types of the data that it uses."""
@@ -84,6 +97,7 @@ class TypeHints(Struct, frozen=True):
     """Every user's type that those mention, however indirectly."""
     kept: list[str] = []
     """The keys of variables that the user has named, and that would otherwise be folded away."""
+    locals: list[DebugLocal] = []
 
     def __bool__(self) -> bool:
-        return bool(self.addresses or self.variables or self.kept)
+        return bool(self.addresses or self.variables or self.kept or self.locals)
