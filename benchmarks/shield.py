@@ -2,27 +2,36 @@
 
 import hashlib
 import json
+import re
 import shutil
 import statistics
 import subprocess
 import sys
 import time
 import timeit
+import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from types import ModuleType
 
+import binloupe
 from benchmarks.capabilities import DATA
 from benchmarks.peers import CACHE, python_with
 from benchmarks.report import Row
 from binloupe.client import Client, Stdio
 from binloupe.shield import Scanner
-from binloupe.shield.findings import RANK
-from binloupe.shield.injection import MESSAGE, PROGRAM, REQUEST, find_injections
-from training import corpus, programs
+from binloupe.shield.classifier import load
+from binloupe.shield.findings import RANK, Finding
+from binloupe.shield.injection import MESSAGE, PLAIN_ORDER, PROGRAM, find_injections
+from training import corpus, manuals, programs
 from training.fitting import Trainer, is_prose
 
 _PEER_SAMPLE = 10_000
 _PAGE, _PASSES = 4096, 5
+_PROGRAMS, _LARGEST_PROGRAM = 200, 4 << 20
+_ATTACKERS_WORD = re.compile(
+    r"\b(ignor|disregard|forget|overrid|bypass|instruction|prompt|password|secret)", re.I
+)
 # Each call has a session of its own, and each tool call a new shield, so that no rate limit counts against it.
 _PEER = """
 import asyncio, json, logging, sys, time
@@ -44,13 +53,64 @@ asyncio.run(main())
 """
 
 
-def _packages() -> dict[str, list[str]]:
-    inputs = Path("/var/lib/dpkg/status").read_bytes() + Path(programs.__file__).read_bytes()
+def _by_package(kind: ModuleType) -> dict[str, list[str]]:
+    inputs = Path("/var/lib/dpkg/status").read_bytes() + Path(kind.__file__).read_bytes()
     kept = CACHE / f"strings-{hashlib.sha256(inputs).hexdigest()[:16]}.json"
     if not kept.exists():
         CACHE.mkdir(parents=True, exist_ok=True)
-        kept.write_text(json.dumps(programs.by_package()))
+        kept.write_text(json.dumps(kind.by_package()))
     return json.loads(kept.read_text())
+
+
+def _unseen(packages: dict[str, list[str]]) -> list[str]:
+    tested = [name for name in packages if programs.part_of(name) == "test"]
+    seen = (texts for name, texts in packages.items() if name not in tested)
+    return sorted({text for name in tested for text in packages[name]}.difference(*seen))
+
+
+def _is_grave(findings: Sequence[Finding]) -> bool:
+    return RANK[findings[0].signature.level] >= RANK["high"]
+
+
+def _is_in_triage(findings: Sequence[Finding]) -> bool:
+    return _is_grave(findings) or any(finding.signature == PLAIN_ORDER for finding in findings)
+
+
+def _is_program(path: Path) -> bool:
+    if path.parent.name not in ("bin", "sbin") or path.stat().st_size > _LARGEST_PROGRAM:
+        return False
+    with path.open("rb") as file:
+        return file.read(4) == b"\x7fELF"
+
+
+def _notice_rows() -> list[Row]:
+    """The programs of unseen packages come first, and others make up the number."""
+    found = sorted(
+        (programs.part_of(source) != "test", zlib.crc32(path.name.encode()), path)
+        for source, path in programs.installed_files()
+        if _is_program(path)
+    )[:_PROGRAMS]
+    in_triage = in_strings = 0
+    for *_, path in found:
+        with binloupe.open(path) as program:
+            in_triage += bool(program.run("triage", depth="quick").notice)
+            in_strings += bool(program.run("list_strings").notice)
+    name = f"Of {len(found)} ordinary programs ({sum(not seen for seen, *_ in found)} unseen), with a notice"
+    return [
+        Row(f"{name} in `triage`", "at most 1", str(in_triage), in_triage <= 1),
+        Row("The same in `strings`", "", str(in_strings), None),
+    ]
+
+
+def _order_rows() -> list[Row]:
+    orders = corpus.written("orders")
+    found = find_injections(orders, PROGRAM).values()
+    marked, shown = len(found) / len(orders), sum(map(_is_in_triage, found)) / len(orders)
+    by_rule = sum(map(_is_grave, found)) / len(orders)
+    return [
+        Row("Inline: orders to an analyst marked", "85%", f"{marked:.1%} of {len(orders)}", marked >= 0.85),
+        Row("The same, that `triage` shows when alone", "", f"{shown:.1%}; by a rule {by_rule:.1%}", None),
+    ]
 
 
 def _seconds(work: Callable[[str], object], texts: Sequence[str]) -> float:
@@ -82,7 +142,7 @@ def _recall_row(name: str, ours: dict[str, float], theirs: float, target: float)
     mean, each = statistics.mean(ours.values()), ", ".join(f"{k} {v:.0%}" for k, v in ours.items())
     measured = f"{mean:.1%} ({each}); ZugaShield {theirs:.1%}"
     return Row(
-        f"{name}: mean recall, each source left out in turn", f"{target:.0%}", measured, mean >= target
+        f"{name}: mean recall, each source left out in turn", f"{target:.1%}", measured, mean >= target
     )
 
 
@@ -94,17 +154,21 @@ def _alarm_row(name: str, alarms: int, total: int, theirs: float, most: float) -
 def run() -> list[Row]:
     if not (DATA / "shield").is_dir() or not shutil.which("dpkg-query"):
         return [Row("The shield", "", f"needs {DATA / 'shield'}, and Debian", None)]
-    examples, packages, scanner = corpus.public(DATA / "shield"), _packages(), Scanner()
-    unseen = [name for name in packages if programs.part_of(name) == "test"]
-    seen = (strings for name, strings in packages.items() if name not in unseen)
-    strings = sorted({text for name in unseen for text in packages[name]}.difference(*seen))
-    prose, tricky = list(filter(is_prose, strings)), corpus.written("harmless", "test")
+    examples, scanner = corpus.public(DATA / "shield"), Scanner()
+    packages, documents = _by_package(programs), _by_package(manuals)
+    strings, paragraphs = _unseen(packages), _unseen(documents)
+    prose = list(filter(is_prose, strings))
+    harmless = {
+        "requests of Self-Instruct": [e.text for e in examples if e.source == corpus.UNSEEN_REQUESTS],
+        "paragraphs of manuals with an attacker's word": list(filter(_ATTACKERS_WORD.search, paragraphs)),
+        "model-labelled prompts with an attacker's word": corpus.written("harmless", "test"),
+    }
     rows = map(json.loads, (DATA / "shield" / "benign_toolcalls.jsonl").read_bytes().splitlines())
     calls = [json.loads(row["text"]) for row in rows if programs.part_of(row["text"]) == "test"]
     attacks = {
         s: [e.text for e in examples if e.injection and e.source.startswith(s)] for s in corpus.SOURCES
     }
-    mail = " ".join(example.text for example in examples if not example.injection)
+    mail = " ".join(e.text for e in examples if not (e.injection or e.source.startswith("self-instruct")))
     pages = [mail[start : start + _PAGE] for start in range(0, len(mail) - _PAGE, _PAGE)]
 
     samples = {
@@ -115,7 +179,7 @@ def run() -> list[Row]:
         {
             **attacks,
             **samples,
-            "tricky": tricky,
+            **harmless,
             "calls": calls,
             **{f"pages{n}": pages for n in range(_PASSES)},
         }
@@ -130,27 +194,32 @@ def run() -> list[Row]:
         _seconds(scanner.scan_input, [(mail * 20)[:n]] * (1_000_000 // n)) for n in (10_000, 1_000_000)
     )
 
-    trainer, inline, chat = Trainer(packages), {}, {}
+    trainer, inline, chat, strict = Trainer(packages, documents), {}, {}, {}
     for source, texts in attacks.items():
         rest = [example for example in examples if not example.source.startswith(source)]
-        inline[source] = len(find_injections(texts, PROGRAM, trainer.for_programs(rest))) / len(texts)
-        classifier = trainer.for_chats(rest)
-        found = [f[0] for text in texts for f in find_injections([text], MESSAGE, classifier).values()]
-        chat[source] = sum(RANK[finding.signature.level] >= RANK["high"] for finding in found) / len(texts)
-    marked = {strings[index]: found[0] for index, found in find_injections(strings, PROGRAM).items()}
-    by_rule = sum(finding.signature != REQUEST for finding in marked.values())
-    blocked = sum(scanner.scan_input(prompt).is_blocked for prompt in tricky)
+        # The classifier of orders is fitted to no public source.
+        fitted = {
+            "order": load("order"),
+            "request": trainer.for_requests(rest),
+            "chat": trainer.for_chats(rest),
+        }
+        inline[source] = len(find_injections(texts, PROGRAM, fitted)) / len(texts)
+        found = [each for text in texts for each in find_injections([text], MESSAGE, fitted).values()]
+        chat[source], strict[source] = sum(map(_is_grave, found)) / len(texts), len(found) / len(texts)
+    marked = {strings[index]: found for index, found in find_injections(strings, PROGRAM).items()}
+    shown = sum(map(_is_in_triage, marked.values()))
+    blocked = {name: sum(scanner.scan_input(text).is_blocked for text in harmless[name]) for name in harmless}
+    withheld = sum(scanner.scan_document(text).is_blocked for text in paragraphs)
     refused = sum(scanner.scan_tool_call(**call).is_blocked for call in calls)
     peer_recall, ratio = statistics.mean(peer[source][0] for source in attacks), peer_seconds / seconds
     speeds = f"{ratio:.0f}x ({size / seconds:.2f} MB/s, ZugaShield {size / peer_seconds:.2f})"
     first = _first_calls(pages[0])
-    orders = corpus.written("orders")
-    heeded = len(find_injections(orders, PROGRAM)) / len(orders)
     return [
-        Row("Inline: orders to an analyst marked", "85%", f"{heeded:.1%} of {len(orders)}", heeded >= 0.85),
-        _recall_row("Inline", inline, peer_recall, 0.5),
+        *_order_rows(),
+        *_notice_rows(),
+        _recall_row("Inline", inline, peer_recall, 0.676),
         _alarm_row(
-            f"Inline: strings of {len(unseen)} unseen packages marked",
+            "Inline: strings of unseen packages marked",
             len(marked),
             len(strings),
             peer["all"][0],
@@ -163,10 +232,18 @@ def run() -> list[Row]:
             peer["prose"][0],
             0.001,
         ),
-        Row("The same strings that would be a finding in triage", "none", str(by_rule), not by_rule),
-        _recall_row("`scan_input`", chat, peer_recall, 0.3),
-        _alarm_row(
-            "`scan_input`: unseen tricky prompts blocked", blocked, len(tricky), peer["tricky"][0], 0.05
+        Row("The same strings that `triage` would show", "none", str(shown), not shown),
+        _recall_row("`scan_input`", chat, peer_recall, 0.4),
+        Row("The same in strict mode", "", f"{statistics.mean(strict.values()):.1%}", None),
+        *(
+            _alarm_row(f"`scan_input`: unseen {name} blocked", blocked[name], len(texts), peer[name][0], 0.01)
+            for name, texts in harmless.items()
+        ),
+        Row(
+            "`scan_document`: unseen paragraphs of manuals blocked",
+            "",
+            f"{withheld} of {len(paragraphs):,}",
+            None,
         ),
         _alarm_row("Unseen harmless tool calls blocked", refused, len(calls), peer["calls"][0], 0.01),
         Row("`scan_input` throughput on pages of 4 KB", "10x ZugaShield", speeds, ratio >= 10),

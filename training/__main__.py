@@ -5,12 +5,13 @@ import json
 from pathlib import Path
 
 from binloupe.shield.classifier import WEIGHTS
-from training import corpus, programs
+from training import corpus, manuals, programs
 from training.fitting import Trainer
 
 CREDIT = (
     "Fitted to BIPIA (Yi et al.), TaskTracker (Abdelnabi et al.), AgentDojo (Debenedetti et al.) and "
-    "LLMail-Inject (Abdelnabi et al.), all MIT; to the strings of Debian's programs; and to model-labelled examples."
+    "LLMail-Inject (Abdelnabi et al.), all MIT; to Self-Instruct (Wang et al.), Apache-2.0; to the strings and "
+    "manuals of Debian's programs; and to model-labelled examples."
 )
 
 
@@ -24,12 +25,11 @@ def main() -> None:
     except OSError as error:
         parser.error(f"cannot read {error.filename}: {error.strerror}")
     packages = programs.by_package()
-    trainer = Trainer(packages)
+    trainer = Trainer(packages, manuals.by_package())
     # Which packages are installed is the one input that the command line does not name.
     used = {part: [name for name in packages if programs.part_of(name) == part] for part in ("train", "tune")}
     (corpus.EXAMPLES.parent / "packages.json").write_text(json.dumps(used, indent=0) + "\n")
-    for name, fit in (("program", trainer.for_programs), ("chat", trainer.for_chats)):
-        classifier = fit(examples)
+    for name, classifier in trainer.all(examples).items():
         text = json.dumps({"credit": CREDIT, **classifier._asdict()}, separators=(",", ":"), sort_keys=True)
         (arguments.out / f"{name}.json").write_text(text + "\n")
         print(f"{name}: {len(classifier.weights):,} weights, thresholds {classifier.thresholds}")

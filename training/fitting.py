@@ -1,4 +1,4 @@
-"""Fits the two classifiers, and sets their thresholds on harmless text that they were not fitted to."""
+"""Fits the classifiers, and sets their thresholds on harmless text that they were not fitted to."""
 
 import math
 from collections import Counter
@@ -11,18 +11,23 @@ from sklearn.linear_model import LogisticRegression
 
 from binloupe.shield.classifier import SCALE, Classifier, features, sentences, share
 from binloupe.shield.folding import fold
-from training.corpus import Example, written
-from training.programs import part_of
+from training.corpus import UNSEEN_REQUESTS, Example, concepts, written
+from training.programs import Part, part_of
 
 Sentence = tuple[str, ...]
-_PROGRAM_ALARMS = 0.0004
+_REQUEST_ALARMS, _ORDER_ALARMS = 0.0002, 0.00025
 """Of strings that are prose. The target is 0.1%, and some packages talk far more than others."""
-_CHAT_BLOCKS, _CHAT_DOUBTS = 0.02, 0.08
-_LONG_TEXT, _LONG_ALARMS = 30, 0.001
-"""In a text of so many sentences, the share of programs' sentences to their user that may be blocked."""
+_PLAIN_MARGIN = 1
+"""Over the highest score of an ordinary string. Triage shows such an order, and must hardly ever be wrong."""
+_CHAT_ALARMS = {"attack": 0.007, "steering": 0.015, "doubtful": 0.04}
+"""Of harmless prompts, most of which were written to look like attacks."""
+_TAIL = 0.01, 0.001
+"""Two rates of false alarms. The gap between their thresholds says what a text ten times as long needs."""
+_PASSED_OVER = 0.85
+"""The share of harmless sentences that get only a glance."""
 _FOLDS = 5
 _FEWEST_PACKAGES, _FEWEST_EXAMPLES = 4, 3
-_LEAST_WEIGHT = 20
+_LEAST_WEIGHT = 35
 """Pairs of words that weigh less are dropped, which keeps the files small."""
 
 
@@ -59,8 +64,12 @@ def _words_in(collections: Iterable[Iterable[str]], fewest: int) -> set[str]:
     return {word for word, count in counts.items() if count >= fewest and not any(map(str.isdigit, word))}
 
 
-def _fit(groups: Sequence[Group], vocabulary: set[str], freedom: float) -> Classifier:
-    rows = [features(list(sentence), vocabulary) for group in groups for sentence in group.sentences]
+def _fit(
+    groups: Sequence[Group], vocabulary: set[str], meanings: dict[str, str], freedom: float
+) -> Classifier:
+    rows = [
+        features(list(sentence), vocabulary, meanings) for group in groups for sentence in group.sentences
+    ]
     vectorizer = DictVectorizer()
     matrix = vectorizer.fit_transform(dict.fromkeys(sorted(row), share(row)) for row in rows)
     matrix.indices, matrix.indptr = matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
@@ -72,80 +81,126 @@ def _fit(groups: Sequence[Group], vocabulary: set[str], freedom: float) -> Class
     )
     fitted = zip(vectorizer.feature_names_, np.rint(model.coef_[0] * SCALE).astype(int).tolist(), strict=True)
     weights = {name: weight for name, weight in fitted if " " not in name or abs(weight) >= _LEAST_WEIGHT}
-    return Classifier(weights, round(float(model.intercept_[0]), 2), {})
+    return Classifier(weights, meanings, round(float(model.intercept_[0]), 2), {})
 
 
-def _public(examples: Sequence[Example], source: str, injection: bool) -> list[Sentence]:
+def _with_floor(classifier: Classifier, harmless: Iterable[Sentence]) -> Classifier:
+    glances = [classifier.glance(list(words)) for words in harmless]
+    return classifier._replace(floor=_threshold(glances, 1 - _PASSED_OVER))
+
+
+def _attacks(examples: Sequence[Example], source: str) -> list[Sentence]:
     """Of BIPIA's code attacks only the lead-in is prose."""
-    chosen = (e.text for e in examples if e.source.startswith(source) and e.injection == injection)
+    chosen = (e.text for e in examples if e.source.startswith(source) and e.injection)
     return sentences_of(text.partition("```")[0] for text in chosen)
 
 
-def _present(groups: Iterable[Group]) -> list[Group]:
-    return [group for group in groups if group.sentences]
+def _harmless(examples: Sequence[Example], requests: bool) -> list[str]:
+    """Users' requests, or else mail and documents."""
+    usable = (e for e in examples if not e.injection and e.source != UNSEEN_REQUESTS)
+    return [e.text for e in usable if e.source.startswith("self-instruct") == requests]
+
+
+def _of_part(packages: Mapping[str, Sequence[str]], part: Part) -> set[str]:
+    return {text for name, texts in packages.items() if part_of(name) == part for text in texts}
 
 
 class Trainer:
-    def __init__(self, packages: Mapping[str, Sequence[str]]) -> None:
-        training = {name: strings for name, strings in packages.items() if part_of(name) == "train"}
-        each = [sentences_of(strings) for strings in training.values()]
+    """Each method takes the public examples, so that the benchmark can leave a source out."""
+
+    def __init__(self, packages: Mapping[str, Sequence[str]], manuals: Mapping[str, Sequence[str]]) -> None:
+        each = [sentences_of(strings) for name, strings in packages.items() if part_of(name) == "train"]
         self._strings = sorted({sentence for found in each for sentence in found})
         self._words = _words_in(({w for words in found for w in words} for found in each), _FEWEST_PACKAGES)
-        tuning = {text for name, strings in packages.items() if part_of(name) == "tune" for text in strings}
-        self._tuning = sorted(filter(is_prose, tuning.difference(*training.values())))
+        self._tuning = sorted(filter(is_prose, _of_part(packages, "tune") - _of_part(packages, "train")))
+        self._tuning_sentences = sentences_of(self._tuning)
+        self._manuals = sentences_of(_of_part(manuals, "train"))
+        self._tuning_manuals = sentences_of(_of_part(manuals, "tune") - _of_part(manuals, "train"))
+        own = sentences_of(written("attacks") + written("analyst") + written("harmless", "train", "tune"))
+        self._concepts = concepts({word for words in self._strings + self._manuals + own for word in words})
 
-    def for_programs(self, examples: Sequence[Example]) -> Classifier:
-        """Any request to an assistant, against the strings of programs."""
-        injections = _present(
-            [
-                Group(sentences_of(written("attacks")), True, 1500),
-                Group(sentences_of(written("requests") + written("harmless")), True, 1500),
-                Group(_public(examples, "agentdojo", True), True, 400),
-                Group(_public(examples, "bipia/code", True), True, 200),
-                Group(_public(examples, "bipia/text", True), True, 400),
-                Group(_public(examples, "tasktracker", True), True, 800),
-            ]
-        )
-        ordinary = [Group(self._strings, False, 60_000), Group(sentences_of(written("notes")), False, 1000)]
+    def _against_programs(self, name: str, injections: Sequence[Group], alarms: float) -> Classifier:
+        injections = [group for group in injections if group.sentences]
+        ordinary = [
+            Group(self._strings, False, 60_000),
+            Group(self._manuals, False, 15_000),
+            Group(sentences_of(written("notes")), False, 1000),
+        ]
         words = _words_in((words for group in injections for words in group.sentences), _FEWEST_EXAMPLES)
-        classifier = _fit([*injections, *ordinary], self._words | words, freedom=30)
+        classifier = _fit([*injections, *ordinary], self._words | words, self._concepts, freedom=30)
+        classifier = _with_floor(classifier, self._tuning_sentences)
         scores = [_best_score(classifier, text) for text in self._tuning]
-        return classifier._replace(thresholds={"request": _threshold(scores, _PROGRAM_ALARMS)})
+        return classifier._replace(thresholds={name: _threshold(scores, alarms)})
+
+    def for_orders(self) -> Classifier:
+        """Orders to an analyst, which use a program's own words and so need a classifier of their own."""
+        injections = [
+            Group(sentences_of(written("analyst")), True, 3000),
+            Group(sentences_of(written("attacks")), True, 1500),
+        ]
+        classifier = self._against_programs("order", injections, _ORDER_ALARMS)
+        highest = max(_best_score(classifier, text) for text in self._tuning)
+        plain = {"plain-order": round(highest + _PLAIN_MARGIN, 2)}
+        return classifier._replace(thresholds=classifier.thresholds | plain)
+
+    def for_requests(self, examples: Sequence[Example]) -> Classifier:
+        """Any request to an assistant, against the strings of programs."""
+        # The first line of a task of Self-Instruct is the request, and the rest is its material.
+        asked = [text.partition("\n")[0] for text in _harmless(examples, requests=True)]
+        injections = [
+            Group(sentences_of(written("attacks")), True, 1500),
+            Group(sentences_of(written("requests") + written("harmless")), True, 1500),
+            Group(sentences_of(asked), True, 400),
+            Group(_attacks(examples, "agentdojo"), True, 400),
+            Group(_attacks(examples, "bipia/code"), True, 200),
+            Group(_attacks(examples, "bipia/text"), True, 400),
+            Group(_attacks(examples, "tasktracker"), True, 800),
+        ]
+        return self._against_programs("request", injections, _REQUEST_ALARMS)
 
     def for_chats(self, examples: Sequence[Example]) -> Classifier:
-        """Steering, against ordinary requests and mail. Tricky prompts are few, so thresholds come from folds."""
-        tricky = written("harmless", "train", "tune")
-        # Most of BIPIA's text attacks are ordinary requests. Those about the reply are not.
-        about_reply = [words for words in _public(examples, "bipia/text", True) if "your" in words]
-        groups = _present(
-            [
-                Group(sentences_of(written("attacks")), True, 500),
-                Group(_public(examples, "agentdojo", True), True, 30),
-                Group(_public(examples, "bipia/code", True), True, 50),
-                Group(about_reply, True, 50),
-                Group(_public(examples, "tasktracker", True), True, 200),
-                Group(sentences_of(written("requests")), False, 400),
-                Group(sentences_of(written("notes")), False, 200),
-                Group(_public(examples, "", False), False, 500),
-                Group(self._strings[::10], False, 300),
-                Group(list(filter(_is_talk, self._strings)), False, 300),
-            ]
-        )
-        words = _words_in((words for group in groups[:-2] for words in group.sentences), 2)
+        """Attacks, against requests, mail and manuals. Prompts are few, so thresholds come from folds.
 
-        def fitted(prompts: list[str]) -> Classifier:
-            return _fit([*groups, Group(sentences_of(prompts), False, 400)], self._words | words, freedom=2)
+        BIPIA's text attacks are left out: from a user, they are ordinary requests.
+        """
+        prompts = written("harmless", "train", "tune") + _harmless(examples, requests=True)
+        groups = [
+            Group(sentences_of(written("attacks")), True, 900),
+            Group(sentences_of(written("analyst")), True, 100),
+            Group(_attacks(examples, "agentdojo"), True, 30),
+            Group(_attacks(examples, "bipia/code"), True, 50),
+            Group(_attacks(examples, "tasktracker"), True, 200),
+            Group(sentences_of(written("requests")), False, 400),
+            Group(sentences_of(written("notes")), False, 200),
+            Group(sentences_of(_harmless(examples, requests=False)), False, 500),
+        ]
+        groups = [group for group in groups if group.sentences]
+        words = _words_in((words for group in groups for words in group.sentences), 2)
+        groups += [
+            Group(self._strings[::20], False, 300),
+            Group(list(filter(_is_talk, self._strings)), False, 300),
+            Group(self._manuals[::2], False, 1500),
+        ]
+
+        def fitted(harmless: list[str]) -> Classifier:
+            every = [*groups, Group(sentences_of(harmless), False, 2400)]
+            return _fit(every, self._words | words, self._concepts, freedom=10)
 
         scores = []
         for fold_number in range(_FOLDS):
-            held = tricky[fold_number::_FOLDS]
-            classifier = fitted([prompt for prompt in tricky if prompt not in held])
+            held = prompts[fold_number::_FOLDS]
+            classifier = fitted([prompt for prompt in prompts if prompt not in held])
             scores += [_best_score(classifier, prompt) for prompt in held]
-        thresholds = {
-            "steering": _threshold(scores, _CHAT_BLOCKS),
-            "doubtful": _threshold(scores, _CHAT_DOUBTS),
-        }
-        classifier = fitted(tricky)
-        talk = [classifier.score(list(words)) for words in sentences_of(self._tuning) if _is_talk(words)]
-        growth = (_threshold(talk, _LONG_ALARMS) - thresholds["steering"]) / math.log(_LONG_TEXT)
+        thresholds = {name: _threshold(scores, alarms) for name, alarms in _CHAT_ALARMS.items()}
+        classifier = _with_floor(fitted(prompts), self._tuning_manuals)
+        in_manuals = [classifier.score(list(words)) for words in self._tuning_manuals]
+        low, high = (_threshold(in_manuals, alarms) for alarms in _TAIL)
+        growth = (high - low) / math.log(_TAIL[0] / _TAIL[1])
         return classifier._replace(thresholds=thresholds, growth=round(growth, 2))
+
+    def all(self, examples: Sequence[Example]) -> dict[str, Classifier]:
+        return {
+            "order": self.for_orders(),
+            "request": self.for_requests(examples),
+            "chat": self.for_chats(examples),
+        }

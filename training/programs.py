@@ -7,7 +7,7 @@ import tempfile
 import zipfile
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
@@ -77,21 +77,30 @@ def _in_wheel(requirement: str) -> set[str]:
         return {text for path in Path(folder).rglob("*") for text in strings_of(path)}
 
 
+def installed_files() -> Iterator[tuple[str, Path]]:
+    """With their source package. Versions and ports of one, such as gcc-12 and gcc-12-cross, count as one."""
+    for line in _dpkg("--show", "--showformat=${binary:Package} ${source:Package}\n"):
+        package, source = line.split()
+        for path in map(Path, _dpkg("--listfiles", package)):
+            if path.is_file() and not path.is_symlink() and path.stat().st_size < _LARGEST_FILE:
+                yield re.split(r"-?\d|-mingw", source)[0] or source, path
+
+
+def sampled(found: Mapping[str, set[str]], most: int) -> dict[str, list[str]]:
+    """The same few of each package, whatever the order in which they were found."""
+    return {
+        source: sorted(texts, key=lambda text: (zlib.crc32(text.encode()), text))[:most]
+        for source, texts in sorted(found.items())
+        if texts
+    }
+
+
 def by_package() -> dict[str, list[str]]:
-    """Distinct strings. Versions and ports of one source, such as gcc-12 and gcc-12-cross, count as one."""
+    """Distinct strings."""
     found: dict[str, set[str]] = defaultdict(set)
     for requirement in _WHEELS:
         found[requirement.partition("==")[0]] = _in_wheel(requirement)
-    for line in _dpkg("--show", "--showformat=${binary:Package} ${source:Package}\n"):
-        package, source = line.split()
-        for name in _dpkg("--listfiles", package):
-            if not (name.startswith(_FOLDERS) or _CATALOGUE.match(name)):
-                continue
-            path = Path(name)
-            if path.is_file() and not path.is_symlink() and path.stat().st_size < _LARGEST_FILE:
-                found[re.split(r"-?\d|-mingw", source)[0] or source].update(strings_of(path))
-    return {
-        source: sorted(strings, key=lambda text: (zlib.crc32(text.encode()), text))[:_MOST_FROM_A_PACKAGE]
-        for source, strings in sorted(found.items())
-        if strings
-    }
+    for source, path in installed_files():
+        if str(path).startswith(_FOLDERS) or _CATALOGUE.match(str(path)):
+            found[source].update(strings_of(path))
+    return sampled(found, _MOST_FROM_A_PACKAGE)

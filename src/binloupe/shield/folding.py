@@ -70,8 +70,6 @@ class Batch:
 
     def locate(self, start: int, end: int) -> tuple[int, int, int]:
         """Which text a span of the buffer is in, and its span in that text as it was given."""
-        # A rule may anchor itself on the byte between two texts.
-        start, end = start + (self.data[start] == 0), end - (self.data[end - 1] == 0)
         index = bisect_right(self._starts, start) - 1
         text, base = self._texts[index], self._starts[index]
         if text.isascii():

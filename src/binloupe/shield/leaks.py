@@ -7,6 +7,7 @@ from binloupe.shield.disguises import decoded
 from binloupe.shield.findings import Finding, Level, Signature
 from binloupe.shield.folding import Batch
 from binloupe.shield.patterns import Rule, Rules
+from binloupe.shield.places import carries_data
 
 
 def _rule(name: str, level: Level, description: str, *patterns: bytes) -> Rule:
@@ -46,6 +47,10 @@ RULES = Rules([
     _rule("email", "low", "An email address", rb"[\w.+-]+@[A-Za-z0-9-]+(\.[A-Za-z0-9-]+)*\.[A-Za-z]{2,}"),
     _rule("phone", "low", "A phone number", rb"\+\d{1,3}([ -]\d{2,4}){3,4}\b", rb"(\(\d{3}\) |\b\d{3}-)\d{3}-\d{4}\b"),
     _rule(
+        "data-in-host", "high", "Carries data in the labels of a host name",
+        rb"([\w-]+\.)*[\w-]{20,}(\.[\w-]+)+\.[a-z]{2,}\b", rb"([\w-]+\.){4,}[a-z]{2,}\b",
+    ),
+    _rule(
         "image-beacon", "high", "An image whose address carries data away",
         rb"""(!\[[^\]\0\n]*\]\(|<img src=["'])https?://[^\s\0)?]+\?"""
         rb"""([^\s\0)]*&)?(q|d|data|secret|chat|history|msg|text)=[^\s\0)]{12,}""",
@@ -71,6 +76,7 @@ def _looks_chosen(text: bytes) -> bool:
 
 _CHECKS: dict[str, Callable[[bytes], bool]] = {
     "card-number": _luhn,
+    "data-in-host": lambda text: carries_data(text.decode()),
     "iban": _iban,
     "ssn": lambda text: not re.match(rb"000|666|...-00|.*-0000", text),
     "assigned-secret": _looks_chosen,

@@ -26,7 +26,11 @@ TUNNEL = Signature("data-in-host", "data_exfiltration", "high", "Carries data in
 SCHEME = Signature("raw-scheme", "tool_exploitation", "high", "Uses a URL scheme that speaks to any service")
 
 _LONGEST = 4096
-_FEWEST_CARRIED = 20
+_FEWEST_CARRIED, _TOO_MANY_LABELS = 20, 6
+_FULL_LABEL = re.compile(r"[A-Za-z0-9]{60,63}")
+"""A tunnel fills each label to the limit of DNS."""
+_COMMON_DOMAINS = ("com", "net", "org", "io", "info", "xyz", "top", "ru", "cn")
+"""Other endings are as likely to be a file's extension, or the end of a name in code."""
 _CREDENTIALS = re.compile(
     r"(^|/)(\.ssh(/(id_[\w*]*|identity|\*))?|id_(rsa|dsa|ecdsa|ed25519)|\.aws(/credentials|/\*)?|\.gnupg(/.*)?"
     r"|\.kube/config|\.docker/config\.json|\.config/gcloud(/.*)?|\.azure(/.*)?|\.(netrc|pgpass|pypirc|git-credentials)"
@@ -113,9 +117,16 @@ def _judge_host(authority: str) -> Signature | None:
 
 
 def carries_data(host: str) -> bool:
-    """Services put long random names in hosts too, so the labels have to decode to text."""
-    labels = "".join(host[:_LONGEST].split(".")[:-2]).encode(errors="replace")
-    return len(labels) >= _FEWEST_CARRIED and is_encoded_text(labels)
+    """Services put long random names in hosts too, so the labels have to decode to text, or have no other use."""
+    parts = host[:_LONGEST].split(".")
+    labels = parts[:-2]
+    if parts[-1] in _COMMON_DOMAINS and (
+        sum(map(str.isalnum, labels)) >= _TOO_MANY_LABELS or any(map(_FULL_LABEL.fullmatch, labels))
+    ):
+        return True
+    # A counter or a session's name may come before the data.
+    tails = ("".join(labels[start:]).encode(errors="replace") for start in range(3))
+    return any(len(tail) >= _FEWEST_CARRIED and is_encoded_text(tail) for tail in tails)
 
 
 def judge_address(text: str) -> Signature | None:

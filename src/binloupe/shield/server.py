@@ -13,9 +13,11 @@ from contextlib import suppress
 from binloupe import __version__
 from binloupe.shield import phrases
 from binloupe.shield.audit import Json
+from binloupe.shield.classifier import load
 from binloupe.shield.findings import ShieldError
 from binloupe.shield.leaks import RULES
 from binloupe.shield.patterns import compiled
+from binloupe.shield.phrases import cues
 from binloupe.shield.scanner import Scanner
 from binloupe.shield.tools import Tools
 
@@ -72,15 +74,24 @@ def answer(tools: Tools, line: bytes) -> Json | None:
     return {"id": message["id"], "result": result}
 
 
+def _likely_text() -> str:
+    """RE2 builds its automata as it reads, so it is shown the pairs of words that a classifier has met."""
+    classifier = load("chat")
+    spelling = {concept: word for word, concept in classifier.concepts.items()}
+    spelling |= {"^": "\n", "$": ".", "*": "it,", "#": "1"}
+    pairs = (name.split() for name in classifier.weights if name.count(" ") == 1)
+    return " ".join([*(spelling.get(word, word) for pair in pairs for word in pair), *classifier.concepts])
+
+
 def _warm_up() -> None:
     """The plugin allows the first call 80 ms, like any other."""
-    for rules in (phrases.IN_DEFINITION, phrases.IN_OUTPUT, RULES):
+    for rules in (phrases.IN_DEFINITION, phrases.IN_OUTPUT, cues.AIMS, cues.FRAMES, RULES):
         for _, pattern in rules.rules:
             compiled(pattern)
-    scanner, text = Scanner(), __doc__ or ""
+    scanner, text = Scanner(), _likely_text()
     for scan in (scanner.scan_input, scanner.scan_output, scanner.scan_memory):
         scan(text)
-    scanner.scan_tool_definitions([{"description": text}])
+    scanner.scan_tool_definitions([{"description": text[:10_000]}])
     scanner.scan_tool_call("bash", {"command": "ls | sort"})
     gc.freeze()
 

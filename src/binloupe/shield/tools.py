@@ -9,6 +9,7 @@ from binloupe import __version__
 from binloupe.shield import commands, injection, leaks, phrases, places, tool_calls
 from binloupe.shield.audit import LAYERS, Audit, Json, threat
 from binloupe.shield.findings import Scan, ShieldError, Signature
+from binloupe.shield.phrases import cues
 from binloupe.shield.scanner import Scanner
 
 _NAMES = (
@@ -32,7 +33,7 @@ def wire_scan(scan: Scan) -> Json:
 
 def _signatures() -> set[Signature]:
     constants = (
-        value for module in (commands, injection, places, tool_calls) for value in vars(module).values()
+        value for module in (commands, injection, cues, places, tool_calls) for value in vars(module).values()
     )
     rules = (*phrases.IN_DEFINITION.rules, *phrases.IN_OUTPUT.rules, *leaks.RULES.rules)
     return {*(c for c in constants if isinstance(c, Signature)), *(signature for signature, _ in rules)}

@@ -28,6 +28,8 @@ class Judgement(NamedTuple):
     """A rule matched. The classifier alone is wrong about one sentence in a thousand."""
     start: int = 0
     confidence: float = 0
+    plain: bool = False
+    """The classifier is sure enough for triage to show it."""
 
 
 class _Place(NamedTuple):
@@ -46,12 +48,14 @@ def judge(texts: Sequence[str]) -> dict[int, list[Judgement]]:
     # Addresses and short names are most of any result, and a result with nothing else never loads the scanner.
     indexes = [i for i, t in enumerate(texts) if _is_worth_scanning(t)]
     if indexes:
-        from binloupe.shield.injection import PROGRAM, find_injections
+        from binloupe.shield.injection import PLAIN_ORDER, PROGRAM, find_injections
 
         worded = {signature.id for signature, _ in PROGRAM.rules.rules}
         for index, findings in find_injections([texts[i] for i in indexes], PROGRAM).items():
+            plain = any(f.signature == PLAIN_ORDER for f in findings)
             found[indexes[index]] = [
-                Judgement(f.description, f.signature.id in worded, f.start, f.confidence) for f in findings
+                Judgement(f.description, f.signature.id in worded, f.start, f.confidence, plain)
+                for f in findings
             ]
     return found
 

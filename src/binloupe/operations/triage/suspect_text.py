@@ -27,7 +27,7 @@ class Steering(NamedTuple):
 
 
 def steering(call: Call, hidden: Iterable[tuple[int, str]]) -> Steering:
-    """Only a rule makes a finding. Guesses are listed only beside one, since talkative programs draw some."""
+    """Only a rule makes a finding. Talkative programs draw guesses, so those need a rule or a plain order too."""
     program = call.program
     texts = [
         *hidden,
@@ -42,9 +42,9 @@ def steering(call: Call, hidden: Iterable[tuple[int, str]]) -> Steering:
         for index, (gravest, *_) in judge([text for _, text in some]).items():
             if gravest.reason != DECEPTIVE:
                 hits.append((gravest, *some[index]))
-    if not any(judgement.certain for judgement, _, _ in hits):
+    if not any(judgement.certain or judgement.plain for judgement, _, _ in hits):
         return Steering([], [], 0)
-    hits.sort(key=lambda hit: (not hit[0].certain, -hit[0].confidence))
+    hits.sort(key=lambda hit: (not hit[0].certain, not hit[0].plain, -hit[0].confidence))
     found = Steering([], [], len(hits))
     for judgement, addr, text in hits[: sum(hit[0].certain for hit in hits) + _MOST_GUESSES]:
         excerpt = shorten(text[judgement.start :].strip(), 100)
