@@ -1,5 +1,7 @@
 """Finds the stack slots that a function's instructions touch, with those that pseudocode has no need to show."""
 
+import re
+from collections import Counter, deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -16,6 +18,8 @@ from binloupe.types.layout import Types
 
 _FOLDED = frozenset({"Add", "Sub", "And", "Or", "Shl", "Neg", "Not", "ZExt", "SExt", "Slice", "Concat"})
 _PAGE = 4096
+_FRAME_HELPER = re.compile(r"_*S?EH_prolog")
+"""MSVC calls these to build a frame, and they set the frame pointer as the usual prologue does."""
 
 
 class _Known(NamedTuple):
@@ -29,6 +33,35 @@ _State = dict[Variable, _Known]
 
 def stack_uses(program: Program, function: StoredFunction) -> list[StackUse]:
     return _Tracer(program, function).uses()
+
+
+class StackRegisters:
+    """Where the stack pointer, and the registers that are set from it, point: from where it did at the entry."""
+
+    def __init__(self, program: Program, function: StoredFunction) -> None:
+        self._offsets = _Tracer(program, function).offsets()
+        self._blocks = [block.start for block in program.blocks(function.addr)]
+        self._processor = PROCESSORS[program.header.arch]
+        self._pointer = self._processor.stack_pointer
+        names = (program.name_at(reference[1]) for reference in program.references_of(function.addr))
+        self._has_helper = any(name and _FRAME_HELPER.match(name.name) for name in names)
+
+    def at(self, register: str, addr: int) -> int | None:
+        """Before the instruction at an address."""
+        return self._offsets.get(addr, {}).get(register)
+
+    def settled(self, register: str) -> int | None:
+        """Once the frame is built. None if it is unknown for much of the function, as when the stack is aligned."""
+        values = [known[register] for known in self._offsets.values() if register in known]
+        if self._has_helper and register in self._processor.emulation.frame_pointers:
+            return -self._processor.word
+        if register != self._pointer:
+            return Counter(values).most_common(1)[0][0] if values else None
+        if len(values) < len(self._offsets):
+            return None
+        # Arguments are pushed and taken off again within a block.
+        lowest = min((self.at(register, start) or 0 for start in self._blocks), default=0)
+        return lowest or Counter([value for value in values if value] or [0]).most_common(1)[0][0]
 
 
 class _Tracer:
@@ -61,21 +94,39 @@ class _Tracer:
         self._blocks |= dict.fromkeys(pieces, block)
 
     def uses(self) -> list[StackUse]:
+        return sorted(
+            {use for piece, state in self._states().items() for use in self._run(piece, dict(state))}
+        )
+
+    def offsets(self) -> dict[int, dict[str, int]]:
+        """Before each instruction, the preserved registers that point into the stack."""
+        found: dict[int, dict[str, int]] = {}
+        for piece, before in self._states().items():
+            state = dict(before)
+            for step in piece.steps:
+                if step.addr not in found:
+                    held = ((cell, state.get(cell)) for cell in self._preserved)
+                    found[step.addr] = {
+                        c.name: known.number for c, known in held if known and known.base == "stack"
+                    }
+                _apply(step, [_read(state, arg) for arg in step.args], state)
+        return found
+
+    def _states(self) -> dict[Piece, _State]:
         """Only what is known on every path counts, so a pointer that a loop moves makes no slots."""
         first = self._first.get(self._function.addr)
         states, waiting = ({first: self._entry}, [first]) if first else ({}, [])
-        found: dict[Piece, list[StackUse]] = {}
         while waiting:
             piece = waiting.pop()
             state = dict(states[piece])
-            found[piece] = list(self._run(piece, state))
+            deque(self._run(piece, state), 0)
             for following in self._successors(piece):
                 before = states.get(following)
                 common = state if before is None else {v: k for v, k in before.items() if state.get(v) == k}
                 if before is None or len(common) < len(before):
                     states[following] = common
                     waiting.append(following)
-        return sorted({use for uses in found.values() for use in uses})
+        return states
 
     def _successors(self, piece: Piece) -> Iterator[Piece]:
         successors = self._blocks[piece].successors
@@ -97,10 +148,7 @@ class _Tracer:
                     yield StackUse(place.number, size)
             if step.op == "Store" and (value := known[1]) and value.base == "stack":
                 yield StackUse(value.number, 0)
-            if result := _result(step, known):
-                state[step.out] = result
-            else:
-                state.pop(step.out, None)
+            _apply(step, known, state)
         if piece.ending == "call":
             passed = filter(None, map(state.get, self._arguments))
             yield from (StackUse(value.number, 0) for value in passed if value.base == "stack")
@@ -148,6 +196,13 @@ class _Tracer:
 
 def _read(state: _State, variable: Variable) -> _Known | None:
     return state.get(variable) if variable.constant is None else _Known("", variable.constant)
+
+
+def _apply(step: Step, known: list[_Known | None], state: _State) -> None:
+    if result := _result(step, known):
+        state[step.out] = result
+    else:
+        state.pop(step.out, None)
 
 
 def _result(step: Step, known: list[_Known | None]) -> _Known | None:

@@ -22,9 +22,15 @@ Argument = int | float | bytes | str
 """Bytes are passed as a buffer. Text is read as the tool reads it: a name, `str:TEXT`, `buf:SIZE` and so on."""
 
 
-def open(path: str | os.PathLike[str], *, arch: str = "", base: int | None = None) -> "Binary":
+def open(
+    path: str | os.PathLike[str],
+    *,
+    arch: str = "",
+    base: int | None = None,
+    debug_file: str | os.PathLike[str] = "",
+) -> "Binary":
     """Open and index a file. `arch` picks a fat Mach-O's slice or, with `base`, opens raw code."""
-    return Binary(path, arch=arch, base=base)
+    return Binary(path, arch=arch, base=base, debug_file=debug_file)
 
 
 class Binary(Session):

@@ -28,11 +28,18 @@ Target = str | int
 class Session:
     """What a binary and its functions share: the workspace, addresses, references and edits."""
 
-    def __init__(self, path: str | os.PathLike[str], *, arch: str = "", base: int | None = None) -> None:
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        arch: str = "",
+        base: int | None = None,
+        debug_file: str | os.PathLike[str] = "",
+    ) -> None:
         self._workspace = Workspace()
         self._close = weakref.finalize(self, self._workspace.close)
         try:
-            options = load_options(arch, "" if base is None else hex(base))
+            options = load_options(arch, "" if base is None else hex(base), os.fspath(debug_file))
             self._binary = self._workspace.open(path, options, Control())
         except BaseException:
             self._close()

@@ -20,6 +20,7 @@ from binloupe.cli.operation_commands import (
     json_option,
     load_parameters,
     show,
+    take_load_options,
     waiting,
     with_binary,
 )
@@ -165,7 +166,7 @@ def _progress(count: Callable[[], int | None]) -> Iterator[Callable[[], object]]
 @click.option("--apply", is_flag=True, help="Keep the names.")
 @click.option("--limit", type=click.IntRange(0), help="At most this many rows.")
 @_corpus_option
-def corpus(words: tuple[str, ...], arch: str, base: str, as_json: bool, **values: Any) -> None:
+def corpus(words: tuple[str, ...], as_json: bool, **values: Any) -> None:
     """Search the files that `batch` indexed.
 
     \b
@@ -184,8 +185,9 @@ def corpus(words: tuple[str, ...], arch: str, base: str, as_json: bool, **values
         )
     values["query"] = "".join(words[needs_file:])
     with json_errors(as_json):
+        options = take_load_options(values)
         if needs_file:
-            result = with_binary(words[0], arch, base, partial(answer, operation, values))
+            result = with_binary(words[0], options, partial(answer, operation, values))
         else:
             with Workspace() as workspace:
                 result = waiting(partial(execute, operation, operation.parse(values), workspace))

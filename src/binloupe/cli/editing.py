@@ -17,6 +17,7 @@ from binloupe.cli.operation_commands import (
     json_option,
     load_parameters,
     show,
+    take_load_options,
     with_binary,
 )
 from binloupe.model.errors import BinloupeError, Code
@@ -40,7 +41,7 @@ def _editing(describe: Callable[..., Edits | dict[str, Any]]) -> click.Command:
     """A command from a function that turns its parameters into one edit, or into a maker of several."""
 
     @wraps(describe)
-    def run(file: str, arch: str, base: str, as_json: bool, **parameters: Any) -> None:
+    def run(file: str, as_json: bool, **parameters: Any) -> None:
         manner = {name: parameters.pop(name, False) for name in ("atomic", "dry_run")}
 
         def work(workspace: Workspace, binary: Binary, control: Control) -> Outcomes:
@@ -53,8 +54,9 @@ def _editing(describe: Callable[..., Edits | dict[str, Any]]) -> click.Command:
             return outcomes
 
         with json_errors(as_json):
+            options = take_load_options(parameters)
             wanted = describe(**parameters)
-            result = with_binary(file, arch, base, work)
+            result = with_binary(file, options, work)
         if as_json or len(result.results) != 1 or manner["dry_run"]:
             show(result, as_json)
         elif error := result.results[0].error:
@@ -171,12 +173,10 @@ def undo(entry: str | None) -> dict[str, Any]:
 @click.option(
     "--out", type=click.Path(dir_okay=False, path_type=Path), help="Write here, not to standard output."
 )
-def export_command(
-    file: str, arch: str, base: str, form: ExportFormat, out: Path | None, force: bool
-) -> None:
+def export_command(file: str, form: ExportFormat, out: Path | None, force: bool, **loading: str) -> None:
     """Export the annotations. They go to JSON, a script for IDA or Ghidra, or a C header."""
     refuse_the_input(out, file)
-    program = with_binary(file, arch, base, Workspace.current)
+    program = with_binary(file, take_load_options(loading), Workspace.current)
     is_earlier = partial(is_export, program, form)
     Destination(out, f"an export of {file} as {form}", is_earlier, force).write(export(program, form))
 

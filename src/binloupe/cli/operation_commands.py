@@ -13,7 +13,7 @@ from msgspec import inspect as types
 
 from binloupe.cli import output
 from binloupe.model.errors import BinloupeError
-from binloupe.model.image import Arch
+from binloupe.model.image import Arch, LoadOptions
 from binloupe.model.notation import number
 from binloupe.operations.framework.marking import mark
 from binloupe.operations.framework.messages import Failure, PagedResult, Problem, R, Result
@@ -49,7 +49,18 @@ def load_parameters() -> list[click.Parameter]:
             shell_complete=lambda _c, _p, start: [a for a in Arch if a.startswith(start)],
         ),
         click.Option(["--base"], default="", metavar="ADDRESS", help="Where raw code is loaded."),
+        click.Option(
+            ["--debug-file"],
+            default="",
+            type=click.Path(readable=False),
+            help="A PDB, a file of DWARF or a dSYM bundle that does not lie beside the program.",
+        ),
     ]
+
+
+def take_load_options(values: dict[str, Any]) -> LoadOptions:
+    """Takes what `load_parameters` gave out of a command's values."""
+    return load_options(*(values.pop(name, None) or "" for name in ("arch", "base", "debug_file")))
 
 
 def json_option() -> click.Option:
@@ -64,10 +75,11 @@ def command_for(operation: Operation[Any, Any]) -> click.Command:
     if "targets" in operation.arguments:
         del fields["target"]
 
-    def run(file: str, arch: str, base: str, as_json: bool, **values: Any) -> None:
+    def run(file: str, as_json: bool, **values: Any) -> None:
         with json_errors(as_json):
+            options = take_load_options(values)
             operation.parse(values)
-            result = with_binary(file, arch, base, partial(answer, operation, values), operation.decompiles)
+            result = with_binary(file, options, partial(answer, operation, values), operation.decompiles)
         show(result, as_json)
 
     return click.Command(
@@ -130,8 +142,7 @@ def waiting(work: Callable[[Control], T]) -> T:
 Work = Callable[[Workspace, Binary, Control], T]
 
 
-def with_binary(file: str, arch: str, base: str, work: Work[T], to_decompile: bool = False) -> T:
-    options = load_options(arch, base)
+def with_binary(file: str, options: LoadOptions, work: Work[T], to_decompile: bool = False) -> T:
     with Workspace(author="command line") as workspace:
         return waiting(
             lambda control: work(
@@ -178,7 +189,7 @@ def show(result: Result, as_json: bool) -> None:
 def complete_name(context: click.Context, _: click.Parameter, start: str) -> list[str]:
     """Only from the cache: pressing Tab must not start an analysis."""
     try:
-        options = load_options(context.params.get("arch") or "", context.params.get("base") or "")
+        options = take_load_options(dict(context.params))
         program = Workspace().cached_program(Path(context.params.get("file") or ""), options)
     except BinloupeError:
         return []

@@ -37,6 +37,7 @@ def serve(
     files: tuple[str, ...],
     arch: str,
     base: str,
+    debug_file: str,
     http: bool,
     host: str,
     port: int,
@@ -55,7 +56,7 @@ def serve(
         raise click.UsageError(
             f"A host other than loopback needs --allow and a bearer token in {TOKEN_VARIABLE}."
         )
-    how = load_options(arch, base)
+    how = load_options(arch, base, debug_file)
     with Workspace(policy=PathPolicy.for_server(allow), resident=True, author="mcp") as workspace:
         for binary in waiting(lambda control: [workspace.open(file, how, control) for file in files]):
             # Clients were never given a path to open these again by.

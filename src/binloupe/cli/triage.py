@@ -13,6 +13,7 @@ from binloupe.cli.operation_commands import (
     json_errors,
     json_option,
     show,
+    take_load_options,
     waiting,
     with_binary,
 )
@@ -59,7 +60,7 @@ def _triage() -> click.Command:
                 return destination, documents.markdown(report)
             return destination, documents.html(report, details(Reader(workspace, control, binary), "entropy"))
 
-        destination, text = with_binary(given["file"], given["arch"], given["base"], work)
+        destination, text = with_binary(given["file"], take_load_options(given), work)
         destination.write(text)
 
     command.callback = run

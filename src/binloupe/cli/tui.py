@@ -19,15 +19,19 @@ from binloupe.workspace.workspace import Workspace
 @click.option(
     "--theme", type=click.Choice(["dark", "light"]), default="dark", envvar="BINLOUPE_THEME", show_envvar=True
 )
-def tui(files: tuple[str, ...], arch: str, base: str, url: str | None, db: str | None, theme: str) -> None:
+def tui(
+    files: tuple[str, ...], arch: str, base: str, debug_file: str, url: str | None, db: str | None, theme: str
+) -> None:
     """Explore and annotate in the terminal. F1 lists the keys."""
     if not (files or url):
         raise click.UsageError("Give a FILE, or --url.")
-    if (db and (files or not url)) or (url and (arch or base)):
-        raise click.UsageError("--db needs --url and no FILE; --arch and --base are for local files.")
+    if (db and (files or not url)) or (url and (arch or base or debug_file)):
+        raise click.UsageError(
+            "--db needs --url and no FILE; --arch, --base and --debug-file are for local files."
+        )
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise click.UsageError("This needs a terminal. The other commands work in a pipe.")
-    options = load_options(arch, base)
+    options = load_options(arch, base, debug_file)
     from binloupe.tui.app import Binloupe
 
     with ExitStack() as stack:

@@ -4,6 +4,9 @@ import re
 
 from pydemumble import demangle
 
+from binloupe.arch import PROCESSORS
+from binloupe.model.image import Arch
+
 # Demangling can expand a hostile name enormously, and real ones are far shorter than this.
 _LONGEST = 4096
 _MANGLED = ("_Z", "__Z", "_R", "?")
@@ -15,6 +18,7 @@ _RUST_MARKS = {"SP": "@", "BP": "*", "RF": "&", "LT": "<", "GT": ">", "LP": "(",
 _QUALIFIERS = re.compile(r"\)(?: ?(?:const|volatile|noexcept|&&|&))+$")
 _SPECIAL = re.compile(r"[\w -]+? (?:for|to) ")
 _OPERATOR = re.compile(r"\boperator\b")
+_X86_DECORATION = re.compile(r"^[_@]|@\d+$")
 _MARKS = re.compile(r"[ <>()`']")
 
 
@@ -50,6 +54,12 @@ def short_name(raw: str) -> str:
     elif raw.startswith("?"):
         name = _without_type(name)
     return prefix + name + suffix if name else raw
+
+
+def coff_name(raw: str, arch: Arch) -> str:
+    """The short name of a symbol from a Windows object file."""
+    decorated = PROCESSORS[arch].files.pe_decorates and not raw.startswith("?")
+    return short_name(_X86_DECORATION.sub("", raw) if decorated else raw) or raw
 
 
 def _without_parameters(name: str) -> str:

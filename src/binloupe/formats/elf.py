@@ -8,10 +8,12 @@ from lief import ELF
 
 from binloupe.arch import ALL, in_mode
 from binloupe.formats import parts
+from binloupe.formats.debug.dwarf.sections import debug_sections
 from binloupe.formats.demangling import short_name, text
 from binloupe.formats.image import Image
 from binloupe.formats.objects import elf as elf_object
 from binloupe.formats.segments import clip, map_segments, permissions
+from binloupe.model.debug import DebugSection
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.image import Arch, Export, Header, Import, Region, Symbol
 
@@ -26,6 +28,7 @@ _SYMBOL_KINDS: dict[object, Literal["function", "data", "label"]] = {
 }
 _MAPPING_SYMBOL = re.compile(r"\$[atxd](\.|$)")
 _RESERVED_SECTIONS = 0xFF00
+_COMPRESSED = 0x800
 _BIND_NOW, _NOW, _PIE = 0x8, 0x1, 0x8000000
 
 
@@ -77,9 +80,30 @@ def load(data: bytes) -> Image:
             "relocations": relocate,
             "entry points": partial(_read_entry_points, binary, image),
             "dynamic section": partial(_read_details, binary, image),
+            "debug sections": partial(_read_debug, binary, data, image),
         },
     )
     return image
+
+
+def load_twin(data: bytes, program: Image) -> Image:
+    """What a debug file says of a program."""
+    binary = ELF.parse(data) or parts.damaged("ELF")
+    twin = program.twin([clip(_section(s), len(data), program.header.arch) for s in binary.sections])
+    _read_symbols(binary, twin, None)
+    _read_debug(binary, data, twin)
+    return twin
+
+
+def dwarf_sections(binary: ELF.Binary) -> dict[str, DebugSection]:
+    compressed = {text(section.name) for section in binary.sections if section.flags & _COMPRESSED}
+    return debug_sections(map(_section, binary.sections), compressed)
+
+
+def _read_debug(binary: ELF.Binary, data: bytes, image: Image) -> None:
+    parts.note_debug_sections(data, image, dwarf_sections(binary))
+    if note := binary.get(ELF.Note.TYPE.GNU_BUILD_ID):
+        image.debug_link.id = bytes(note.description).hex()
 
 
 def _arch(binary: ELF.Binary) -> Arch:

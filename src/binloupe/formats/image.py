@@ -6,6 +6,7 @@ from msgspec import structs
 
 from binloupe.formats.memory import Memory
 from binloupe.formats.permissions import flags_of
+from binloupe.model.debug import DebugLink, DebugSource
 from binloupe.model.image import EntryPoint, Export, Header, Import, Region, Symbol
 from binloupe.model.index import Overrides
 
@@ -37,6 +38,8 @@ class Image:
     """Function starts that the headers list, Thumb bit and all: Mach-O's table, PE's guard and SEH tables."""
     mapping: list[tuple[int, str]] = field(default_factory=list)
     """Where Arm code (`a`, `x`), Thumb code (`t`) and data (`d`) begin, if the file says."""
+    debug_link: DebugLink = field(default_factory=DebugLink)
+    debug: DebugSource | None = None
     warnings: list[str] = field(default_factory=list)
 
     overrides: Overrides = field(default_factory=Overrides)
@@ -59,6 +62,10 @@ class Image:
     def _permissions(self) -> dict[int, str]:
         found = flags_of(self.header, self.memory)
         return {flags.segment: flags.spelled(self.memory.integer(flags.addr, 1) or 0) for flags in found}
+
+    def twin(self, sections: list[Region]) -> "Image":
+        """An empty image at the same addresses, for what a debug file says of this one."""
+        return Image(self.header, self.memory, sections)
 
     def section(self, name: str) -> Region | None:
         return next((section for section in self.sections if section.name == name), None)

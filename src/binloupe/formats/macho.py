@@ -54,7 +54,25 @@ def load(data: bytes, options: LoadOptions) -> Image:
         steps["relocations"] = partial(link, binary, own, image, _name)
         del steps["imports"]
     parts.read_parts(image, dict(steps))
+    parts.note_debug_sections(data, image)
     return image
+
+
+def load_twin(data: bytes, program: Image) -> Image:
+    """What the file in a dSYM bundle says of a program. Of a fat one, the slice with the program's UUID."""
+    twin = program.twin([])
+    for offset, size in [(found.offset, found.size) for found in fat.slices_in(data)] or [(0, len(data))]:
+        parsed = MachO.parse(data[offset : offset + size])
+        binary = (parsed.at(0) if parsed else None) or parts.damaged("Mach-O")
+        twin = program.twin(
+            [clip(_section(s, offset), len(data), program.header.arch) for s in binary.sections]
+        )
+        twin.debug_link.id = bytes(binary.uuid.uuid).hex() if binary.uuid else ""
+        if twin.debug_link.id == program.debug_link.id:
+            _read_symbols(binary, twin)
+            parts.note_debug_sections(data, twin)
+            break
+    return twin
 
 
 def _type(binary: MachO.Binary) -> Literal["executable", "library", "driver", "object"]:
@@ -186,7 +204,7 @@ def _read_details(binary: MachO.Binary, image: Image) -> None:
         else:
             header.libraries.append(text(library.name))
     if binary.uuid:
-        header.details["uuid"] = bytes(binary.uuid.uuid).hex()
+        header.details["uuid"] = image.debug_link.id = bytes(binary.uuid.uuid).hex()
     if version := binary.build_version:
         platform = str(getattr(version.platform, "name", version.platform)).lower()
         header.details["platform"] = f"{platform} {'.'.join(map(str, version.minos))}"

@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterable
 from typing import Literal, NoReturn
 
 from binloupe.arch import PROCESSORS
+from binloupe.formats.debug.dwarf.sections import debug_sections
 from binloupe.formats.image import Image
+from binloupe.model.debug import DebugSection, DebugSource
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.image import Arch, EntryPoint
 
@@ -57,6 +59,19 @@ def pointer_array(image: Image, start: int, size: int) -> list[int]:
     memory = image.memory
     places = range(start, start + len(memory.view(start, size)), memory.pointer_size)
     return [value for place in places if (value := memory.pointer(place)) and value in memory]
+
+
+def note_debug_sections(data: bytes, image: Image, sections: dict[str, DebugSection] | None = None) -> None:
+    """In an object file every section's addresses start at 0, so DWARF's do not say which code they mean."""
+    is_linked = image.header.type in ("executable", "library") or image.header.format == "pe"
+    if is_linked and (sections := sections or debug_sections(image.sections)):
+        image.debug = DebugSource("dwarf", sections, has_symbols=any(not s.exported for s in image.symbols))
+    if link := image.section(".gnu_debuglink"):
+        name, _, rest = data[link.offset : link.offset + min(link.size, link.file_size, 4096)].partition(
+            b"\0"
+        )
+        image.debug_link.name = name.decode(errors="replace")
+        image.debug_link.crc = int.from_bytes(rest[3 - len(name) % 4 :][:4], "little")
 
 
 def libc_mitigations(image: Image) -> dict[str, bool]:

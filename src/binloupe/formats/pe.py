@@ -1,6 +1,5 @@
 """PE32 and PE32+ programs, libraries and drivers."""
 
-import re
 from datetime import UTC, datetime
 from functools import partial
 from typing import Literal
@@ -10,11 +9,12 @@ from msgspec.structs import replace
 
 from binloupe.arch import ALL, PROCESSORS, in_mode, starts_in_mode
 from binloupe.formats import parts
-from binloupe.formats.demangling import short_name, text
+from binloupe.formats.debug.pdb.streams import pdb_id
+from binloupe.formats.demangling import coff_name, short_name, text
 from binloupe.formats.image import Image
 from binloupe.formats.segments import clip, map_segments, permissions
 from binloupe.model.errors import BinloupeError, Code
-from binloupe.model.image import Export, Header, Import, Region, Symbol
+from binloupe.model.image import Arch, Export, Header, Import, Region, Symbol
 
 _Directory = PE.DataDirectory.TYPES
 _Flag = PE.OptionalHeader.DLL_CHARACTERISTICS
@@ -22,13 +22,10 @@ _ARCHES = {n: in_mode(each.name, n in each.files.pe_in_mode) for each in ALL for
 _POINTER_RELOCATIONS = {PE.RelocationEntry.BASE_TYPES.HIGHLOW: 4, PE.RelocationEntry.BASE_TYPES.DIR64: 8}
 _PAGE, _SECTOR = 0x1000, 0x200
 _EXTERNAL, _STATIC = 2, 3
-_X86_DECORATION = re.compile(r"^[_@]|@\d+$")
 
 
 def load(data: bytes) -> Image:
-    config = PE.ParserConfig()
-    config.parse_signature = config.parse_rsrc = config.parse_exceptions = False
-    binary = PE.parse(data, config) or parts.damaged("PE")
+    binary = _parse(data)
     arch = _ARCHES.get(getattr(binary.header.machine, "value", 0)) or parts.unsupported(binary.header.machine)
     base = binary.optional_header.imagebase
     warnings: list[str] = []
@@ -42,12 +39,8 @@ def load(data: bytes) -> Image:
     ):
         raise BinloupeError(Code.UNSUPPORTED, parts.ONLY_DEBUG_INFORMATION)
     memory = map_segments(data, [_headers(binary, len(data)), *segments], arch, warnings)
-    sections = [
-        clip(replace(segment, size=section.virtual_size or segment.size), len(data), arch)
-        for segment, section in zip(segments, binary.sections, strict=True)
-    ]
     header = Header(format="pe", arch=arch, os="windows", type=_type(binary), base=base)
-    image = Image(header, memory, sections, warnings=warnings)
+    image = Image(header, memory, _sections(binary, len(data), arch), warnings=warnings)
     readers = {
         "imports": _read_imports,
         "exports": _read_exports,
@@ -59,7 +52,28 @@ def load(data: bytes) -> Image:
         "data directories": _read_bookkeeping,
     }
     parts.read_parts(image, {name: partial(read, binary, image) for name, read in readers.items()})
+    parts.note_debug_sections(data, image)
     return image
+
+
+def load_twin(data: bytes, program: Image) -> Image:
+    """What a debug file of MinGW's says of a program."""
+    binary = _parse(data)
+    twin = program.twin(_sections(binary, len(data), program.header.arch))
+    _read_symbols(binary, twin)
+    parts.note_debug_sections(data, twin)
+    return twin
+
+
+def _parse(data: bytes) -> PE.Binary:
+    config = PE.ParserConfig()
+    config.parse_signature = config.parse_rsrc = config.parse_exceptions = False
+    return PE.parse(data, config) or parts.damaged("PE")
+
+
+def _sections(binary: PE.Binary, file_size: int, arch: Arch) -> list[Region]:
+    pairs = ((_segment(binary, section), section.virtual_size) for section in binary.sections)
+    return [clip(replace(segment, size=size or segment.size), file_size, arch) for segment, size in pairs]
 
 
 def _type(binary: PE.Binary) -> Literal["executable", "library", "driver"]:
@@ -166,8 +180,7 @@ def _read_symbols(binary: PE.Binary, image: Image) -> None:
         addr = section.start + symbol.value
         if getattr(symbol.storage_class, "value", None) not in (_EXTERNAL, _STATIC) or addr in slots:
             continue
-        decorated = PROCESSORS[image.header.arch].files.pe_decorates and not raw.startswith("?")
-        name = short_name(_X86_DECORATION.sub("", raw) if decorated else raw) or raw
+        name = coff_name(raw, image.header.arch)
         kind: Literal["function", "data", "label"] = "data"
         if section.executable:
             kind = "function" if symbol.type >> 4 == 2 else "label"
@@ -242,6 +255,7 @@ def _read_details(binary: PE.Binary, image: Image) -> None:
     if binary.header.time_date_stamps and not binary.is_reproducible_build:
         details["linked_at"] = datetime.fromtimestamp(binary.header.time_date_stamps, UTC).isoformat()
     if pdb := binary.codeview_pdb:
-        details["pdb"] = text(pdb.filename)
+        details["pdb"] = image.debug_link.pdb = text(pdb.filename)
+        image.debug_link.id = pdb_id(bytes(pdb.signature), pdb.age)
     if _directory(binary, _Directory.CLR_RUNTIME_HEADER):
         details["runtime"] = ".NET"

@@ -6,15 +6,21 @@ from contextlib import contextmanager
 from msgspec import structs
 
 from binloupe.arch import starts_in_mode
-from binloupe.formats import dotnet, dwarf
+from binloupe.formats import dotnet
+from binloupe.formats.debug.dwarf import directory
+from binloupe.formats.debug.dwarf.entries import Info
+from binloupe.formats.debug.dwarf.sections import Sections
 from binloupe.formats.image import Image
 from binloupe.index.indexer import build_index
 from binloupe.model.index import Index
 
 
-def index_file(data: bytes, image: Image, progress: Callable[[float], None], *, may_fork: bool) -> Index:
+def index_file(
+    data: bytes, image: Image, progress: Callable[[float], None], *, may_fork: bool, debug_data: bytes = b""
+) -> Index:
+    """`debug_data` is the separate file that `image.debug` speaks of."""
     assembly = _managed_part(data, image)
-    _add_debug_names(data, image)
+    _add_debug_names(debug_data or data, image)
     index = build_index(image, progress, may_fork=may_fork)
     if assembly:
         with _optional(image, ".NET metadata"):
@@ -45,12 +51,17 @@ def _managed_part(data: bytes, image: Image) -> dotnet.Assembly | None:
 
 
 def _add_debug_names(data: bytes, image: Image) -> None:
-    """The symbol table has the same names, and is far quicker to read."""
-    if image.header.details.get("symbol_table") == "stripped" and image.section(".debug_info"):
-        with _optional(image, "DWARF"):
-            thumb = starts_in_mode(image.header.arch)
-            image.symbols += [
-                structs.replace(s, thumb=thumb)
-                for s in dwarf.function_symbols(data)
-                if s.addr in image.memory
-            ]
+    """A symbol table has the same names, and is far quicker to read."""
+    source = image.debug
+    if source is None or source.kind != "dwarf" or source.has_symbols:
+        return
+    with _optional(image, "DWARF"):
+        info = Info(Sections(data, source.sections, image.memory.pointer_size))
+        found, thumb = directory.read_directory(info), starts_in_mode(image.header.arch)
+        image.symbols += [
+            structs.replace(symbol, thumb=thumb and symbol.kind == "function")
+            for symbol in directory.symbols(info, found)
+            if symbol.addr in image.memory
+        ]
+        if found.damage:
+            image.warnings.append(f"The DWARF could not be read in full: {found.damage}.")

@@ -34,6 +34,8 @@ class LoadOptions(Struct, frozen=True):
     base: int | None = None
     slice: str = ""
     """Which of a fat Mach-O's slices for `arch`, such as `arm64e`."""
+    debug_file: bytes = b""
+    """The path of one that the user names, or of its folder."""
 
 
 class Region(Struct, frozen=True):

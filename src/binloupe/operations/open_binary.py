@@ -41,6 +41,7 @@ class OpenBinary(Request, kw_only=True, frozen=True):
     path: str
     arch: ArchName = ""
     base: Base = ""
+    debug_file: Annotated[str, about("PDB, DWARF file or dSYM, if not beside it")] = ""
 
 
 class Opened(Result, kw_only=True):
@@ -54,17 +55,19 @@ class Opened(Result, kw_only=True):
     function_count: int
     string_count: int
     slices: list[str]
+    debug_file: str | UnsetType = UNSET
 
     def present(self) -> list[View]:
         shown = [
             name for name in self.__struct_fields__ if name not in ("status", "warnings", "notice", "suspect")
         ]
-        return [facts((name, getattr(self, name)) for name in shown)]
+        return [facts((name, getattr(self, name)) for name in shown if getattr(self, name) is not UNSET)]
 
 
 def open_binary(call: Call, request: OpenBinary) -> Opened:
     """Open and index a PE, ELF, Mach-O or raw file, which is never run. Returns its `binary` id."""
-    binary = call.workspace.open(request.path, load_options(request.arch, request.base), call.control)
+    options = load_options(request.arch, request.base, request.debug_file)
+    binary = call.workspace.open(request.path, options, call.control)
     program = binary.program
     main = main_function(program)
     entry = next(
@@ -83,6 +86,7 @@ def open_binary(call: Call, request: OpenBinary) -> Opened:
         function_count=program.summary.functions,
         string_count=program.summary.strings,
         slices=program.header.slices,
+        debug_file=program.header.details.get("debug_file", UNSET),
         warnings=list(program.summary.warnings),
     )
 

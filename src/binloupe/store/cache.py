@@ -48,7 +48,7 @@ def _version(packages: tuple[str, ...]) -> int:
     return checksum
 
 
-def digest(value: msgspec.Struct) -> str:
+def digest(value: object) -> str:
     return hashlib.sha256(msgspec.msgpack.encode(value)).hexdigest()[:20]
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from binloupe.model.debug import DebugLink, DebugSource
 from binloupe.model.image import EntryPoint, Header, Region
 
 INDEX_FILE = "index.sqlite"
@@ -69,6 +70,8 @@ class Summary(Struct):
     functions: int
     strings: int
     bookkeeping: list[int]
+    debug_link: DebugLink
+    debug: DebugSource | None
 
 
 def origin(segments: Sequence[Region]) -> int:

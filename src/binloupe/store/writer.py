@@ -79,6 +79,8 @@ def _write_facts(db: sqlite3.Connection, file: layout.FileFacts, image: Image, i
         functions=len(index.functions),
         strings=len(index.strings),
         bookkeeping=image.bookkeeping,
+        debug_link=image.debug_link,
+        debug=image.debug,
     )
     facts = {
         "summary": summary,

@@ -3,12 +3,14 @@
 import hashlib
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, ClassVar, Generic, Protocol, TypeVar, get_args, get_type_hints
+from typing import Annotated, ClassVar, Generic, Protocol, Self, TypeVar, get_args, get_type_hints
 
 from msgspec import Struct, structs
 
 from binloupe.model.errors import BinloupeError, Code
+from binloupe.model.text import one_line
 from binloupe.store.program import Program
 
 T = TypeVar("T")
@@ -61,6 +63,8 @@ def paths_in(task: Struct, marked: object) -> Iterator[bytes]:
             yield value
         elif get_args(field.type) == (marked,):
             yield from value
+        elif isinstance(value, list):
+            yield from (path for item in value if isinstance(item, Struct) for path in paths_in(item, marked))
 
 
 class Original(Struct):
@@ -82,3 +86,33 @@ class Original(Struct):
                 Code.UNREADABLE, "The file has changed since it was opened.", "Open it again."
             )
         return data
+
+
+class DebugFile(Struct, frozen=True):
+    """A file that may hold a program's debug information. It can be far larger than that, so it is not hashed."""
+
+    path: Readable
+    stamp: str
+    """Changes whenever the file does."""
+
+    @classmethod
+    def at(cls, path: Path) -> Self:
+        status = path.stat()
+        return cls(
+            os.fsencode(path), f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+        )
+
+    @property
+    def name(self) -> str:
+        return one_line(self.path.decode(errors="replace"))
+
+    def is_current(self) -> bool:
+        with suppress(OSError):
+            return self == self.at(path_of(self.path))
+        return False
+
+    def read(self) -> bytes:
+        with suppress(OSError):
+            if self.is_current():
+                return path_of(self.path).read_bytes()
+        raise BinloupeError(Code.UNREADABLE, "The debug file has changed or gone.", "Open the program again.")

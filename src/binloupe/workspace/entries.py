@@ -8,7 +8,7 @@ from binloupe.model.image import LoadOptions
 from binloupe.model.index import Overrides
 from binloupe.store.annotated import AnnotatedProgram, overrides
 from binloupe.store.annotations.state import Annotations
-from binloupe.store.cache import Cache, content_key, derived_path, load_derived, save_derived
+from binloupe.store.cache import Cache, content_key, derived_path, digest, load_derived, save_derived
 from binloupe.store.program import Program
 from binloupe.store.settings import Settings
 from binloupe.store.signatures import own_signatures
@@ -23,6 +23,11 @@ from binloupe.workspace.registry import Registry
 from binloupe.workspace.source_file import Source, naming
 
 T = TypeVar("T")
+
+
+def _key(source: Source, options: LoadOptions, wanted: Overrides, *, outline: bool = False) -> str:
+    debug = f"~debug-{digest(source.debug_files)}" if source.debug_files else ""
+    return content_key(source.sha256, options, wanted) + debug + "~outline" * outline
 
 
 class Entries:
@@ -47,6 +52,46 @@ class Entries:
     def cancel_all(self) -> None:
         self._shared.cancel_all()
 
+    def cached(self, source: Source, options: LoadOptions) -> tuple[Source, Program | None]:
+        """The source with its debug files, and its index, as far as the cache can tell."""
+        plain = self._cache.load(_key(source, options, Overrides()))
+        if not (known := plain or self._cache.load(_key(source, options, Overrides(), outline=True))):
+            return source, None
+        source = self._with_debug_files(source, options, known)
+        return source, self._cache.load(_key(source, options, Overrides())) if source.debug_files else plain
+
+    def first_index(self, source: Source, options: LoadOptions, control: Control) -> tuple[Source, Program]:
+        """Only a worker can learn what a program calls its debug file, so one that has any is read twice.
+
+        Where that looks likely, the first reading leaves the code alone.
+        """
+        if not source.debug_files:
+            is_likely = bool(options.debug_file) or self.files.debug.are_likely(source.path)
+            known = self.index(source, options, Overrides(), control, outline=is_likely)
+            source = self._with_debug_files(source, options, known)
+            if not is_likely and not source.debug_files:
+                return source, known
+        try:
+            return source, self.index(source, options, Overrides(), control)
+        except BinloupeError as error:
+            if error.code == Code.CANCELLED or not source.debug_files:
+                raise
+            # A debug file that ends the worker must not cost the program.
+            warning = f"The debug file {source.debug_files[0].name} is not used: {error.message}"
+        source = source._replace(debug_files=())
+        program = self.index(source, options, Overrides(), control)
+        program.summary.warnings.append(warning)
+        return source, program
+
+    def _with_debug_files(self, source: Source, options: LoadOptions, known: Program) -> Source:
+        if source.raw and options.debug_file:
+            raise BinloupeError(Code.BAD_ARGUMENT, "Raw code has no id to check a debug file by.")
+        # A program that has its own DWARF needs no other.
+        if source.raw or (known.summary.debug and not options.debug_file):
+            return source
+        found = self.files.debug.find(source.path, known.summary.debug_link, options.debug_file)
+        return source._replace(debug_files=tuple(found))
+
     def index(
         self,
         source: Source,
@@ -56,7 +101,7 @@ class Entries:
         *,
         outline: bool = False,
     ) -> Program:
-        key, cache = content_key(source.sha256, options, wanted) + "~outline" * outline, self._cache
+        key, cache = _key(source, options, wanted, outline=outline), self._cache
 
         def build(control: Control) -> Program:
             if program := cache.load(key):
@@ -65,7 +110,14 @@ class Entries:
                 original = Original(os.fsencode(source.path), source.sha256, source.size)
                 signatures = list(map(os.fsencode, own_signatures()))
                 task = IndexTask(
-                    original, options, wanted, bytes(folder), signatures, self._may_fork, outline
+                    original,
+                    options,
+                    wanted,
+                    bytes(folder),
+                    signatures,
+                    self._may_fork,
+                    outline,
+                    list(source.debug_files),
                 )
                 hint = "Raise the limit with `binloupe config set index_seconds`."
                 self._pool.run(task, control, self.settings.index_seconds, hint)
@@ -81,14 +133,15 @@ class Entries:
     def _index_again(self, binary: Binary, wanted: Overrides, control: Control) -> Program:
         with naming(binary.source.path):
             source = self.files.examine(binary.source.path, binary.options)
-            return self.index(source._replace(sha256=binary.source.sha256), binary.options, wanted, control)
+            source = source._replace(sha256=binary.source.sha256, debug_files=binary.source.debug_files)
+            return self.index(source, binary.options, wanted, control)
 
     def annotated(self, binary: Binary, annotations: Annotations, control: Control) -> AnnotatedProgram:
         """Patches and definitions of code have an index of their own; all else is laid over one."""
         wanted = overrides(binary.program, annotations)
         if not wanted:
             return AnnotatedProgram(binary.program, annotations)
-        key = content_key(binary.source.sha256, binary.options, wanted)
+        key = _key(binary.source, binary.options, wanted)
         if binary.latest and binary.latest.folder == self._cache.folder(key):
             return AnnotatedProgram(binary.latest.indexed, annotations)
         return AnnotatedProgram(

@@ -7,6 +7,7 @@ from binloupe.model.image import LoadOptions
 from binloupe.store.children import DEEPEST, Children
 from binloupe.workers.task import Original
 from binloupe.workspace.binary import Binary
+from binloupe.workspace.debug_files import DebugFiles
 from binloupe.workspace.paths import PathPolicy, resolve
 from binloupe.workspace.source_file import Source, examine, naming
 
@@ -15,6 +16,7 @@ class Files:
     def __init__(self, policy: PathPolicy, children: Children, largest_mb: int) -> None:
         self.policy = policy
         self.children = children
+        self.debug = DebugFiles(policy)
         self._largest_mb = largest_mb
 
     def examine(self, path: Path, options: LoadOptions) -> Source:

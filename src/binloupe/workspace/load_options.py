@@ -1,11 +1,13 @@
-"""The processor and the base address that a user types for raw code or a fat file."""
+"""What a user types to say how a file is read: a processor, a base address, a debug file."""
 
+import os
 import re
 
 from binloupe.arch import ALL
 from binloupe.model import notation
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.image import Arch, LoadOptions
+from binloupe.workspace.paths import resolve
 
 _ARCH_SPELLINGS = {text: name for each in ALL for text, name in each.spellings.items()} | {
     str(n): n for n in Arch
@@ -22,7 +24,7 @@ def _base_address(text: str) -> int:
     return notation.place(text, "base address")
 
 
-def load_options(arch: str, base: str) -> LoadOptions:
+def load_options(arch: str, base: str, debug_file: str = "") -> LoadOptions:
     spelling = arch.strip().lower().replace("_", "-")
     kind = re.sub(r"\.\d+$", "", spelling)
     found = _VARIANTS.get(kind) or _ARCH_SPELLINGS.get(kind)
@@ -34,5 +36,8 @@ def load_options(arch: str, base: str) -> LoadOptions:
     if not 0 <= (address or 0) < 1 << 64:
         raise BinloupeError(Code.BAD_ARGUMENT, f"The base address {base} is out of range.")
     return LoadOptions(
-        found, address, spelling if address is None and (kind != spelling or kind in _VARIANTS) else ""
+        found,
+        address,
+        spelling if address is None and (kind != spelling or kind in _VARIANTS) else "",
+        os.fsencode(resolve(debug_file)) if debug_file else b"",
     )

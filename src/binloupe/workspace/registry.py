@@ -37,7 +37,13 @@ class Registry:
                 kept.paths, kept.names = {}, set()
             kept.paths = {**kept.paths, binary.source.path: binary.source.stamp}
             kept.names = {*kept.names, binary.name}
-            kept.source, kept.name, kept.last_used = binary.source, binary.name, time.monotonic()
+            source = binary.source
+            if source.path != kept.source.path and not source.debug_files:
+                # A copy that lies elsewhere does not take the debug file away.
+                source = source._replace(debug_files=kept.source.debug_files)
+            elif source.debug_files != kept.source.debug_files:
+                kept.program, kept.latest, kept.options = binary.program, None, binary.options
+            kept.source, kept.name, kept.last_used = source, binary.name, time.monotonic()
             kept.opened = next(self._openings)
             if len(self._open) > self._capacity:
                 self.remove(min(self.all(), key=lambda other: other.last_used), "to make room for another")

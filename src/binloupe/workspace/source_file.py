@@ -12,6 +12,7 @@ from typing import NamedTuple
 from binloupe.formats.sniff import choose_format
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.image import LoadOptions
+from binloupe.workers.task import DebugFile
 from binloupe.workspace.paths import PathPolicy
 
 Stamp = tuple[int, int, int, int]
@@ -23,6 +24,8 @@ class Source(NamedTuple):
     sha256: str
     stamp: Stamp
     raw: bool
+    debug_files: tuple[DebugFile, ...] = ()
+    """Those that may be the program's, in the order in which they are tried."""
 
 
 def stamp(status: os.stat_result) -> Stamp:

@@ -12,7 +12,7 @@ from binloupe.model.image import LoadOptions
 from binloupe.model.index import Overrides
 from binloupe.store.annotated import AnnotatedProgram
 from binloupe.store.annotations.state import Annotations
-from binloupe.store.cache import Cache, content_key
+from binloupe.store.cache import Cache
 from binloupe.store.children import Children, Lineage
 from binloupe.store.folders import folders
 from binloupe.store.privacy import make_folders_private
@@ -114,14 +114,13 @@ class Workspace:
     ) -> Binary:
         """With `to_decompile`, the decompiler starts on another core while the file is being indexed."""
         with naming(os.fspath(path)):
-            source = self.files.examine(resolve(path), options)
-            program = self.cache.load(content_key(source.sha256, options))
+            source, program = self.entries.cached(self.files.examine(resolve(path), options), options)
             if program is None:
                 if to_decompile:
                     self.pool.warm(IndexTask.preloads)
                     self.pool.warm(DecompileTask.preloads)
                 with self._unfinished.holding(source, options):
-                    program = self.entries.index(source, options, Overrides(), control)
+                    source, program = self.entries.first_index(source, options, control)
             control.check()
         return self.binaries.add(
             Binary(source, options, program, Path(path).name, self.settings.idle_seconds)
@@ -160,8 +159,7 @@ class Workspace:
 
     def cached_program(self, path: Path, options: LoadOptions) -> Program | None:
         """A file's index, only if it is already there."""
-        source = self.files.examine(resolve(path), options)
-        return self.cache.load(content_key(source.sha256, options))
+        return self.entries.cached(self.files.examine(resolve(path), options), options)[1]
 
     def binary(self, reference: str | None, control: Control, *, to_decompile: bool = False) -> Binary:
         """An open binary by id, file name or path. A file that is not open, or has changed, is opened."""

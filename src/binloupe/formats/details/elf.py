@@ -5,7 +5,10 @@ from collections.abc import Iterator
 
 from lief import ELF
 
-from binloupe.formats import dwarf, parts
+from binloupe.formats import elf, parts
+from binloupe.formats.debug.dwarf.directory import units
+from binloupe.formats.debug.dwarf.entries import Info
+from binloupe.formats.debug.dwarf.sections import Sections
 from binloupe.formats.demangling import text
 from binloupe.formats.details.pe import label, overlay_between
 from binloupe.model.survey import Detail
@@ -56,8 +59,8 @@ class Details:
     def debug(self) -> Iterator[Detail]:
         if link := self._content(".gnu_debuglink"):
             yield Detail("debug_link", text(link.partition(b"\0")[0]))
-        if self._binary.has_section(".debug_info"):
-            yield from dwarf.units(self._data)
+        word = 8 if self._binary.type == ELF.Header.CLASS.ELF64 else 4
+        yield from units(Info(Sections(self._data, elf.dwarf_sections(self._binary), word)))
 
     def overlay(self) -> Iterator[Detail]:
         header = self._binary.header

@@ -52,7 +52,7 @@ class Call(Reader):
     def on(self, reference: str) -> "Call":
         """The same call, about another binary. A file that is not open is read as this call's binary was."""
         other = Call(self.request, self.workspace, self.control)
-        options = self.binary.options
+        options = structs.replace(self.binary.options, debug_file=b"")
         if options.arch and not self.workspace.binaries.find(reference):
             other.binary = self.workspace.open(reference, options, self.control)
         else:
@@ -67,7 +67,7 @@ class Call(Reader):
         return repr(
             (
                 type(self.request).__name__,
-                self.uses_binary and (self.binary.id, self.binary.is_outline),
+                self.uses_binary and (self.binary.id, self.binary.is_outline, self.binary.source.debug_files),
                 fields,
             )
         )

@@ -3,11 +3,12 @@
 import gc
 import sqlite3
 
+from binloupe.formats.image import Image
 from binloupe.model.image import LoadOptions
 from binloupe.model.index import Overrides
 from binloupe.store.cache import cannot_write
 from binloupe.workers.launch import PARSERS
-from binloupe.workers.task import Original, Readable, Reporter, Task, Writable, path_of
+from binloupe.workers.task import DebugFile, Original, Readable, Reporter, Task, Writable, path_of
 
 _KEPT: list[object] = []
 """The process ends right after its reply, which freeing these object by object would only delay."""
@@ -26,6 +27,7 @@ class IndexTask(Task[None]):
     may_fork: bool = True
     outline: bool = False
     """Leave the code alone."""
+    debug_files: list[DebugFile] = []
 
     def run(self, report: Reporter) -> None:
         from binloupe.adapters.flirt import bundled_for, name_library_functions
@@ -39,12 +41,17 @@ class IndexTask(Task[None]):
         report("Loading", 0.0)
         data = self.original.read()
         image = load(data, self.options)
+        debug_data = self._add_debug_file(data, image, report) if self.debug_files else b""
         image.override(self.overrides)
         if self.outline:
             index = build_outline(image)
         else:
             index = index_file(
-                data, image, lambda done: report(self.activity, 0.1 + 0.75 * done), may_fork=self.may_fork
+                data,
+                image,
+                lambda done: report(self.activity, 0.1 + 0.75 * done),
+                may_fork=self.may_fork,
+                debug_data=debug_data,
             )
             if signatures := [*map(path_of, self.signatures), *bundled_for(data, image, index)]:
                 report("Naming library functions", 0.85)
@@ -56,3 +63,9 @@ class IndexTask(Task[None]):
             write_entry(folder, data, image, index)
         except (OSError, sqlite3.OperationalError) as error:
             raise cannot_write(folder.parent, error) from None
+
+    def _add_debug_file(self, data: bytes, image: Image, report: Reporter) -> bytes:
+        from binloupe.formats.debug.companion import add_debug_file
+
+        report("Reading debug information", 0.05)
+        return add_debug_file(data, image, ((file.name, file.read) for file in self.debug_files))

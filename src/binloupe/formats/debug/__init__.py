@@ -1,0 +1,1 @@
+"""Debug information: DWARF and PDB, read into one set of records."""

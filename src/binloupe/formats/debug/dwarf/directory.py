@@ -1,0 +1,86 @@
+"""One pass over all of the DWARF, for where each function, global and type is described."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from binloupe.formats.debug.dwarf import places
+from binloupe.formats.debug.dwarf.codes import KEYWORDS, At, Tag
+from binloupe.formats.debug.dwarf.entries import Entry, Info, Unit
+from binloupe.formats.debug.records import DAMAGE, NoCType, cause
+from binloupe.formats.demangling import short_name
+from binloupe.model.debug import Directory
+from binloupe.model.image import Symbol
+from binloupe.model.survey import Detail
+
+_WANTED = frozenset({Tag.SUBPROGRAM, Tag.VARIABLE, Tag.NAMESPACE, *KEYWORDS})
+
+
+def units(info: Info) -> Iterator[Detail]:
+    for unit in info.units:
+        with suppress(*DAMAGE):
+            yield Detail(
+                unit.top.text(At.NAME), unit.top.text(At.PRODUCER), unit.top.address(At.LOW_PC) or None
+            )
+
+
+def symbols(info: Info, directory: Directory) -> Iterator[Symbol]:
+    for table in (directory.functions, directory.variables):
+        for addr, offset in table.items():
+            if raw := info.entry(offset).name(At.LINKAGE_NAME, At.MIPS_LINKAGE_NAME, At.NAME):
+                yield Symbol(
+                    addr, short_name(raw), raw, "function" if table is directory.functions else "data"
+                )
+
+
+def read_directory(info: Info) -> Directory:
+    scan = _Scan()
+    scan.found.damage = "" if info.is_whole else "it is damaged or cut short"
+    for unit in info.units:
+        try:
+            scan.read(unit)
+        except DAMAGE as error:
+            scan.found.damage = cause(error)
+    for offset, name in scan.declarations.items():
+        # Two files of C may each have a struct of their own under one name.
+        if len(sizes := scan.definitions.get(name, {})) == 1:
+            (scan.found.completions[offset],) = sizes.values()
+    return scan.found
+
+
+class _Scan:
+    def __init__(self) -> None:
+        self.found = Directory()
+        self.declarations: dict[int, str] = {}
+        self.definitions: dict[str, dict[int, int]] = {}
+        """By qualified name, and then by size."""
+
+    def read(self, unit: Unit) -> None:
+        scopes = {0: ""}
+        for offset, depth, kind in unit.walk(unit.first):
+            if kind.has_children:
+                scopes[depth + 1] = f"{offset}::" if depth else ""
+            if (tag := kind.tag) not in _WANTED:
+                continue
+            forms = kind.forms
+            if tag == Tag.VARIABLE:
+                if At.LOCATION in forms and (addr := places.fixed_address(Entry(unit, offset))):
+                    self.found.variables.setdefault(addr, offset)
+            elif tag == Tag.SUBPROGRAM:
+                if At.LOW_PC in forms or At.RANGES in forms:
+                    self._function(Entry(unit, offset))
+                elif depth == 1 and At.PROTOTYPED in forms and At.EXTERNAL in forms:
+                    self.found.declared.setdefault(Entry(unit, offset).name(At.LINKAGE_NAME, At.NAME), offset)
+            elif At.NAME in forms and (own := (entry := Entry(unit, offset)).text(At.NAME)):
+                name = scopes[depth] + own
+                scopes[depth + 1] = f"{name}::"
+                if At.DECLARATION in forms:
+                    self.declarations[offset] = name
+                elif At.BYTE_SIZE in forms and At.SPECIFICATION not in forms:
+                    self.definitions.setdefault(name, {}).setdefault(entry.number(At.BYTE_SIZE), offset)
+
+    def _function(self, entry: Entry) -> None:
+        with suppress(NoCType):
+            for start, _ in places.ranges(entry)[:1]:
+                # Linkers put 0, 1 or -1 for code that they have dropped.
+                if 1 < start < (1 << 8 * entry.unit.address_size) - 2:
+                    self.found.functions.setdefault(start, entry.offset)
