@@ -1,45 +1,21 @@
 """The decompiler's time: against Ghidra's, as a function grows, and for the first answer of a command."""
 
-import json
 import random
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from benchmarks import ghidra
 from benchmarks.checking import PROGRAMS, sample
-from benchmarks.peers import measure, python_with
+from benchmarks.peers import measure
 from benchmarks.programs import output_of
 from benchmarks.report import Row
 from binloupe.decompiler.decompile import Decompiler
 
 FUNCTIONS, COMMANDS = 300, 15
-_FLATLINE = """
-import json, sys, time
-from flatline import DecompileRequest, DecompilerSession
-image, (base, starts, wanted) = bytearray(open(sys.argv[1], "rb").read()), json.load(sys.stdin)
-first, seconds = {addr: image[addr - base] for addr in starts}, {}
-for addr in starts:
-    image[addr - base] = 0xC3  # Otherwise it runs on past a tail call.
-with DecompilerSession() as session:
-    def timed(addr):
-        request = DecompileRequest(
-            memory_image=bytes(image), base_address=base, function_address=addr, language_id="x86:LE:64:default",
-            compiler_spec="gcc",
-        )
-        start = time.process_time()
-        return session.decompile_function(request).c_code and time.process_time() - start
-    for addr in wanted[:1] + wanted:
-        empty = timed(addr)  # Each request sets the decompiler up again, which is not decompiling.
-        image[addr - base] = first[addr]
-        if empty and (whole := timed(addr)):
-            seconds[addr] = whole - empty
-        image[addr - base] = 0xC3
-print(json.dumps(list(seconds.items())))
-"""
 
 
 def run() -> Iterator[Row]:
@@ -49,23 +25,12 @@ def run() -> Iterator[Row]:
 
 def _against_ghidra(path: Path) -> Row:
     program, functions = sample(path, FUNCTIONS)
-    code = next(segment for segment in program.summary.segments if segment.executable)
-    starts = [f.addr for f in program.functions() if f.parent is None and code.start <= f.addr < code.end]
-    with tempfile.NamedTemporaryFile() as image:
-        image.write(program.memory.read(code.start, code.end - code.start))
-        image.flush()
-        command = [python_with("flatline==0.1.2", python="3.13"), "-c", _FLATLINE, image.name]
-        given = json.dumps([code.start, starts, [function.addr for function in functions]])
-        theirs = dict(
-            json.loads(
-                subprocess.run(command, input=given, capture_output=True, text=True, check=True).stdout
-            )
-        )
+    theirs = ghidra.decompiled(program, (function.addr for function in functions))
     Decompiler(program).decompile(functions[0].addr)
     start = time.process_time()
     for addr in theirs:
         Decompiler(program).decompile(addr)  # As a worker does: with nothing kept from the one before.
-    ours, peer = time.process_time() - start, sum(theirs.values())
+    ours, peer = time.process_time() - start, sum(seconds for _, seconds in theirs.values())
     measured = f"{ours / peer:.1f} times: {ours:.1f} s against {peer:.1f} s for {len(theirs)} functions"
     return Row("CPU time with the check, against `flatline`", "at most 4 times", measured, ours <= 4 * peer)
 

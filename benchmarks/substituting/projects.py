@@ -104,6 +104,9 @@ ZLIB = Project(
     "-I. -DWITH_GZFILEOP -DHAVE_UNISTD_H -DHAVE_ATTRIBUTE_ALIGNED -DWITH_ALL_FALLBACKS -D_LARGEFILE64_SOURCE",
     ("{scratch}/example.gz",), ".", _prepare_zlib,
 )  # fmt: skip
+LZ4 = Project("lz4", "lz4==4.4.4", "lz4libs", "*.c", "-shared -fPIC -fno-semantic-interposition", ())
+ZSTD = Project("zstd", "zstandard==0.23.0", "zstd", "zstd.c", "-shared -fPIC -fno-semantic-interposition", ())
+"""These two are libraries with no tests, for the benchmark of reading."""
 
 TUNED_ON = (LUA, PCRE2, BROTLI, LIBDEFLATE)
 UNSEEN = (ZLIB,)

@@ -38,6 +38,8 @@ class Type:
         self.plain = self
         """The same, less the name that a typedef gave it."""
         self.is_character = False
+        self.is_inferred = self.is_repeated = False
+        """A structure that is known only from accesses, and one of which there is seen to be an array."""
         self.constants: Mapping[int, str] = {}
         self.declared: CType | None = None
         self.list_members: Callable[[], list[Member]] = list
@@ -79,7 +81,7 @@ class Type:
             )
         return before, f"[{self.size // self.stride or ''}]{after}" if self.kind == "array" else f"(){after}"
 
-    @cached_property
+    @property
     def spelling(self) -> str:
         return "".join(self.around()).strip()
 

@@ -35,6 +35,25 @@ class Variable(Struct):
     """The keys of the other registers and instructions that hold its values."""
 
 
+class Member(Struct, array_like=True):
+    """Of a structure that is inferred from how a pointer is used."""
+
+    offset: int
+    name: str
+    declaration: str
+    size: int
+    unit: int
+    """The size of one element of an array. Otherwise the same as `size`."""
+    points_to: str = ""
+    """Another of the function's structures."""
+
+
+class Structure(Struct):
+    members: list[Member]
+    size: int = 0
+    """Known only from an array of them."""
+
+
 Verdict = Literal["agrees", "differs", "untested"]
 
 
@@ -62,3 +81,9 @@ class Pseudocode(Struct):
     check: Check | None = None
     flow: bytes = b""
     """A `Flow` as MessagePack, which most readers have no need to decode."""
+    structures: dict[str, Structure] = {}
+    """Those that are inferred, by their spelling: `struct s1`. They have only the members that this function uses."""
+
+    def structure_of(self, variable: Variable) -> list[Member]:
+        found = self.structures.get(variable.type.removesuffix(" *"))
+        return found.members if found else []

@@ -1,10 +1,18 @@
 """Gives nested control flow the shape that a person would write."""
 
-from binloupe.decompiler.c.tree import Expression, Statement, bodies, constant, has_effects, statements
+from binloupe.decompiler.c.tree import (
+    EFFECTS,
+    Expression,
+    Statement,
+    bodies,
+    constant,
+    has_effects,
+    statements,
+)
 
 _OPPOSITES = {"Eq": "Ne", "Less": "LessEq", "SLess": "SLessEq", "LogicalAnd": "LogicalOr"}
 _OPPOSITES |= {opposite: op for op, opposite in _OPPOSITES.items()}
-_ALL_OUTCOMES = 15
+_ALL_OUTCOMES, _LONGEST_TEST = 15, 5
 _LONGEST_BEFORE_RETURN = 6
 """In statements. A longer arm that only a `return` follows is turned round, to lose a level of nesting."""
 
@@ -30,6 +38,20 @@ def negate(condition: Expression) -> Expression:
         addr=condition.addr,
         is_truth=True,
     )
+
+
+def with_assignment(assignment: Expression, test: Expression) -> Expression | None:
+    """The test with the assignment in place of the variable that it sets, as in `(c = getc(f)) != -1`."""
+    local, made = assignment.operands[0].variable if assignment.op == "Assign" else None, test.copy()
+    nodes = made.walk()
+    uses = [node for node in nodes if local and node.variable is local]
+    is_simple = all(
+        node.op not in ("Load", "Select", "Comma", "LogicalAnd", "LogicalOr", *EFFECTS) for node in nodes
+    )
+    if len(uses) != 1 or not is_simple or len(nodes) > _LONGEST_TEST:
+        return None
+    uses[0].become(Expression("Assign", uses[0].size, assignment.operands, addr=assignment.addr))
+    return made
 
 
 def drop_unreached(body: list[Statement]) -> None:

@@ -26,7 +26,7 @@ def _fold(effect: Expression, use: Expression, later: list[Statement]) -> bool:
         if (root := statement.expression) is None:
             continue
         nodes = root.walk()
-        around = _path(root, use) if use in nodes else []
+        around = path_to(root, use) if use in nodes else []
         for node in nodes:
             is_target = node.op == "Load" and root.op == "Assign" and node is root.operands[0]
             if (
@@ -48,11 +48,11 @@ def _fold(effect: Expression, use: Expression, later: list[Statement]) -> bool:
     return False
 
 
-def _path(root: Expression, target: Expression) -> list[Expression]:
+def path_to(root: Expression, target: Expression) -> list[Expression]:
     if root is target:
         return [root]
     for operand in root.operands:
-        if rest := _path(operand, target):
+        if rest := path_to(operand, target):
             return [root, *rest]
     return []
 
@@ -60,10 +60,10 @@ def _path(root: Expression, target: Expression) -> list[Expression]:
 def _conflicts(effect: Expression, node: Expression, *, is_store: bool) -> bool:
     if node.op in _BARRIERS or node.op != "Load":
         return node.op in _BARRIERS
-    return effect.op != "Load" or (is_store and not _are_apart(effect, node))
+    return effect.op != "Load" or (is_store and not are_apart(effect, node))
 
 
-def _are_apart(first: Expression, second: Expression) -> bool:
+def are_apart(first: Expression, second: Expression) -> bool:
     (base, start), (other, other_start) = _extent(first), _extent(second)
     if base is None or other is None:
         return False

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from binloupe.decompiler.c.addresses import Frame, Symbols
 from binloupe.decompiler.c.blocks import Block, tidy
 from binloupe.decompiler.c.coalescing import coalesce, hoist_steps
+from binloupe.decompiler.c.cross_jumping import unshare
 from binloupe.decompiler.c.edges import prepare_edges
 from binloupe.decompiler.c.flow import drop_silent, drop_unreached, flatten
 from binloupe.decompiler.c.inference import Inference
@@ -14,11 +15,12 @@ from binloupe.decompiler.c.naming import Homes, give_keys, give_names
 from binloupe.decompiler.c.scheduling import Scheduler
 from binloupe.decompiler.c.short_circuit import join_conditions
 from binloupe.decompiler.c.structuring import nest
-from binloupe.decompiler.c.syntax import Code
+from binloupe.decompiler.c.syntax import Code, step_of
 from binloupe.decompiler.c.tables import table_addresses
+from binloupe.decompiler.c.temporaries import fold_steps, propagate
 from binloupe.decompiler.c.tree import Expression, Local, Statement, expressions, statements
 from binloupe.decompiler.c.va_lists import name_lists, start_lists
-from binloupe.decompiler.types import Type
+from binloupe.decompiler.types import Member, Type
 from binloupe.decompiler.work import Work
 from binloupe.ir.evaluate import ones, signed
 
@@ -63,6 +65,8 @@ def to_function(work: Work) -> Function:
     inference = Inference(lowering, [*parameters, *used])
     inference.run([] if work.is_plain else nodes, returned, result.type if result else None)
     kind = _result_type(work, lowering, inference, returned)
+    if not work.is_plain:
+        fold_steps(body, homes.is_named, lambda step: step_of(lowering.lower(step)) is not None)
     code = {s: _lower(s, s.expression, lowering, kind) for s in statements(body) if s.expression}
     return Function(work, symbols, parameters, variables, kind, body, code)
 
@@ -91,13 +95,18 @@ def _with_variables(work: Work, scheduler: Scheduler, homes: Homes) -> list[Bloc
         for value in values:
             replaced.get(local, local).homes |= homes.of(value)
     blocks = tidy(blocks)
+    if not work.is_plain:
+        # A device's register, or a caller's buffer that a driver reads, may change between two readings.
+        header = work.context.header
+        propagate(blocks, homes.is_named, may_reread=header.format != "raw" and header.type != "driver")
+        blocks = tidy(blocks)
     hoist_steps(blocks)
     start_lists(work, blocks)
     return blocks
 
 
 def structured(blocks: list[Block]) -> list[Statement]:
-    body = nest(join_conditions(tidy(blocks)))
+    body = nest(unshare(join_conditions(tidy(blocks))))
     for step in (drop_unreached, flatten, shape_loops, drop_unreached, drop_silent):
         step(body)
     return body
@@ -123,3 +132,28 @@ def _lower(statement: Statement, node: Expression, lowering: Lowering, result: T
         code = lowering.either(lowering.lower(node), node.size)
         return lowering.exact(code, node.size, code.bound is None)
     return lowering.lower(node) if statement.kind == "do" else lowering.truth(node)
+
+
+def name_structures(function: Function) -> dict[Type, list[Member]]:
+    """Numbers the inferred structures in the order in which they appear, and gives the members that do."""
+    found: dict[Type, dict[int, Member]] = {}
+
+    def note(kind: Type) -> None:
+        while kind.kind in ("pointer", "array", "function"):
+            kind = kind.target
+        if kind.is_inferred:
+            found.setdefault(kind, {})
+
+    for kind in (*(local.type for local in function.parameters), function.result):
+        note(kind)
+    for root in function.code.values():
+        for code in reversed(root.walk()):
+            note(code.type)
+            if code.op == "member" and (record := code.operands[0].type).is_inferred:
+                found[record][code.value.offset] = code.value
+    for number, record in enumerate(found, 1):
+        record.name = f"struct s{number}"
+    return {
+        record: sorted(members.values(), key=lambda member: member.offset)
+        for record, members in found.items()
+    }

@@ -59,6 +59,8 @@ def _term(function: Function, node: Expression) -> Term:
         held = node.operands[0].local
         if held and held.type.is_scalar and held.type.size == node.size:
             return Term("Local", bits, value=held.key)
+    if op == "Step":
+        return Term("Sub", bits, [operands[0], _term(function, node.operands[0].operands[1].operands[1])])
     if op == "Slice":
         whole, count = operands[0], 8 * node.operands[1].value
         return Term(

@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 
 from binloupe.decompiler.c.lowering import Lowering
 from binloupe.decompiler.c.places import summands
-from binloupe.decompiler.c.tree import Expression, Local
-from binloupe.decompiler.types import Type
+from binloupe.decompiler.c.structures import Base, Layout, Layouts, Slot
+from binloupe.decompiler.c.tree import Expression, Local, holder
+from binloupe.decompiler.types import Member, Type
+from binloupe.decompiler.work import Site
 from binloupe.ir.evaluate import GIVE_FLOATS, TAKE_FLOATS
 
-_ROUNDS = 4
+_ROUNDS = 3
 _ANY_POINTER, _COPIED, _ACCESSED, _PASSED, _RETURNED = 1, 10, 100, 1000, 10_000
 _VOTES = {
     "SLess": 2, "SLessEq": 2, "SDiv": 2, "SMod": 2, "Sar": 2, "SExt": 2, "IntToFloat": 2,
@@ -24,7 +26,7 @@ _BASES = ("Local", "Load", "Call", "Select", "Address", "Alloca", "Entry")
 
 @dataclass
 class _Evidence:
-    """About a variable, or about what one points to."""
+    """About a variable, or about a member or an element."""
 
     kinds: Counter[Type] = field(default_factory=Counter)
     sign: int = 0
@@ -32,14 +34,17 @@ class _Evidence:
     offsets: set[int] = field(default_factory=set)
     steps: set[int] = field(default_factory=set)
     is_number: bool = False
+    is_followed: bool = False
 
 
 class Inference:
     def __init__(self, lowering: Lowering, variables: list[Local]) -> None:
         self._lowering, self._types, self._variables = lowering, lowering.types, variables
-        self._own: defaultdict[Local, _Evidence] = defaultdict(_Evidence)
-        self._targets: defaultdict[Local, _Evidence] = defaultdict(_Evidence)
-        self._bases: dict[Expression, tuple[Expression | None, int, list[int]]] = {}
+        self._own: defaultdict[Local | Slot, _Evidence] = defaultdict(_Evidence)
+        self._layouts: Layouts | None = None
+        self._records: dict[Layout, Type] = {}
+        self._slot_types: dict[Slot, Type] = {}
+        self._bases: dict[Expression, Base] = {}
         self._numbers: set[Local] = set()
         self._accessed: set[Local] = set()
         self._is_first = True
@@ -47,22 +52,48 @@ class Inference:
             local.type = local.given or self._choose(local)
 
     def run(self, nodes: list[Expression], returned: list[Expression], result: Type | None) -> None:
+        """First what is a pointer, then what it points to, and then the types of what is there."""
+        self._settle(nodes, returned, result)
+        self._bases = {}
+        self._layouts = Layouts(nodes, self._types.word, self._base, self._is_open)
+        if self._layouts.slots:
+            self._choose_all(nodes)
+            self._settle(nodes, returned, result)
+
+    def _settle(self, nodes: list[Expression], returned: list[Expression], result: Type | None) -> None:
         for _ in range(_ROUNDS):
-            self._numbers |= {
-                local for local, own in self._own.items() if own.is_number and local.type.kind == "int"
-            }
-            self._own, self._targets, self._bases = defaultdict(_Evidence), defaultdict(_Evidence), {}
+            self._numbers |= {v for v in self._variables if self._own[v].is_number and v.type.kind == "int"}
+            self._own = defaultdict(_Evidence)
+            self._bases = self._bases if self._layouts else {}
             for node in nodes:
                 if node.operands:
                     self._observe(node)
             for node in returned if result else ():
                 self._want(node, result, _PASSED)
             changed, self._is_first = self._is_first, False
-            for local in self._variables:
-                before, local.type = local.type, local.given or self._choose(local)
-                changed |= before is not local.type
-            if not changed:
+            if not self._choose_all(nodes) and not changed:
                 break
+
+    def _choose_all(self, nodes: list[Expression]) -> bool:
+        """Says whether anything has changed."""
+        earlier, self._slot_types, changed = self._slot_types, {}, False
+        for local in self._variables:
+            before, local.type = local.type, local.given or self._choose(local)
+            changed |= before is not local.type
+        for node in nodes if self._layouts else ():
+            if node.op == "Call" and (pointee := self._pointee(node.value)):
+                self._lowering.results[node.value] = self._types.pointer(pointee)
+        filled = 0
+        while filled < len(self._records):
+            for layout, record in list(self._records.items())[filled:]:
+                record.members, filled = self._members(layout), filled + 1
+        return changed or earlier != self._slot_types
+
+    def _is_open(self, node: Expression) -> bool:
+        kind, local = self.guess(node), holder(node)
+        if local and local.given:
+            return local.given is self._types.void_pointer
+        return kind is None or kind.kind == "int" or (kind.kind == "pointer" and kind.target.kind == "void")
 
     # What is known
 
@@ -72,8 +103,9 @@ class Inference:
             return node.local.type
         if op == "Call":
             result = node.value.signature.result
-            return result and (
-                result.type or (self._lowering.carrier(result) if len(result.places) > 1 else None)
+            return self._lowering.results.get(node.value) or (
+                result
+                and (result.type or (self._lowering.carrier(result) if len(result.places) > 1 else None))
             )
         if op in GIVE_FLOATS:
             return self._types.floating(node.size)
@@ -96,8 +128,7 @@ class Inference:
                 return pointer if is_whole else self._types.void_pointer
         return self._types.void_pointer if op in ("Alloca", "Entry", "Global", "Import") else None
 
-    def _base(self, pointer: Expression) -> tuple[Expression | None, int, list[int]]:
-        """What an address is counted from, its constant, and the factors of its other terms."""
+    def _base(self, pointer: Expression) -> Base:
         if pointer.op in _BASES:
             return pointer, pointer.value if pointer.op == "Address" else 0, []
         if pointer not in self._bases:
@@ -126,10 +157,11 @@ class Inference:
         if node.op == "Local" and node.local:
             return self._own[node.local]
         if node.op == "Load" and (base := self._base(node.operands[0])[0]):
-            if base.op == "Address" and base.local:
+            slot = self._layouts.slots.get(node) if self._layouts else None
+            if base.op == "Address" and base.local and not (slot and base.local.type.kind == "record"):
                 return self._own[base.local]
-            if holder := _holder(base):
-                return self._targets[holder]
+            if slot:
+                return self._own[slot]
         return None
 
     def _want(self, node: Expression, kind: Type | None, weight: int) -> None:
@@ -188,24 +220,22 @@ class Inference:
         if base.op == "Address" and base.local:
             evidence = self._own[base.local]
             self._accessed.add(base.local)
-        else:
-            self._want(base, self._types.void_pointer, _ANY_POINTER)
-            if not (holder := _holder(base)):
-                return
-            evidence = self._targets[holder]
-        evidence.sizes.add(load.size)
-        evidence.offsets.add(offset)
-        evidence.steps.update(factors)
+            evidence.sizes.add(load.size)
+            evidence.offsets.add(offset)
+            evidence.steps.update(factors)
+            return
+        self._want(base, self._types.void_pointer, _ANY_POINTER)
+        if followed := self._evidence(base):
+            followed.is_followed = True
 
     def _copy(self, target: Expression, value: Expression) -> None:
-        holder = _holder(target)
+        local = holder(target)
         if (
             value.op == "Add"
-            and holder
-            and _holder(value.operands[0]) is holder
+            and local
+            and holder(value.operands[0]) is local
             and value.operands[1].op == "Const"
         ):
-            self._targets[holder].steps.add(summands(value)[1])
             return
         kind = self.guess(value)
         is_telling = kind is not None and (kind.kind != "int" or kind.plain is not kind or value.op == "Call")
@@ -226,7 +256,7 @@ class Inference:
     def _choose(self, local: Local) -> Type:
         own = self._own[local]
         if not local.in_memory or local.position is not None:
-            return self._scalar(own, local.size, self._targets.get(local))
+            return self._scalar(own, local.size, self._pointee(local))
         size = local.size
         whole = max(
             (kind for kind in own.kinds if kind.kind == "record" and kind.size >= size),
@@ -235,6 +265,16 @@ class Inference:
         )
         if whole and (whole.size == size or local.addr is not None):
             return whole
+        layout = self._layouts.object(local) if self._layouts else None
+        if (
+            layout
+            and layout.kind == "structure"
+            and len(own.sizes) > 1
+            and not layout.stride
+            and 1 not in own.steps
+            and size >= _end(layout)
+        ):
+            return self._record(layout, size)
         units = own.sizes or {kind.size for kind in own.kinds if kind.is_scalar}
         units = {max(units)} if own.offsets == {0} and not own.steps and size <= max(units) else units
         unit = next(iter(units)) if len(units) == 1 else 1
@@ -248,18 +288,23 @@ class Inference:
         )
         if local.addr is not None and not own.sizes:
             return self._scalar(own, unit, None)
-        kind = self._scalar(own, unit, self._targets.get(local) if is_single else None)
+        kind = self._scalar(own, unit, self._pointee(local) if is_single else None)
         return kind if is_single and unit in units else self._types.array(kind, size - size % unit)
 
-    def _scalar(self, evidence: _Evidence, size: int, target: _Evidence | None) -> Type:
+    def _scalar(self, evidence: _Evidence, size: int, pointee: Type | None) -> Type:
         kinds = Counter({kind: weight for kind, weight in evidence.kinds.items() if kind.size == size})
-        if target and target.sizes and size == self._types.word:
-            kinds[
-                self._types.pointer(
-                    self._pointee(target, {kind.target.size for kind in kinds if kind.kind == "pointer"})
-                )
-            ] += _ACCESSED
+        if (evidence.is_followed or pointee) and size == self._types.word:
             kinds = Counter({kind: weight for kind, weight in kinds.items() if kind.kind == "pointer"})
+            if pointee:
+                # Only a declaration knows better than the accesses.
+                kinds = Counter(
+                    {
+                        kind: weight
+                        for kind, weight in kinds.items()
+                        if weight >= _PASSED and not kind.target.is_inferred
+                    }
+                )
+            kinds[self._types.pointer(pointee or self._types.void)] += _ACCESSED if pointee else 0
         elif evidence.is_number:
             kinds = Counter(
                 {
@@ -274,20 +319,40 @@ class Inference:
             return self._types.floating(size) if size == 10 else self._types.vector(size + -size % 8)
         return self._types.integer(size, evidence.sign >= 0)
 
-    def _pointee(self, target: _Evidence, sizes: set[int]) -> Type:
-        size = next(iter(target.sizes))
-        is_uniform = len(target.sizes) == 1 and not any(
-            step % size for step in (*target.offsets, *target.steps)
+    def _pointee(self, of: Local | Site | Slot) -> Type | None:
+        layout = self._layouts.target(of) if self._layouts else None
+        if layout is None or layout.kind == "unknown":
+            return None
+        return (
+            self._slot_type(layout.slots[0])
+            if layout.kind == "array"
+            else self._record(layout, layout.stride or _end(layout))
         )
-        is_array = size in sizes or size in {abs(step) for step in target.steps} or target.offsets == {0}
-        return self._scalar(target, size, None) if is_uniform and is_array else self._types.void
+
+    def _slot_type(self, slot: Slot) -> Type:
+        if slot not in self._slot_types:
+            self._slot_types[slot] = self._types.void_pointer  # For a pointer that leads back to itself.
+            self._slot_types[slot] = self._scalar(self._own[slot], slot.size, self._pointee(slot))
+        return self._slot_types[slot]
+
+    def _record(self, layout: Layout, size: int) -> Type:
+        if layout not in self._records:
+            made = self._records[layout] = Type("record", size, f"struct s{len(self._records) + 1}")
+            made.is_inferred, made.is_repeated = True, bool(layout.stride)
+        return self._records[layout]
+
+    def _members(self, layout: Layout) -> list[Member]:
+        """An array is taken to reach up to the next member."""
+        members = []
+        for slot, end in zip(layout.slots, [*(slot.offset for slot in layout.slots[1:]), 0], strict=True):
+            kind, room = self._slot_type(slot), max(end - slot.offset, 0)
+            kind = self._types.array(kind, room - room % slot.size) if slot.is_array else kind
+            members.append(Member(f"field_{slot.offset:x}", slot.offset, kind))
+        return members
 
 
-def _holder(node: Expression) -> Local | None:
-    """The variable whose whole value this is."""
-    if node.op == "Load" and (place := node.operands[0]).op == "Address" and not place.value:
-        return place.local
-    return node.variable
+def _end(layout: Layout) -> int:
+    return layout.slots[-1].offset + layout.slots[-1].size
 
 
 def _leaf(kind: Type, offset: int, size: int) -> Type | None:

@@ -43,6 +43,8 @@ class Lowering(Places):
         super().__init__(work.given.types)
         self._work, self._symbols, self._word = work, symbols, work.context.word
         self.parameters: list[Local] = []
+        self.results: dict[Site, Type] = {}
+        """What calls return, where more is known than their signatures say."""
         self.tables: set[int] = set()
         """Addresses that no literal may hold."""
         groups = {
@@ -188,6 +190,10 @@ class Lowering(Places):
                 self.decayed(code.type) if code.op != "symbol" or code.type.size else self.types.void_pointer,
             )
         return self.make("=", place.type, place, self.assignable(code, place.type))
+
+    def _step(self, node: Expression, _: Type | None) -> Code:
+        assignment = self.lower(node.operands[0])
+        return self.make("step", assignment.type, assignment)
 
     def _string(self, node: Expression, wanted: Type | None, *, is_declared: bool = False) -> Code | None:
         local = node.local
@@ -521,7 +527,9 @@ class Lowering(Places):
         signature, (target, *values) = site.signature, node.operands
         returns = self.carrier(signature.result) if signature.result else self.types.void
         is_open = signature.result and not signature.result.type and returns.kind == "int"
-        if is_open and wanted and wanted.size == returns.size and wanted.kind in ("int", "pointer"):
+        if known := self.results.get(site):
+            returns = known
+        elif is_open and wanted and wanted.size == returns.size and wanted.kind in ("int", "pointer"):
             returns = wanted
         kinds, arguments = [], []
         for position, (argument, value) in enumerate(zip(signature.arguments, values, strict=True)):

@@ -37,6 +37,9 @@ class Homes:
         """Whether the user has named what holds it."""
         return bool(self._kept) and any(_key(home) in self._kept for home in self.of(value))
 
+    def is_named(self, local: Local) -> bool:
+        return bool(self._kept) and any(_key(home) in self._kept for home in local.homes)
+
     def of(self, value: Value) -> set[tuple[int, str]]:
         found = set(self._by_value.get(value, ()))
         if value.op == "Call" and (result := value.about.signature.result):

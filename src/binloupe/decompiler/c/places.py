@@ -94,11 +94,19 @@ class Places(Conversions):
         assert base is not None
         kind = self.decayed(base.type)
         target = wanted.target if wanted and wanted.kind == "pointer" and wanted.target.size else None
-        if not terms and not offset and not (target and kind.target.kind in ("record", "array")):
+        if (
+            not terms
+            and not offset
+            and not (
+                target
+                and kind.target.kind in ("record", "array")
+                and not (kind.target.is_inferred and target.kind == "record")
+            )
+        ):
             return base
         is_whole = offset % kind.stride == 0 and all(factor % kind.stride == 0 for _, factor in terms)
         is_inside = base.op == "address" and 0 <= offset < kind.stride
-        if is_whole and kind.target.is_scalar and not is_inside:
+        if is_whole and (kind.target.is_scalar or kind.target.is_repeated) and not is_inside:
             steps = [(code, factor // kind.stride) for code, factor in terms]
             return self.total(steps, offset // kind.stride, self.types.word, base)
         found = self._descend(address, 0, target) or (target and self._descend(address, 0, None))
@@ -118,9 +126,12 @@ class Places(Conversions):
         if base is None or not (kind := self.decayed(base.type).target).size:
             return None
         is_outside = base.type.kind != "array" and not 0 <= offset < kind.size
-        if is_outside and (base.op == "address" or (not kind.is_scalar and (size or offset % kind.size))):
+        is_single = base.op == "address" or (kind.is_inferred and not kind.is_repeated)
+        if is_outside and (
+            is_single or (not kind.is_scalar and not kind.is_repeated and (size or offset % kind.size))
+        ):
             return None
-        place, terms, offset = self._element(base, terms, offset, is_single=base.op == "address")
+        place, terms, offset = self._element(base, terms, offset, is_single=is_single)
         while True:
             kind = place.type
             is_wanted = (

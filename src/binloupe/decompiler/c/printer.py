@@ -1,14 +1,18 @@
 """Prints a function as lines that know their instructions and the names in them."""
 
 from binloupe.decompiler.c import numbers
-from binloupe.decompiler.c.function import Function
-from binloupe.decompiler.c.spelling import ASSIGNMENT, Speller
+from binloupe.decompiler.c.function import Function, name_structures
+from binloupe.decompiler.c.scopes import first_settings, starts_loop
+from binloupe.decompiler.c.spelling import ASSIGNMENT, CHOICE, COMMA, Speller
 from binloupe.decompiler.c.text import Mark, Text, join, to_line
-from binloupe.decompiler.c.tree import Local, Statement, written
+from binloupe.decompiler.c.tree import Local, Statement
+from binloupe.decompiler.types import Member, Type
 from binloupe.ir.evaluate import ones
+from binloupe.model import pseudocode
 from binloupe.model.pseudocode import Line, Pseudocode, Variable
 
 INDENT = "    "
+_WIDEST = 110
 
 
 class Printer:
@@ -17,23 +21,33 @@ class Printer:
         self._lines: list[Line] = []
         self._depth = 1
         self._labels: dict[object, Mark] = {}
+        self._declared: dict[Statement, Local] = {}
         self._copies: dict[int, int] = {}
         self.line_of: dict[Statement, int] = {}
 
     def run(self) -> Pseudocode:
         function = self._function
+        records = name_structures(function)
+        self._declared = first_settings(function.body, function.variables)
+        inside = set(self._declared.values())
         addr, body = function.work.body.function.addr, self.body()
         prototype = to_line(self._prototype(), [addr])
         shown = {span.ref for line in body for span in line.spans}
         variables = [local for local in function.variables if local.key in shown]
-        declarations = [to_line([INDENT, *self._declare(local), ";"], []) for local in variables]
+        declarations = [
+            to_line([INDENT, *self._declare(local), ";"], []) for local in variables if local not in inside
+        ]
         head = [prototype, Line("{"), *declarations, *[Line("")] * bool(declarations)]
         self.line_of = {statement: len(head) + line for statement, line in self.line_of.items()}
         described = [
             Variable(v.key, v.name, v.type.spelling, v.position is not None, v.offset, v.type.size, v.aliases)
             for v in (*function.parameters, *variables)
         ]
-        return Pseudocode(addr, prototype.text, [*head, *body, Line("}")], described)
+        structures = {record.name: _described(record, members) for record, members in records.items()}
+        legend = [Line(text) for name, structure in structures.items() for text in _legend(name, structure)]
+        return Pseudocode(
+            addr, prototype.text, [*head, *body, Line("}"), *legend], described, structures=structures
+        )
 
     def body(self) -> list[Line]:
         self._statements(self._function.body)
@@ -62,12 +76,12 @@ class Printer:
 
     def _statements(self, body: list[Statement]) -> None:
         for position, statement in enumerate(body):
-            if position + 1 < len(body) and _starts(statement, body[position + 1]):
+            if position + 1 < len(body) and starts_loop(statement, body[position + 1]):
                 continue
             if statement.kind == "while":
                 self._while(
                     statement,
-                    body[position - 1] if position and _starts(body[position - 1], statement) else None,
+                    body[position - 1] if position and starts_loop(body[position - 1], statement) else None,
                 )
             else:
                 self._statement(statement, is_last=position == len(body) - 1)
@@ -85,10 +99,17 @@ class Printer:
             self._line("}")
 
     def _condition(self, statement: Statement) -> Text:
-        return self._speller.spell(self._function.code[statement])
+        code = self._function.code[statement]
+        return self._speller.spell(code, CHOICE if code.op == "=" else COMMA)
 
     def _effects(self, body: list[Statement]) -> Text:
-        return join(", ", [self._speller.spell(self._function.code[s], ASSIGNMENT) for s in body])
+        return join(", ", list(map(self._effect, body)))
+
+    def _effect(self, statement: Statement) -> Text:
+        code = self._function.code[statement]
+        if local := self._declared.get(statement):
+            return [*self._declare(local), " = ", *self._speller.spell(code.operands[1], ASSIGNMENT)]
+        return self._speller.effect(code) if statement.kind == "do" else self._speller.spell(code, ASSIGNMENT)
 
     def _statement(self, statement: Statement, *, is_last: bool) -> None:
         node, of = statement.expression, [statement]
@@ -119,7 +140,10 @@ class Printer:
         while len(rest := chain[-1].bodies[1]) == 1 and rest[0].kind == "if":
             chain.append(rest[0])
         arms = [link.bodies[0] for link in chain] + [rest] * bool(rest)
-        braces = any(len(arm) != 1 or arm[0].bodies or arm[0].kind == "label" for arm in arms)
+        braces = any(
+            len(arm) != 1 or arm[0].bodies or arm[0].kind == "label" or arm[0] in self._declared
+            for arm in arms
+        )
         for link in chain:
             self._line("if (" if link is statement else "else if (", *self._condition(link), ")", of=[link])
             self._block(link.bodies[0], braces=braces)
@@ -160,15 +184,31 @@ class Printer:
         return self._labels[statement.label]
 
 
+def _described(record: Type, members: list[Member]) -> pseudocode.Structure:
+    found = []
+    for name, offset, kind in members:
+        unit, inner = kind.target if kind.kind == "array" else kind, kind
+        while inner.kind in ("array", "pointer"):
+            inner = inner.target
+        declaration = name.join(kind.around())
+        found.append(
+            pseudocode.Member(offset, name, declaration, kind.size, unit.size, inner.name * inner.is_inferred)
+        )
+    return pseudocode.Structure(found, record.size * record.is_repeated)
+
+
+def _legend(name: str, structure: pseudocode.Structure) -> list[str]:
+    """A comment, since it leaves out the gaps. Each member's name says where it is."""
+    size = f" ({structure.size} bytes)" if structure.size else ""
+    lines = [f"// {name}{size}:"]
+    for member in structure.members:
+        if len(lines[-1]) + len(member.declaration) > _WIDEST:
+            lines.append(f"//{INDENT}")
+        lines[-1] += f" {member.declaration};"
+    return lines if structure.members else []
+
+
 def _case(function: Function, switch: Statement, key: int) -> str:
     kind = function.code[switch].type
     value = function.case(switch, key)
     return kind.constants.get(value & ones(kind.size)) or numbers.number(value)
-
-
-def _starts(statement: Statement, loop: Statement) -> bool:
-    """Whether a statement belongs in the head of the `for` that follows it."""
-    local = written(statement)
-    return (
-        loop.kind == "while" and local is not None and any(written(step) is local for step in loop.bodies[1])
-    )

@@ -1,7 +1,7 @@
 """Makes one test, with `&&` or `||`, of tests that share a way out."""
 
 from binloupe.decompiler.c.blocks import Block, dominators_of, in_order
-from binloupe.decompiler.c.flow import negate
+from binloupe.decompiler.c.flow import negate, with_assignment
 from binloupe.decompiler.c.tree import Expression, constant, expressions
 from binloupe.ir.graph import Dominators
 
@@ -33,6 +33,8 @@ def _join(first: Block, side: int, dominators: Dominators[Block], commas: bool) 
     assert left is not None
     if position == side:
         right = negate(right)
+    if effects and (folded := with_assignment(effects[-1], right)):
+        right, effects = folded, effects[:-1]
     if effects:
         right = Expression("Comma", 1, [*effects, right], is_truth=True)
     first.end.expression = _both(left, right, "LogicalOr" if side else "LogicalAnd")
@@ -44,19 +46,13 @@ def _join(first: Block, side: int, dominators: Dominators[Block], commas: bool) 
 
 
 def _both(left: Expression, right: Expression, op: str) -> Expression:
-    if left.op == right.op == "FCmp" and all(map(_are_same, left.operands[:2], right.operands)):
+    if left.op == right.op == "FCmp" and all(
+        not a.operands and a.equals(b) for a, b in zip(left.operands[:2], right.operands, strict=False)
+    ):
         first, second = left.operands[2].value, right.operands[2].value
         left.operands[2] = constant(first | second if op == "LogicalOr" else first & second, 1)
         return left
     return Expression(op, 1, [left, right], is_truth=True)
-
-
-def _are_same(first: Expression, second: Expression) -> bool:
-    return not first.operands and (first.op, first.value, first.local) == (
-        second.op,
-        second.value,
-        second.local,
-    )
 
 
 def _is_short(block: Block) -> bool:

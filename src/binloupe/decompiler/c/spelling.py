@@ -1,6 +1,6 @@
 """Writes an expression of C as text, with the brackets that the language or a reader needs."""
 
-from binloupe.decompiler.c.syntax import Code
+from binloupe.decompiler.c.syntax import Code, step_of
 from binloupe.decompiler.c.text import Text, join
 from binloupe.decompiler.types import Type
 
@@ -18,6 +18,12 @@ class Speller:
     def spell(self, code: Code, least: int = COMMA) -> Text:
         text, level = self._spell(code)
         return text if level >= least else ["(", *text, ")"]
+
+    def effect(self, code: Code) -> Text:
+        """Of an expression whose value is not used."""
+        if code.op == "=" and (step := step_of(code)):
+            return [*self.spell(code.operands[0], POSTFIX), step]
+        return self.spell(code, ASSIGNMENT)
 
     def type_name(self, kind: Type) -> str:
         return kind.spelling
@@ -71,9 +77,11 @@ class Speller:
                 test, left, right = (self.spell(operand, CHOICE + 1) for operand in operands)
                 return [*test, " ? ", *left, " : ", *right], CHOICE
             case "comma":
-                return self._list(operands), COMMA
+                return join(", ", [*map(self.effect, operands[:-1]), self.spell(operands[-1], CHOICE)]), COMMA
+            case "step":
+                return [*self.spell(operands[0].operands[0], POSTFIX), step_of(operands[0]) or ""], POSTFIX
             case "=":
-                return self._assignment(*operands), ASSIGNMENT
+                return self._assignment(code)
         text = self.leaf(code)
         is_compound = op == "number" and " | " in str(text[0])
         return text, _BINARY["|"] if is_compound else UNARY if str(text[0])[0] in "-~(" and op in (
@@ -92,15 +100,11 @@ class Speller:
             sides.append(self.spell(side, UNARY if is_unclear else level + (position and not is_chain)))
         return [*sides[0], f" {code.op} ", *sides[1]]
 
-    def _assignment(self, place: Code, value: Code) -> Text:
+    def _assignment(self, code: Code) -> tuple[Text, int]:
+        place, value = code.operands
         left = self.spell(place, UNARY)
-        if (
-            value.op in _COMPOUND
-            and value.operands[0].op == place.op
-            and self.spell(value.operands[0], UNARY) == left
-        ):
-            step = value.operands[1]
-            if value.op in "+-" and step.op == "number" and step.value == 1:
-                return [*self.spell(place, POSTFIX), value.op * 2]
-            return [*left, f" {value.op}= ", *self.spell(step, ASSIGNMENT)]
-        return [*left, " = ", *self.spell(value, ASSIGNMENT)]
+        if step := step_of(code):
+            return [step, *left], UNARY
+        if value.op in _COMPOUND and value.operands[0].equals(place):
+            return [*left, f" {value.op}= ", *self.spell(value.operands[1], ASSIGNMENT)], ASSIGNMENT
+        return [*left, " = ", *self.spell(value, ASSIGNMENT)], ASSIGNMENT

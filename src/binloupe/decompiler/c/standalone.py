@@ -107,7 +107,8 @@ class _Writer(Speller):
             return ["__shift(", *value, f", {code.op}, ", *count, ")"]
         if code.op == "=":
             # A compound assignment would hide a shift.
-            return [*self.spell(code.operands[0], UNARY), " = ", *self.spell(code.operands[1], ASSIGNMENT)]
+            text = [*self.spell(code.operands[0], UNARY), " = ", *self.spell(code.operands[1], ASSIGNMENT)]
+            return text if least <= ASSIGNMENT else ["(", *text, ")"]
         if code.op == "va_start":
             return ["(", *join(", ", [self.spell(store) for store in code.operands[1:]]), ")"]
         return super().spell(code, least)

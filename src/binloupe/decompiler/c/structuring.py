@@ -4,6 +4,7 @@ A block with one way in is written at that jump. One with several follows the st
 jump becomes a `break`, a `continue`, a copy of a short ending or a `goto`, so no choice made here can lose a path.
 """
 
+from dataclasses import replace
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -28,6 +29,18 @@ def nest(blocks: list[Block]) -> list[Statement]:
     return _Nesting(blocks).code(blocks[0], _Exits())
 
 
+def gotos_in(blocks: list[Block]) -> list[tuple[Block, Block]]:
+    """The source and the target of each `goto` that `nest` would write. The blocks stay as they are."""
+    trial = {
+        b: Block(b.addr, [*b.body[:-1], replace(b.end, bodies=[], cases=[*b.end.cases])]) for b in blocks
+    }
+    for block, twin in trial.items():
+        twin.successors = [trial[successor] for successor in block.successors]
+    nesting, original = _Nesting(list(trial.values())), dict(zip(trial.values(), blocks, strict=True))
+    nesting.code(trial[blocks[0]], _Exits())
+    return [(original[source], original[target]) for source, target in nesting.gotos]
+
+
 class _Nesting:
     def __init__(self, blocks: list[Block]) -> None:
         self._tree = dominators_of(blocks)
@@ -36,6 +49,7 @@ class _Nesting:
         self._loops = {block: members for block in blocks if (members := self._loop(block))}
         self._innermost = {member: head for head, members in self._loops.items() for member in members}
         self._placed: set[Block] = set()
+        self.gotos: list[tuple[Block, Block]] = []
 
     def _loop(self, head: Block) -> set[Block]:
         pending = self._tree.jumps(head, head)
@@ -105,6 +119,7 @@ class _Nesting:
             return self.code(target, exits)
         if target.is_ending():
             return [statement.copy() for statement in target.body]
+        self.gotos.append((source, target))
         return [Statement("goto", label=self._label(target), addr=source.end.addr)]
 
     def _with_sequels(self, first: Block, candidates: list[Block]) -> list[Block]:

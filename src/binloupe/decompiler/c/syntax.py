@@ -23,6 +23,7 @@ class Code(Struct, eq=False):
     import     the function whose slot is at `value`
     cast, bits    a conversion, and the same bytes seen as another type
     negate, complement, not, address, deref, index, choose, comma
+    step       an assignment that `step_of` accepts, for the value from before it
     member     `value` is the `Member`
     record     a compound literal, with one operand for each member
     call       a target and arguments; `value` is a `Called`
@@ -38,6 +39,26 @@ class Code(Struct, eq=False):
     bound: int | None = None
     """It is known to be from zero to this."""
 
+    def equals(self, other: "Code") -> bool:
+        is_alike = (self.op, self.type, self.value, self.text) == (
+            other.op,
+            other.type,
+            other.value,
+            other.text,
+        )
+        return (
+            is_alike
+            and len(self.operands) == len(other.operands)
+            and all(map(Code.equals, self.operands, other.operands))
+        )
+
+    def walk(self) -> list["Code"]:
+        """Itself and all below it, each before its operands."""
+        found = [self]
+        for code in found:
+            found += code.operands
+        return found
+
 
 class Called(NamedTuple):
     site: Site
@@ -50,6 +71,13 @@ class Builtin(NamedTuple):
     """That of the IR."""
     parameters: list[Type]
     about: Any = None
+
+
+def step_of(assignment: Code) -> str | None:
+    """`++` or `--`, if it adds or takes away one."""
+    place, value = assignment.operands
+    is_by_one = value.op in ("+", "-") and value.operands[1].op == "number" and value.operands[1].value == 1
+    return value.op * 2 if is_by_one and value.operands[0].equals(place) else None
 
 
 def _bound(kind: Type) -> int | None:

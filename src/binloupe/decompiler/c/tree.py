@@ -53,7 +53,8 @@ class Expression(Struct, eq=False):
     Call       a target and arguments; `value` is the `Site`
     Alloca     a size
     Intrinsic, Opaque    `value` is the name
-    Assign     a `Local` or a `Load`, and a value
+    Assign     a `Local` or a `Load`, and a value. With a size, its own value is used
+    Step       an `Assign` that adds a constant, for the value from before it
     Comma      each operand in turn
     VaStart    the address of a `va_list`, and the assignments that fill it in
     LogicalAnd, LogicalOr
@@ -82,6 +83,19 @@ class Expression(Struct, eq=False):
 
     def copy(self) -> "Expression":
         return changed(self, operands=[operand.copy() for operand in self.operands])
+
+    def equals(self, other: "Expression") -> bool:
+        is_alike = (self.op, self.size, self.value, self.local) == (
+            other.op,
+            other.size,
+            other.value,
+            other.local,
+        )
+        return (
+            is_alike
+            and len(self.operands) == len(other.operands)
+            and all(map(Expression.equals, self.operands, other.operands))
+        )
 
     def walk(self) -> list["Expression"]:
         """Itself and all below it, each before its operands."""
@@ -133,6 +147,13 @@ def expressions(body: Iterable[Statement]) -> Iterator[Expression]:
     for statement in statements(body):
         if statement.expression:
             yield from statement.expression.walk()
+
+
+def holder(node: Expression) -> Local | None:
+    """The variable whose whole value this is."""
+    if node.op == "Load" and (place := node.operands[0]).op == "Address" and not place.value:
+        return place.local if place.local and place.local.size <= node.size else None
+    return node.variable
 
 
 def has_effects(node: Expression) -> bool:

@@ -86,6 +86,7 @@ class Interpreter:
         )
         named = (
             "name",
+            "step",
             "import",
             "cast",
             "bits",
@@ -256,6 +257,11 @@ class Interpreter:
             self._memory.store(addr := self._accessed(place), kind.size, value & ones(kind.size))
             self._writers[addr >> 3] = self._statement
         return value
+
+    def _step(self, code: Code) -> int:
+        before = self._value(code.operands[0].operands[0])
+        self._value(code.operands[0])
+        return before
 
     # Operators
 
