@@ -8,6 +8,7 @@ from binloupe.decompiler.calls.results import find_result
 from binloupe.decompiler.construction import construct
 from binloupe.decompiler.float_tests import join_float_tests
 from binloupe.decompiler.frame import promote_slots
+from binloupe.decompiler.inline_copies import join_stores
 from binloupe.decompiler.jump_threading import decide_early, join_blocks, test_new_values
 from binloupe.decompiler.parameters import (
     bind_declared,
@@ -52,6 +53,7 @@ _PASSES: tuple[Callable[[Work], object], ...] = (
     settle_arguments,
     settle_parameters,
     join_blocks,
+    join_stores,
     add_defaults,
     decide_early,
     test_new_values,

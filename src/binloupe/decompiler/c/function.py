@@ -1,6 +1,7 @@
 """The order of the steps that turn values in blocks into a function of C."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from binloupe.decompiler.c.addresses import Frame, Symbols
 from binloupe.decompiler.c.blocks import Block, tidy
@@ -63,7 +64,12 @@ def to_function(work: Work) -> Function:
     returned = [s.expression for s in statements(body) if s.kind == "return" and s.expression]
     result = work.signature.result
     inference = Inference(lowering, [*parameters, *used])
-    inference.run([] if work.is_plain else nodes, returned, result.type if result else None)
+    inference.run(
+        [] if work.is_plain else nodes,
+        returned,
+        result.type if result else None,
+        partial(_is_given_pointer, work),
+    )
     kind = _result_type(work, lowering, inference, returned)
     if not work.is_plain:
         fold_steps(body, homes.is_named, lambda step: step_of(lowering.lower(step)) is not None)
@@ -86,6 +92,12 @@ def _parameters(work: Work, lowering: Lowering) -> list[Local]:
         local.given = kind if argument.type or kind.kind != "int" else None
         found.append(local)
     return found
+
+
+def _is_given_pointer(work: Work, position: int) -> bool:
+    return work.summaries.is_given_pointer(
+        work.body.function.addr, work.signature.arguments[position].places[0]
+    )
 
 
 def _with_variables(work: Work, scheduler: Scheduler, homes: Homes) -> list[Block]:

@@ -1,12 +1,13 @@
 """Guesses a type for each variable from how it is used. A wrong guess costs a cast, and never the meaning."""
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from binloupe.decompiler.c.lowering import Lowering
 from binloupe.decompiler.c.places import summands
 from binloupe.decompiler.c.structures import Base, Layout, Layouts, Slot
-from binloupe.decompiler.c.tree import Expression, Local, holder
+from binloupe.decompiler.c.tree import Expression, Local, holder, is_bulk
 from binloupe.decompiler.types import Member, Type
 from binloupe.decompiler.work import Site
 from binloupe.ir.evaluate import GIVE_FLOATS, TAKE_FLOATS
@@ -47,16 +48,37 @@ class Inference:
         self._bases: dict[Expression, Base] = {}
         self._numbers: set[Local] = set()
         self._accessed: set[Local] = set()
+        self._pointers: set[Local] = set()
+        self._bulk: set[Expression] = set()
         self._is_first = True
         for local in variables:
             local.type = local.given or self._choose(local)
 
-    def run(self, nodes: list[Expression], returned: list[Expression], result: Type | None) -> None:
+    def run(
+        self,
+        nodes: list[Expression],
+        returned: list[Expression],
+        result: Type | None,
+        is_given_pointer: Callable[[int], bool],
+    ) -> None:
         """First what is a pointer, then what it points to, and then the types of what is there."""
+        self._bulk = {
+            side for node in nodes if node.op == "Assign" and is_bulk(node) for side in node.operands
+        }
         self._settle(nodes, returned, result)
+        for local in self._variables:
+            is_open = local.type.kind == "int" and not local.given and not self._own[local].is_number
+            if (
+                is_open
+                and local.position is not None
+                and local.size == self._types.word
+                and is_given_pointer(local.position)
+            ):
+                self._pointers.add(local)
+                local.type = self._types.void_pointer
         self._bases = {}
         self._layouts = Layouts(nodes, self._types.word, self._base, self._is_open)
-        if self._layouts.slots:
+        if self._layouts.slots or self._pointers:
             self._choose_all(nodes)
             self._settle(nodes, returned, result)
 
@@ -198,6 +220,10 @@ class Inference:
             for argument, operand in zip(signature.arguments, operands[1:], strict=True):
                 kind = self._lowering.carrier(argument)
                 self._want(operand, kind if argument.type or kind.kind != "int" else None, _PASSED)
+        elif op == "Select":
+            for arm, other in (operands[1:], operands[:0:-1]):
+                if (like := self.guess(other)) and like.kind == "pointer":
+                    self._want(arm, like, _COPIED)
         elif op in TAKE_FLOATS:
             for operand in operands:
                 if operand.size >= 4:
@@ -215,7 +241,7 @@ class Inference:
 
     def _access(self, load: Expression) -> None:
         base, offset, factors = self._base(load.operands[0])
-        if base is None:
+        if base is None or (base.op == "Address" and load in self._bulk):
             return
         if base.op == "Address" and base.local:
             evidence = self._own[base.local]
@@ -255,6 +281,7 @@ class Inference:
 
     def _choose(self, local: Local) -> Type:
         own = self._own[local]
+        own.is_followed |= local in self._pointers
         if not local.in_memory or local.position is not None:
             return self._scalar(own, local.size, self._pointee(local))
         size = local.size

@@ -9,9 +9,10 @@ from binloupe.decompiler.c.literals import character, identifier, quote
 from binloupe.decompiler.c.places import Places, Sum, summands
 from binloupe.decompiler.c.syntax import Builtin, Called, Code
 from binloupe.decompiler.c.tables import is_first_entry
-from binloupe.decompiler.c.tree import Expression, Local, constant
+from binloupe.decompiler.c.tree import Expression, Local, constant, is_bulk
 from binloupe.decompiler.calls.signatures import Argument
 from binloupe.decompiler.frame import RETURN_ADDRESS
+from binloupe.decompiler.inline_copies import text_of
 from binloupe.decompiler.types import Type
 from binloupe.decompiler.work import Site, Work
 from binloupe.ir import floats
@@ -172,6 +173,8 @@ class Lowering(Places):
 
     def _assign(self, node: Expression, _: Type | None) -> Code:
         target, value = node.operands
+        if is_bulk(node):
+            return self._bulk(target, value)
         if target.op == "Local" or value.op in ("Const", "Concat"):
             place = self.lower(target)
             return self.make(
@@ -190,6 +193,28 @@ class Lowering(Places):
                 self.decayed(code.type) if code.op != "symbol" or code.type.size else self.types.void_pointer,
             )
         return self.make("=", place.type, place, self.assignable(code, place.type))
+
+    def _bulk(self, target: Expression, value: Expression) -> Code:
+        pointer, data = (
+            self.types.void_pointer,
+            b"" if value.op == "Load" else value.value.to_bytes(value.size, "little"),
+        )
+        name, kinds = "copy", [pointer, pointer, self.types.int]
+        if value.op == "Load":
+            source = self.given_to(value.operands[0], pointer)
+        elif text := text_of(data):
+            # A literal brings one zero of its own.
+            padding = "\0" * (-(-len(data) // text[1]) - len(text[0]) - 1)
+            unit = self.types.wide_characters.get(text[1], self.types.char)
+            source = self.make(
+                "symbol", self.types.pointer(unit), value=0, text=quote(text[0] + padding, wide=text[1] > 1)
+            )
+        else:
+            name, kinds[1], source = "fill", self.types.int, self.number(data[0])
+        operands = self.given_to(target.operands[0], pointer), source, self.number(value.size)
+        return self.make(
+            "builtin", self.types.void, *operands, value=Builtin("Bulk", kinds, data), text=f"__{name}"
+        )
 
     def _step(self, node: Expression, _: Type | None) -> Code:
         assignment = self.lower(node.operands[0])

@@ -116,7 +116,11 @@ class Places(Conversions):
         base, terms, offset = address
         if base and (terms or offset):
             target = self.decayed(base.type).target
-            base = base if target.kind == "void" or target.size == 1 else self.cast(self.types.text, base)
+            base = (
+                base
+                if target.kind == "void" or (target.size == 1 and target.is_scalar)
+                else self.cast(self.types.text, base)
+            )
         total = self.total(terms, offset, self.types.word, base)
         return total if base or total.op == "number" else self.widened(total, self.types.word)
 

@@ -19,6 +19,11 @@ _BODIES = {
     "SBorrow": "return ((a ^ b) & (a ^ (a - b))) >> (BITS - 1) & 1;",
 }
 _ROTATE_RIGHT = "b %= BITS; return b ? a >> b | a << (BITS - b) : a;"
+_BULK = {
+    "__fill": "int byte, int size) { while (size--) ((char *)to)[size] = byte; }",
+    "__copy": "void *from, int size) { char held[size]; for (int n = 0; n < size; n++) held[n] = ((char *)from)[n];"
+    " while (size--) ((char *)to)[size] = held[size]; }",
+}
 _UNITS = {"b": "char", "w": "short", "d": "int", "q": "long long"}
 _REPEATED = {"movs": "((UNIT *)__a)[__n] = ((UNIT *)__b)[__n]", "stos": "((UNIT *)__a)[__n] = (UNIT)__b"}
 
@@ -116,6 +121,8 @@ def builtin_definition(call: Code, name: str, types: Declarations, context: Cont
     if builtin.op in _BODIES:
         body = _ROTATE_RIGHT if builtin.about == "right" else _BODIES[builtin.op]
         return f"static {head} {{ {body.replace('BITS', str(8 * builtin.parameters[0].size))} }}"
+    if builtin.op == "Bulk":
+        return f"static void {name}(void *to, {_BULK[name]}"
     if name == "__unset":
         return f"#define {name}() 0"
     if (copy := _REPEATED.get(name[2:-1])) and name[-1] in _UNITS:

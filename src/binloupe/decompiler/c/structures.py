@@ -8,7 +8,7 @@ from collections.abc import Callable
 from math import gcd
 from typing import Literal, NamedTuple
 
-from binloupe.decompiler.c.tree import Expression, Local, holder
+from binloupe.decompiler.c.tree import Expression, Local, holder, is_bulk
 from binloupe.decompiler.work import Site
 
 Base = tuple[Expression | None, int, list[int]]
@@ -41,6 +41,8 @@ class Layout:
         self.steps: set[int] = set()
         self.inner: dict[int, Layout] = {}
         """For each offset, that of the pointers which are held there."""
+        self.is_copied = self.is_interior = False
+        """Part of it is copied in bulk; it starts at some variable distance into another."""
         self.merged: Layout | None = None
 
     def root(self) -> "Layout":
@@ -66,6 +68,15 @@ class Layouts:
         self.slots: dict[Expression, Slot] = {}
         """By load."""
         self._doubtful = _doubtful(nodes)
+        copies = [
+            node
+            for node in nodes
+            if node.op == "Assign" and node.operands[0].op == node.operands[1].op == "Load"
+        ]
+        self._copied = {side for node in copies for side in node.operands if side.size == word}
+        self._bulk = {
+            side for node in nodes if node.op == "Assign" and is_bulk(node) for side in node.operands
+        }
         for node in nodes:
             if node.op == "Load":
                 self._access(node)
@@ -110,7 +121,8 @@ class Layouts:
     def _access(self, load: Expression) -> None:
         base, offset, factors = self._base_of(load.operands[0])
         if base and abs(offset) < _FURTHEST and (layout := self._at(base)):
-            layout.accesses.append(_Access(load, offset, gcd(*factors)))
+            layout.is_copied |= load in self._bulk
+            layout.accesses += [_Access(load, offset, gcd(*factors))] * (load not in self._bulk)
 
     def _copy(self, target: Expression, value: Expression) -> list[tuple[Layout, Layout, int]]:
         """Returns each pair of pointers of which one is the other moved, with the least step."""
@@ -119,6 +131,7 @@ class Layouts:
         base, offset, factors = self._base_of(value)
         if base and (first := self._of(target)) and (second := self._of(base)):
             if step := gcd(offset, *factors):
+                first.is_interior |= bool(factors) and not offset
                 return [(first, second, step)]
             self._merge(first, second)
         return []
@@ -130,7 +143,7 @@ class Layouts:
         for first, second, step in moves:
             stride = _stride(second.root())
             if (
-                stride
+                stride > 1
                 and step % stride == 0
                 and all(0 <= a.offset + step < _FURTHEST or a.offset < stride for a in first.root().accesses)
             ):
@@ -145,20 +158,29 @@ class Layouts:
                 other.merged = kept
                 kept.accesses += other.accesses
                 kept.steps |= other.steps
+                kept.is_copied |= other.is_copied
+                kept.is_interior &= other.is_interior
                 waiting += [(kept.inner.setdefault(at, inner), inner) for at, inner in other.inner.items()]
 
     def _settle(self, layout: Layout) -> None:
         accesses, stride = layout.accesses, _stride(layout)
         sizes, offsets = {a.load.size for a in accesses}, {a.offset for a in accesses}
         size = min(sizes)
-        is_text = size == 1 and not stride and offsets == set(range(len(offsets)))
-        if (
-            len(sizes) == 1
-            and not any(at % size for at in offsets)
-            and (stride == size or is_text or (offsets == {0} and not stride))
-        ):
+        is_text = sizes == {1} and not stride and offsets == set(range(len(offsets)))
+        is_indexed = layout.steps or any(a.step and a.offset < _NEIGHBOURS * size for a in accesses)
+        is_indexed = is_indexed and (
+            len(sizes) == 1 or all(a.step or layout.steps or not a.offset for a in accesses)
+        )
+        is_array = (
+            stride in sizes
+            and not any(a.offset % stride for a in accesses if a.load.size == stride)
+            and is_indexed
+            and (stride == size or len(offsets) == 1)
+        )
+        if is_array or is_text or (offsets == {0} and not stride):
+            size = stride or max(sizes)
             layout.kind, layout.slots = "array", [Slot(0, size)]
-            self._place(layout, layout.slots[0], accesses)
+            self._place(layout, layout.slots[0], [a for a in accesses if a.load.size == size])
             return
         is_repeated = stride > max(sizes) or (
             stride == max(sizes) and len(sizes) > 1 and max(offsets) < stride
@@ -171,18 +193,27 @@ class Layouts:
             layout.stride = stride
             accesses = [a._replace(offset=a.offset % stride, step=0) for a in accesses]
             accesses = [a for a in accesses if a.offset + a.load.size <= stride]
-        elif layout.steps or min(offsets) < 0:
+        elif (
+            layout.steps
+            or min(offsets) < 0
+            or (layout.is_interior and min(offsets) >= _NEIGHBOURS * self._word)
+        ):
             return
         self._choose_members(layout, [a for a in accesses if a.step in (0, a.load.size)])
 
     def _choose_members(self, layout: Layout, accesses: list[_Access]) -> None:
         """Where accesses overlap, the commonest makes the member."""
-        votes = Counter((a.offset, a.load.size) for a in accesses if a.load not in self._doubtful)
+        doubtful = self._doubtful | self._copied if layout.is_copied else self._doubtful
+        votes = Counter((a.offset, a.load.size) for a in accesses if a.load not in doubtful)
+        arrays = {(a.offset, a.load.size) for a in accesses if a.step}
+        for offset, size in arrays:
+            for element in {(offset + n * size, size) for n in range(1, _NEIGHBOURS // 2)} - arrays:
+                del votes[element]
         taken: set[int] = set()
         for offset, size in sorted(votes, key=lambda place: (-votes[place], -place[1], place[0])):
             if (
                 size in (1, 2, 4, 8)
-                and not offset % min(size, 4)
+                and not offset % min(size, self._word)
                 and taken.isdisjoint(range(offset, offset + size))
             ):
                 taken.update(range(offset, offset + size))

@@ -80,6 +80,16 @@ def _is_movable(parts: list[Expression], uses: dict[Expression, Statement], may_
     is_shared = any(place.local and place.local.addr is not None for place in places)
     if len(uses) > 1 and places and (is_shared or not may_reread):
         return False
+    roots = {user.expression for user in uses.values()}
+    if (
+        len(uses) == 2
+        and len(roots) == 1
+        and (root := roots.pop())
+        and root.op == "Assign"
+        and root.operands[1].operands
+    ):
+        # `x += y` says it once.
+        return root.operands[0].equals(root.operands[1].operands[0]) or len(parts) <= 3
     is_plain = bool(places) or len(parts) <= 2
     return len(uses) <= (_MOST_READINGS.get(len(parts), 1) if is_plain else 2 if len(parts) <= 3 else 1)
 

@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace as changed
 
 from binloupe.arch.record import Place
+from binloupe.decompiler.inline_copies import text_of
 from binloupe.decompiler.types import Type
 from binloupe.ir.evaluate import ones
 
@@ -154,6 +155,15 @@ def holder(node: Expression) -> Local | None:
     if node.op == "Load" and (place := node.operands[0]).op == "Address" and not place.value:
         return place.local if place.local and place.local.size <= node.size else None
     return node.variable
+
+
+def is_bulk(node: Expression) -> bool:
+    """Whether an assignment is a copy, a fill or a string, for which C has no operator."""
+    target, value = node.operands
+    if target.op != "Load" or value.op not in ("Const", "Load"):
+        return False
+    is_text = value.op == "Const" and text_of(value.value.to_bytes(value.size, "little")) is not None
+    return is_text or (target.size not in (1, 2, 4, 8, 10))
 
 
 def has_effects(node: Expression) -> bool:

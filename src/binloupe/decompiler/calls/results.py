@@ -135,6 +135,10 @@ class _Finder:
         )
         return Setting.FRESH in paths and is_whole and not self._is_popped(cell, paths)
 
+    def _is_only_meant(self, cell: Variable) -> bool:
+        paths = {s for piece in self._ends for s in self._evidence.paths(piece, cell, past_branches=True)}
+        return Setting.USED not in paths or len(self._leaves(cell)) == 1
+
     def _is_own(self, cell: Variable) -> bool:
         """It is set on every path, and on some by this function's own code."""
         found = self._leaves(cell)
@@ -188,7 +192,18 @@ class _Finder:
     def _likeliest(self, meant: list[Variable], use: _Use) -> Variable | None:
         """With no caller that is seen to use anything."""
         context = self._context
-        candidates = meant
+        # What every caller ignores is a result only if each path sets it for no other purpose.
+        candidates = [
+            cell for cell in meant if not use.is_whole or cell.name in use.doubts or self._is_only_meant(cell)
+        ]
+        # A vector register that is only borrowed on some paths is not a result on all.
+        borrowed = [
+            cell
+            for cell in context.float_results
+            if self._stored() >= {leaf for leaf in self._leaves(cell) if leaf.op != "Input"}
+            and any(leaf.op == "Input" for leaf in self._leaves(cell))
+        ]
+        candidates = [cell for cell in candidates if cell not in borrowed]
         if not meant:
             first = (*context.results[:1], *context.float_results[:1])
             candidates = [cell for cell in first if cell.name in use.doubts and self._may_be_wanted(cell)]

@@ -6,13 +6,14 @@ from itertools import islice
 
 from msgspec import Struct
 
+from binloupe.arch.record import Place
 from binloupe.decompiler.body import Body
 from binloupe.decompiler.calls.evidence import Setting, settings_in
 from binloupe.decompiler.calls.signatures import Signature, declared_signature
 from binloupe.decompiler.calls.tracing import Trace, Usage
 from binloupe.decompiler.context import Callee, Context
 from binloupe.decompiler.helpers import Helpers
-from binloupe.decompiler.known_offsets import Origins
+from binloupe.decompiler.known_offsets import UNKNOWN, Origins
 from binloupe.decompiler.types import Typer
 from binloupe.ir.code import Piece, Variable
 from binloupe.model.index import Exit, RefKind
@@ -24,6 +25,7 @@ _DEEPEST_FLOAT = 2
 _MOST_STEPS, _MOST_STEPS_AFTER_CALL = 6000, 400
 _LARGEST_WALKED = 3000
 """In instructions."""
+_LOWEST_ADDRESS = 0x2001
 _NOTHING = frozenset[Variable]()
 
 
@@ -105,10 +107,12 @@ class Summaries:
         found = Reading()
         waiting = [(addr, [(name, name, 0xFF, False) for name in wanted], 0)]
         seen: set[tuple[int, str, str]] = set()
+        settled: set[str] = set()
+        """Read whole, and only followed further to see whether they are pointers."""
         for target, held, depth in waiting:
             usage = self._usage_of(target) if depth <= _DEEPEST else None
             if usage is None:
-                found.open.update(first for _, first, _, _ in held)
+                found.open.update(first for _, first, _, _ in held if first not in settled)
                 continue
             found.fixed = found.fixed if depth else usage.fixed
             convention = self.context.convention
@@ -126,10 +130,17 @@ class Summaries:
                     found.open.add(first)
                 if name in usage.pointers and mask == 0xFF:
                     found.pointers.add(first)
-                if name in usage.open:
+                is_open_pointer = (
+                    mask == read == 0xFF and first not in found.pointers and first not in convention.floats
+                )
+                if name in usage.open and first not in settled:
                     found.open.add(first)
+                if read == mask == 0xFF:
+                    settled.add(first)
                 for callee, register, source, part in (
-                    usage.forwards if read != mask and name not in unnamed else ()
+                    usage.forwards
+                    if (read != mask or (is_open_pointer and depth < 2)) and name not in unnamed
+                    else ()
                 ):
                     is_idle = register == source and name in convention.floats and depth >= _DEEPEST_FLOAT
                     if source == name and (callee, register, first) not in seen and not is_idle:
@@ -320,6 +331,29 @@ class Summaries:
                     pushed, sum(s.args[1].size for s in call.steps if s.op == "Store" and s.args[0] is sp)
                 )
         return cells, pushed
+
+    def is_given_pointer(self, addr: int, place: Place) -> bool:
+        """Whether one of a few callers passes an address there, or something that it reads through itself."""
+        context, sp = self.context, self.context.registers.stack_pointer
+        for _, call in islice(self.calls_of(addr), _CALLERS_ASKED // 2):
+            origins, followed = Origins(context), set()
+            for step in call.steps if call else ():
+                if step.op in ("Load", "Store"):
+                    followed.add(origins.of(step.args[0])[0])
+                origins.apply(step)
+            if place.register:
+                base, offset = origins.of(context.registers.cell(place.register))
+            else:
+                base, offset = origins.known.get(
+                    (sp, (origins.stack_offset(sp) or 0) + place.offset), UNKNOWN
+                )
+            if base is sp or (
+                base is None and offset >= _LOWEST_ADDRESS and offset in context.program.memory
+            ):
+                return True
+            if isinstance(base, Variable) and base.name and base in followed:
+                return True
+        return False
 
     def is_lost_by_callers(self, addr: int, cell: Variable) -> bool:
         """Whether some caller has made another call since it last set a register."""

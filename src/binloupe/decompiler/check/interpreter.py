@@ -359,12 +359,34 @@ class Interpreter:
         sizes = [argument.size for argument in site.signature.arguments]
         return _wrapped(self._event(addr, self._arguments(operands, parameters, sizes)), code.type)
 
+    def _bulk(self, code: Code, text: bytes) -> int:
+        memory, (target, source, size) = self._memory, map(self._value, code.operands)
+        is_copy = not text
+        if any(
+            memory.is_hidden(start + at) for start in (target, source)[: 1 + is_copy] for at in (0, size - 1)
+        ):
+            raise VoidError
+        data = bytes([source]) * size if code.text == "__fill" else text
+        chunks = [(at, min(8, size - at)) for at in range(0, size, 8)]
+        values = [
+            memory.load(source + at & self._mask, n)
+            if is_copy
+            else int.from_bytes(data[at : at + n], "little")
+            for at, n in chunks
+        ]
+        for (at, length), value in zip(chunks, values, strict=True):
+            memory.store(target + at & self._mask, length, value)
+            self._writers[target + at >> 3] = self._statement
+        return 0
+
     def _builtin(self, code: Code) -> int:
         builtin: Builtin = code.value
         op, kinds, about = builtin
         if op == "Entry":
             cell = self._work.context.registers.cell_named(about)
             return self._world.setting.threads.get(cell, RETURN) if cell else RETURN
+        if op == "Bulk":
+            return self._bulk(code, about)
         if op in ("Intrinsic", "Opaque"):
             name, size, sizes = about
             arguments = self._arguments(code.operands[: len(sizes)], kinds, sizes)
