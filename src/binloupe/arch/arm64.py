@@ -15,6 +15,11 @@ _AAPCS64 = Convention(
     records="homogeneous", largest_result=16, result_pointer="x8",
     va_list=VaList(32, 0, 8, 16, 24, 28, counts_up=False),
 )  # fmt: skip
+_GO = Convention(
+    name="Go", word=8, integers=numbered("x", 0, 16), floats=numbered("d", 0, 8), results=numbered("x", 0, 16),
+    float_results=numbered("d", 0, 4), preserved=("x29",), first_stack=8, private=("x26",), records="words",
+    largest_result=128, threads={"x28": "goroutine"}, has_tuples=True,
+)  # fmt: skip
 
 
 def _condition_bit(code: bytes, _: bool) -> int | None:
@@ -50,6 +55,7 @@ ARM64 = Processor(
     link="x30",
     probe_size="x15",
     conventions={
+        "go": _GO,
         "": replace(_AAPCS64, preserved=_AAPCS64.preserved[1:]),
         "windows": replace(_AAPCS64, variadic="integers", va_list=None),
         "macos": replace(_AAPCS64, variadic="stack", va_list=None),

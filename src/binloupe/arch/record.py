@@ -77,6 +77,11 @@ class Convention(Struct, frozen=True, kw_only=True):
     """More registers, in which compilers pass the arguments of functions that only their own code calls."""
     attribute: str = ""
     """What gcc calls it."""
+    threads: Mapping[str, str] = {}
+    zeros: tuple[str, ...] = ()
+    """Registers that it keeps for a thread's own data, and at zero, beyond those of the processor."""
+    has_tuples: bool = False
+    """Any number of `results` may be used, and no register but `preserved` outlives any call."""
 
     def arguments(self, shapes: Iterable[Shape], fixed: int) -> list[tuple[Place, ...]]:
         """The places of each argument, the low part first. Those past `fixed` are variadic."""

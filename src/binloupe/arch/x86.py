@@ -27,6 +27,12 @@ _MICROSOFT = Convention(
     preserved=("rbx", "rbp", "rsi", "rdi", *numbered("r", 12, 16), *numbered("xmm", 6, 16)), records="small",
     largest_result=8, attribute="ms_abi",
 )  # fmt: skip
+_GO_INTEGERS = ("rax", "rbx", "rcx", "rdi", "rsi", *numbered("r", 8, 12))
+_GO = Convention(
+    name="Go", word=8, integers=_GO_INTEGERS, floats=numbered("xmm", 0, 15), results=_GO_INTEGERS,
+    float_results=numbered("xmm", 0, 4), preserved=("rbp",), first_stack=8, private=("rdx",), records="words",
+    largest_result=72, threads={"r14": "goroutine"}, zeros=("xmm15",), has_tuples=True,
+)  # fmt: skip
 
 _BRANCH_PREFIXES = b"\x2e\x3e\x66\xf2"
 
@@ -107,7 +113,7 @@ X86_64 = replace(
     clears_high_half=True,
     stack_pointer="rsp",
     probe_size="rax",
-    conventions={"": _SYSTEM_V, "windows": _MICROSOFT},
+    conventions={"": _SYSTEM_V, "windows": _MICROSOFT, "go": _GO},
     system_calls={"": ("rax", "rdi", "rsi", "rdx", "r10", "r8", "r9"), "windows": ("rax", "r10", "rdx", "r8", "r9")},
     encodings=replace(X86.encodings, has_relative_operands=True),
     files=Files(

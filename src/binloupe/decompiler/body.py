@@ -5,6 +5,8 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
+from binloupe.arch.record import Place
+from binloupe.decompiler import go
 from binloupe.decompiler.context import Context
 from binloupe.decompiler.known_offsets import Origins
 from binloupe.ir.code import NOWHERE, Piece, Step, Variable
@@ -54,6 +56,23 @@ class Body:
     def entry(self) -> Piece:
         return self.at(self.function.addr)
 
+    @cached_property
+    def _growth(self) -> Block | None:
+        call = go.growth_call(self.context.program, self.function.addr) if self.context.is_go else None
+        return self.block_at(call) if call else None
+
+    @cached_property
+    def spills(self) -> list[Place] | None:
+        """The registers that hold its arguments, if its code lists them."""
+        convention = self.context.convention
+        if self._growth is None or not convention.has_tuples:
+            return None
+        return [
+            p
+            for p in go.spilled(self.at(self._growth.start))
+            if p.register in (*convention.integers, *convention.floats)
+        ]
+
     def block_at(self, addr: int) -> Block | None:
         position = bisect_right(self._starts, addr) - 1
         block = self.blocks[self._starts[position]] if position >= 0 else None
@@ -69,6 +88,8 @@ class Body:
         """The blocks that nothing has asked for, leaving out those that only follow another such block."""
         left = [block for block in self.blocks.values() if block.start not in self._lifted]
         heads = {block.start for block in left} - {target for block in left for target in block.successors}
+        if self._growth:
+            heads -= {self._growth.start, *self._growth.successors}
         if any("gcc_except_tab" in section.name for section in self.context.program.summary.sections):
             return heads
         # A compiler that did not know that a call never returns goes on after it.
@@ -104,7 +125,10 @@ class Body:
     def _settle(self, piece: Piece, block: Block) -> None:
         """Where the index and SLEIGH differ about how a block ends, the index is right."""
         ending = block.exit if piece.last >= block.last else Exit.FALL
-        if ending == Exit.SWITCH and piece.ending in ("indirect", "return"):
+        if piece.ending == "branch" and self._growth and self._growth.start in piece.targets:
+            piece.targets = [target for target in piece.targets if target != self._growth.start]
+            piece.ending, piece.operand = "jump", NOWHERE
+        elif ending == Exit.SWITCH and piece.ending in ("indirect", "return"):
             self._switch(piece, block)
         elif piece.ending == "indirect" and ending == Exit.RETURN:
             piece.ending = "return"

@@ -1,10 +1,13 @@
 """What one decompilation knows of the program around the function."""
 
+import re
 from collections.abc import Collection
+from copy import copy
 from functools import cache, cached_property
 from typing import NamedTuple
 
 from binloupe.arch import PROCESSORS
+from binloupe.decompiler import go
 from binloupe.decompiler.types import Type, Typer
 from binloupe.ir.lifting import lifter_of
 from binloupe.library.type_library import type_library
@@ -18,6 +21,7 @@ _SET_BY_LOADER = frozenset({
 })  # fmt: skip
 """Sections that can be written, but that only the loader writes."""
 _LONGEST_CHAIN = 4
+_RUST = re.compile(rb"/rustc/|library/core/src/")
 
 
 class Callee(NamedTuple):
@@ -34,14 +38,22 @@ class Callee(NamedTuple):
 class Context:
     """It does not depend on the user's types, so it serves any number of functions."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, *, is_go: bool = False) -> None:
         self.program, self.header = program, program.header
         self.processor = PROCESSORS[program.header.arch]
         self.word = self.processor.word
         self.lifter = lifter_of(self.processor)
-        self.registers = registers = self.lifter.registers
+        self.is_go = is_go
         self.library = type_library(program.header)
-        self.convention = convention = self.processor.convention(program.header.os)
+        self.convention = convention = (
+            is_go and self.processor.conventions.get("go")
+        ) or self.processor.convention(program.header.os)
+        self.registers = registers = copy(self.lifter.registers)
+        registers.threads = registers.threads | {
+            registers.cell(name): shown for name, shown in convention.threads.items()
+        }
+        registers.resting = registers.resting | dict.fromkeys(registers.cells(convention.zeros), 0)
+        self._barrier = go.write_barrier(program) if is_go else None
         kept = [*registers.cells(convention.preserved), *registers.resting, *registers.threads]
         self.preserved = frozenset([*kept, registers.stack_pointer])
         self.volatile = registers.ordinary - self.preserved
@@ -61,6 +73,16 @@ class Context:
         """Whether its code may hold addresses as plain numbers."""
         header = self.header
         return header.format in ("pe", "raw") or not (header.mitigations.get("aslr") or header.base < 0x1000)
+
+    @cached_property
+    def has_counted_strings(self) -> bool:
+        """Go's and Rust's lie end to end, with no zero between them."""
+        regions = (
+            r
+            for r in self.program.summary.sections
+            if not r.executable and not r.writable and r.perms != "---"
+        )
+        return self.is_go or any(_RUST.search(self.program.memory.view(r.start, r.size)) for r in regions)
 
     def private_order(self, used: Collection[str]) -> list[str]:
         """Those of the private registers that are used, as the convention that has just these would list them."""
@@ -86,6 +108,8 @@ class Context:
 
     def fixed(self, addr: int, size: int) -> int | None:
         """What is at an address, if nothing can change it."""
+        if addr == self._barrier:
+            return 0
         region = self.region(addr)
         if region is None or addr + size > region.end or addr in self.program.import_slots:
             return None

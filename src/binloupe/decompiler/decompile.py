@@ -4,6 +4,7 @@ import logging
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import NamedTuple
 
 from msgspec import msgpack
@@ -17,6 +18,7 @@ from binloupe.decompiler.c.steps import Step, steps_of
 from binloupe.decompiler.calls.summaries import Summaries
 from binloupe.decompiler.check.search import Outcome, check
 from binloupe.decompiler.context import Context, Given
+from binloupe.decompiler.go import is_go
 from binloupe.decompiler.passes import run_passes
 from binloupe.decompiler.work import GAPS, Work
 from binloupe.ir.code import Variable
@@ -54,14 +56,14 @@ class Decompiler:
     """It keeps what it learns of the functions that are called, so one serves best for all of a program."""
 
     def __init__(self, program: Program) -> None:
-        self._context = Context(program)
-        self._summaries = Summaries(self._context)
+        self._program = program
+        self._summaries = cache(lambda is_go: Summaries(Context(program, is_go=is_go)))
 
     @_deep()
     def attempt(
         self, addr: int, hints: TypeHints, *, is_plain: bool = False, show: Show | None = None
     ) -> Attempt:
-        program = self._context.program
+        program = self._program
         stored = program.function(addr)
         if stored is None or not program.blocks(addr):
             raise BinloupeError(Code.DECOMPILE_FAILED, f"There is no code for a function at {addr:#x}.")
@@ -70,13 +72,12 @@ class Decompiler:
                 Code.TOO_LARGE,
                 f"The function at {addr:#x} has {stored.instructions:,} instructions, and the limit is {LARGEST:,}.",
             )
-        body = self._summaries.body(stored)
-        given, pieces, spared = Given(self._context, hints), body.complete(), dict[int, set[Variable]]()
+        summaries = self._summaries(is_go(program, stored))
+        context, body = summaries.context, summaries.body(stored)
+        given, pieces, spared = Given(context, hints), body.complete(), dict[int, set[Variable]]()
         for _ in range(_MOST_STARTS):
             count = sum(map(len, spared.values()))
-            run_passes(
-                work := Work(self._context, self._summaries, given, body, pieces, is_plain, spared), show
-            )
+            run_passes(work := Work(context, summaries, given, body, pieces, is_plain, spared), show)
             if count == sum(map(len, spared.values())):
                 break
         function = to_function(work)

@@ -5,6 +5,7 @@ from functools import cache
 
 from binloupe.decompiler.body import Body, Helper
 from binloupe.decompiler.context import Context
+from binloupe.decompiler.go import DUFF
 from binloupe.decompiler.known_offsets import Origins
 from binloupe.ir.code import Piece, Step, Variable
 from binloupe.ir.emitter import constant
@@ -30,6 +31,9 @@ class Helpers:
         if named := named_helper(callee.name):
             return self._model(*named)
         function = callee.function
+        if context.is_go and (whole := context.program.function_at(addr)) and whole.name in DUFF:
+            data = context.program.memory.read(addr, whole.addr + whole.size - addr)
+            return Helper(context.lifter.lift(data, addr, lambda _: 1)[0].steps)
         if function is None or function.instructions > _LONGEST:
             return None
         if checks_only(context.program.memory.read(function.addr, 24)):

@@ -211,6 +211,8 @@ def settle_parameters(work: Work) -> None:
         return
     by_register = {place.register: value for place, value in live.items() if place.register}
     stacked = _on_stack(work, live)
+    while context.convention.has_tuples and stacked and stacked[-1][1] is None:
+        stacked.pop()  # That is the room where it may keep its registers.
     convention, found = context.convention, list[tuple[Argument, Value | None]]()
 
     def add(name: str, size: int) -> None:
@@ -224,9 +226,11 @@ def settle_parameters(work: Work) -> None:
         add(name, context.word)
     least = max(
         signature.fixed or 0,
+        sum(place.register in convention.integers for place in work.body.spills or ()),
         len(convention.integers)
         * bool(
             stacked
+            and not context.is_go
             and stacked[0][0].size <= context.word
             and used(convention.floats) < len(convention.floats)
         ),

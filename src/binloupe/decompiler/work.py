@@ -23,6 +23,7 @@ GAPS = {
     "unreached": "No path from the entry reaches the code at {}, such as an exception handler.",
     "unreadable": "The effects of the instructions at {} are not modelled: see `__asm`.",
     "handed on": "The calls at {} may also get arguments that this function leaves in its registers.",
+    "stack results": "Results that Go returns on the stack are not followed, so the values at {} are missing.",
     "no index": "The jumps at {} are shown as a switch on the address that they lead to.",
 }
 

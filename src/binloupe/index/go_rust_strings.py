@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 
+from binloupe.formats.memory import Memory
 from binloupe.index.space import Space
 from binloupe.index.trace import ADDRESS
 from binloupe.model.index import Reference, String
@@ -35,7 +36,7 @@ def cut_counted(space: Space, strings: list[String], references: list[Reference]
             users.setdefault(reference[1], []).append(reference)
     cuts, marks = set(users), set()
     for addr, found in users.items() if rust else ():
-        for start, size in _template(space, addr) if found[0][3] is not None else ():
+        for start, size in template(space.memory, addr) if found[0][3] is not None else ():
             cuts |= {start - 1, start, start + size}
             marks.add(start - 1)
             references += [(source, start, ADDRESS, owner) for source, _, _, owner in found]
@@ -44,9 +45,9 @@ def cut_counted(space: Space, strings: list[String], references: list[Reference]
     return [part for piece in pieces for part in _ended(space, piece, users.get(piece.addr, ()))]
 
 
-def _template(space: Space, addr: int) -> list[tuple[int, int]]:
+def template(memory: Memory, addr: int) -> list[tuple[int, int]]:
     """The start and size of each literal. Recent Rust puts a length ahead of each, and a zero after all."""
-    data = space.memory.view(addr, _LONGEST_TEMPLATE)
+    data = memory.view(addr, _LONGEST_TEMPLATE)
     pieces, at, placeholders, after_text = [], 0, 0, False
     while at < len(data) and (head := data[at]):
         if head >= _PLACEHOLDER:

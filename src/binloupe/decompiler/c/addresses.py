@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from itertools import pairwise
 
-from binloupe.decompiler.c.literals import identifier, quote, text_at
+from binloupe.decompiler.c.literals import identifier
 from binloupe.decompiler.c.text import Mark
 from binloupe.decompiler.c.tree import Expression, Local
 from binloupe.decompiler.frame import ENDLESS, Access, direct_accesses, escapes, slot_key
@@ -141,11 +141,3 @@ class Symbols:
 
     def function(self, addr: int) -> Mark | None:
         return self.callee(addr) if self._program.function(addr & ~self._context.processor.mode_bit) else None
-
-    def string(self, addr: int, unit: int = 0) -> tuple[Mark, int] | None:
-        """A literal and the size of its characters, unless the program can change the text."""
-        region = self._context.region(addr)
-        if region is None or (region.writable and not region.executable):
-            return None
-        found = text_at(self._program, addr, unit=unit)
-        return found and (Mark(quote(found.text, wide=found.unit > 1), "string", addr), found.unit)

@@ -64,7 +64,7 @@ def _conflicts(effect: Expression, node: Expression, *, is_store: bool) -> bool:
 
 
 def are_apart(first: Expression, second: Expression) -> bool:
-    (base, start), (other, other_start) = _extent(first), _extent(second)
+    (base, start), (other, other_start) = extent_of(first), extent_of(second)
     if base is None or other is None:
         return False
     if base is not other:
@@ -72,7 +72,7 @@ def are_apart(first: Expression, second: Expression) -> bool:
     return start + first.size <= other_start or other_start + second.size <= start
 
 
-def _extent(load: Expression) -> tuple[Local | None, int]:
+def extent_of(load: Expression) -> tuple[Local | None, int]:
     pointer, offset = load.operands[0], 0
     if pointer.op == "Add" and (number := pointer.operands[1].integer) is not None and number < 1 << 31:
         pointer, offset = pointer.operands[0], number

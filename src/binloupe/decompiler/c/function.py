@@ -15,10 +15,11 @@ from binloupe.decompiler.c.lowering import Lowering
 from binloupe.decompiler.c.naming import Homes, give_keys, give_names
 from binloupe.decompiler.c.scheduling import Scheduler
 from binloupe.decompiler.c.short_circuit import join_conditions
+from binloupe.decompiler.c.strings import Strings
 from binloupe.decompiler.c.structuring import nest
 from binloupe.decompiler.c.syntax import Code, step_of
-from binloupe.decompiler.c.tables import table_addresses
 from binloupe.decompiler.c.temporaries import fold_steps, propagate
+from binloupe.decompiler.c.text_tests import join_text_tests
 from binloupe.decompiler.c.tree import Expression, Local, Statement, expressions, statements
 from binloupe.decompiler.c.va_lists import name_lists, start_lists
 from binloupe.decompiler.types import Member, Type
@@ -51,6 +52,7 @@ def to_function(work: Work) -> Function:
     parameters = lowering.parameters = _parameters(work, lowering)
     scheduler = Scheduler(work, parameters, Frame(work, parameters), symbols, homes := Homes(work))
     body = structured(_with_variables(work, scheduler, homes))
+    join_text_tests(list(expressions(body)))
     nodes = list(expressions(body))
     used = dict.fromkeys(node.local for node in nodes if node.local and node.local.position is None)
     variables = [local for local in used if local.addr is None]
@@ -58,7 +60,7 @@ def to_function(work: Work) -> Function:
     variables.sort(key=lambda local: (local.offset is not None, local.offset or 0))
     named = [symbols.callee(node.value).text for node in nodes if node.op == "Global"]
     named += [symbols.imported(node.value).text for node in nodes if node.op == "Import"]
-    lowering.tables = table_addresses(work.context.program, nodes)
+    lowering.strings = Strings(work.context, body, nodes)
     name_lists(work, nodes, variables)
     give_names([*parameters, *variables], {*named, *(local.name for local in used if local.addr is not None)})
     returned = [s.expression for s in statements(body) if s.kind == "return" and s.expression]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from binloupe.decompiler.c.lowering import Lowering
 from binloupe.decompiler.c.places import summands
 from binloupe.decompiler.c.structures import Base, Layout, Layouts, Slot
+from binloupe.decompiler.c.text_tests import text_loads
 from binloupe.decompiler.c.tree import Expression, Local, holder, is_bulk
 from binloupe.decompiler.types import Member, Type
 from binloupe.decompiler.work import Site
@@ -65,6 +66,7 @@ class Inference:
         self._bulk = {
             side for node in nodes if node.op == "Assign" and is_bulk(node) for side in node.operands
         }
+        self._bulk |= text_loads(nodes)
         self._settle(nodes, returned, result)
         for local in self._variables:
             is_open = local.type.kind == "int" and not local.given and not self._own[local].is_number
@@ -77,7 +79,7 @@ class Inference:
                 self._pointers.add(local)
                 local.type = self._types.void_pointer
         self._bases = {}
-        self._layouts = Layouts(nodes, self._types.word, self._base, self._is_open)
+        self._layouts = Layouts(nodes, self._bulk, self._types.word, self._base, self._is_open)
         if self._layouts.slots or self._pointers:
             self._choose_all(nodes)
             self._settle(nodes, returned, result)

@@ -1,15 +1,17 @@
 """Turns the machine's arithmetic into C that means the same."""
 
-import re
 from collections.abc import Callable
+
+from msgspec.structs import replace
 
 from binloupe.decompiler.c import numbers
 from binloupe.decompiler.c.addresses import Symbols
 from binloupe.decompiler.c.literals import character, identifier, quote
 from binloupe.decompiler.c.places import Places, Sum, summands
+from binloupe.decompiler.c.strings import Strings
 from binloupe.decompiler.c.syntax import Builtin, Called, Code
-from binloupe.decompiler.c.tables import is_first_entry
-from binloupe.decompiler.c.tree import Expression, Local, constant, is_bulk
+from binloupe.decompiler.c.text_tests import is_text_test
+from binloupe.decompiler.c.tree import Expression, Local, constant, is_bulk, parts_of
 from binloupe.decompiler.calls.signatures import Argument
 from binloupe.decompiler.frame import RETURN_ADDRESS
 from binloupe.decompiler.inline_copies import text_of
@@ -31,8 +33,6 @@ BIT_FUNCTIONS = {
 }  # fmt: skip
 _MATHS = {"FAbs": "fabs", "FSqrt": "sqrt", "Fma": "fma"}
 _ROUNDINGS = {floats.TRUNCATE: "trunc", floats.NEAREST: "rint", floats.FLOOR: "floor", floats.CEILING: "ceil"}
-_CONTROL = re.compile(r"\\(?!033\[)[01][0-7][0-7]")
-"""What makes bytes more likely a table than text."""
 _SIZES = (1, 2, 4, 8, 10, 16)
 _ESCAPED = (9, 10, 13)
 
@@ -46,8 +46,7 @@ class Lowering(Places):
         self.parameters: list[Local] = []
         self.results: dict[Site, Type] = {}
         """What calls return, where more is known than their signatures say."""
-        self.tables: set[int] = set()
-        """Addresses that no literal may hold."""
+        self.strings = Strings(work.context, [], [])
         groups = {
             self._sum: ("Add", "Sub", "Neg", "Address"), self._bitwise: _BITWISE, self._division: _DIVISIONS,
             self._shift: ("Shl", "Shr", "Sar"), self._extension: ("ZExt", "SExt"), self._equality: ("Eq", "Ne"),
@@ -221,28 +220,17 @@ class Lowering(Places):
         return self.make("step", assignment.type, assignment)
 
     def _string(self, node: Expression, wanted: Type | None, *, is_declared: bool = False) -> Code | None:
-        local = node.local
-        if not local or local.addr is None or local.is_imported or local.given:
-            return None
         target = wanted.target if wanted and wanted.kind == "pointer" else self.types.void
-        if target.size > 1 and not target.is_character:
-            return None
-        found = self._symbols.string(
-            local.addr + node.value, target.size * (is_declared and target.is_character)
-        )
-        if found is None or not self.tables.isdisjoint(
-            range(start := local.addr + node.value, start + len(found[0].text) - 1)
-        ):
-            return None
-        is_entry = found[1] == 1 and is_first_entry(self._work.context.program, local.addr + node.value)
-        if not is_declared and (is_entry or _CONTROL.search(found[0].text)):
+        if (found := self.strings.literal(node, target, is_declared=is_declared)) is None:
             return None
         unit = self.types.wide_characters.get(found[1], self.types.char)
-        return self.make("symbol", self.types.pointer(unit), value=local.addr + node.value, text=found[0])
+        return self.make("symbol", self.types.pointer(unit), value=found[0].ref, text=found[0])
 
     def _sum(self, node: Expression, wanted: Type | None) -> Code:
         if node.op == "Address" and (literal := self._string(node, wanted)):
             return literal
+        if node.op == "Address" and (remark := self.strings.remark(node)):
+            return replace(self.moved(self._address_of(node), None), remark=remark)
         if node.size != self._word:
             parts, offset = summands(node)
             return self.total(
@@ -355,7 +343,9 @@ class Lowering(Places):
     def _concat(self, node: Expression, _: Type | None) -> Code:
         high, low = node.operands
         if node.size > 2 * self._word:
-            parts = [(part, self.lower(part)) for part in (_words(node) if node.size > 16 else _parts(node))]
+            parts = [
+                (part, self.lower(part)) for part in (_words(node) if node.size > 16 else parts_of(node))
+            ]
             kinds = [
                 self.types.floating(part.size)
                 if code.type.kind == "float" or part.size == 10
@@ -371,7 +361,7 @@ class Lowering(Places):
         return moved if low.integer == 0 else self.arithmetic("|", moved, self._exact(low, False), node.size)
 
     def _record(self, node: Expression, kind: Type) -> Code | None:
-        parts = _parts(node)
+        parts = parts_of(node)
         if [part.size for part in parts] != [
             member.type.size for member in kind.members
         ] or node.size != kind.size:
@@ -442,6 +432,12 @@ class Lowering(Places):
         op, size = "==" if node.op == "Eq" else "!=", node.operands[0].size
         if node.operands[0].is_truth and node.operands[1].integer == 0 and op == "==":
             return self.unary("not", self.truth(node.operands[0]))
+        if is_text_test(node):
+            return (
+                self._equals(*node.operands)
+                if op == "=="
+                else self.unary("not", self._equals(*node.operands))
+            )
         left, right, _turned = self._pair(node, None)
         if pointers := self._pointers(op, left, right):
             return pointers
@@ -449,6 +445,15 @@ class Lowering(Places):
         if self.common(left.type, right.type).size == size:
             return self.binary(op, left, right)
         return self.ordered(op, left, right, size, left.bound is None)
+
+    def _equals(self, load: Expression, text: Expression) -> Code:
+        data, kinds = (
+            text.value.to_bytes(text.size, "little"),
+            [self.types.void_pointer] * 2 + [self.types.int],
+        )
+        literal = self.make("symbol", self.types.text, value=0, text=quote(data.decode()))
+        operands = [self.given_to(load.operands[0], kinds[0]), literal, self.number(text.size)]
+        return Code("builtin", self.types.int, operands, Builtin("Equals", kinds, data), "__equals", 1)
 
     def _order(self, node: Expression, _: Type | None) -> Code:
         is_signed, size = node.op.startswith("S"), node.operands[0].size
@@ -675,13 +680,8 @@ class Lowering(Places):
 def _words(node: Expression) -> list[Expression]:
     """Its parts, with those that have no type of their own size put together into ones that have."""
     words: list[Expression] = []
-    for part in _parts(node):
+    for part in parts_of(node):
         if words and words[-1].size not in _SIZES:
             part = Expression("Concat", part.size + words[-1].size, [part, words.pop()])
         words.append(part)
     return words
-
-
-def _parts(node: Expression) -> list[Expression]:
-    """The lowest first."""
-    return [*_parts(node.operands[1]), *_parts(node.operands[0])] if node.op == "Concat" else [node]

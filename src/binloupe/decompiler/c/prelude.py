@@ -20,6 +20,7 @@ _BODIES = {
 }
 _ROTATE_RIGHT = "b %= BITS; return b ? a >> b | a << (BITS - b) : a;"
 _BULK = {
+    "__equals": "char *text, int size) { while (size--) if (((char *)to)[size] != text[size]) return 0; return 1; }",
     "__fill": "int byte, int size) { while (size--) ((char *)to)[size] = byte; }",
     "__copy": "void *from, int size) { char held[size]; for (int n = 0; n < size; n++) held[n] = ((char *)from)[n];"
     " while (size--) ((char *)to)[size] = held[size]; }",
@@ -121,8 +122,8 @@ def builtin_definition(call: Code, name: str, types: Declarations, context: Cont
     if builtin.op in _BODIES:
         body = _ROTATE_RIGHT if builtin.about == "right" else _BODIES[builtin.op]
         return f"static {head} {{ {body.replace('BITS', str(8 * builtin.parameters[0].size))} }}"
-    if builtin.op == "Bulk":
-        return f"static void {name}(void *to, {_BULK[name]}"
+    if name in _BULK:
+        return f"static {'int' if name == '__equals' else 'void'} {name}(void *to, {_BULK[name]}"
     if name == "__unset":
         return f"#define {name}() 0"
     if (copy := _REPEATED.get(name[2:-1])) and name[-1] in _UNITS:

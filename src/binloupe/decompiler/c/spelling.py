@@ -17,6 +17,7 @@ _EASILY_MISREAD = frozenset({"&", "|", "^", "<<", ">>"})
 class Speller:
     def spell(self, code: Code, least: int = COMMA) -> Text:
         text, level = self._spell(code)
+        text += [f" /* {code.remark} */"] * bool(code.remark)
         return text if level >= least else ["(", *text, ")"]
 
     def effect(self, code: Code) -> Text:

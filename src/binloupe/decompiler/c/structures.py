@@ -8,7 +8,7 @@ from collections.abc import Callable
 from math import gcd
 from typing import Literal, NamedTuple
 
-from binloupe.decompiler.c.tree import Expression, Local, holder, is_bulk
+from binloupe.decompiler.c.tree import Expression, Local, holder
 from binloupe.decompiler.work import Site
 
 Base = tuple[Expression | None, int, list[int]]
@@ -56,6 +56,7 @@ class Layouts:
     def __init__(
         self,
         nodes: list[Expression],
+        bulk: set[Expression],
         word: int,
         base_of: Callable[[Expression], Base],
         is_open: Callable[[Expression], bool],
@@ -74,9 +75,7 @@ class Layouts:
             if node.op == "Assign" and node.operands[0].op == node.operands[1].op == "Load"
         ]
         self._copied = {side for node in copies for side in node.operands if side.size == word}
-        self._bulk = {
-            side for node in nodes if node.op == "Assign" and is_bulk(node) for side in node.operands
-        }
+        self._bulk = bulk
         for node in nodes:
             if node.op == "Load":
                 self._access(node)

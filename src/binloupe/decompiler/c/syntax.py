@@ -38,6 +38,7 @@ class Code(Struct, eq=False):
     text: str | Mark = ""
     bound: int | None = None
     """It is known to be from zero to this."""
+    remark: str = ""
 
     def equals(self, other: "Code") -> bool:
         is_alike = (self.op, self.type, self.value, self.text) == (

@@ -190,3 +190,8 @@ def read(local: Local) -> Expression:
 
 def assign(local: Local, value: Expression, addr: int | None) -> Statement:
     return Statement("do", Expression("Assign", 0, [read(local), value]), addr=addr)
+
+
+def parts_of(node: Expression) -> list[Expression]:
+    """The lowest first."""
+    return [*parts_of(node.operands[1]), *parts_of(node.operands[0])] if node.op == "Concat" else [node]

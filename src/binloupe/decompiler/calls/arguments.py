@@ -49,7 +49,8 @@ def _is_meant(work: Work, leaf: Value, strictly: bool) -> bool:
             places = signature.result.places if signature.result else ()
             return any(context.registers.cell(place.register) is leaf.about for place in places)
         return leaf.about is context.results[0] or (
-            not strictly and leaf.about in (*context.results, *context.float_results)
+            (context.convention.has_tuples or not strictly)
+            and leaf.about in (*context.results, *context.float_results)
         )
     if leaf.op == "Input":
         cell = context.registers.cell_named(leaf.about.register)
@@ -225,6 +226,8 @@ class _Finder:
     ) -> set[Variable]:
         context = self._context
         chosen = {cell for cell in wanted if cell.name in reading.reads}
+        if reading.is_exact:
+            return chosen
         is_unbroken = True
         for cell in cells:
             is_open = cell.name in reading.open
@@ -308,6 +311,9 @@ class _Finder:
                 or position < self._prepared[0]
                 or (not position and self._may_get_first)
             )
+        if self._context.convention.has_tuples:
+            # Every register can hold a result, so that one left over from a call means little.
+            return cell is self._context.integers[0] or (value.op != "Result" and self._is_fresh(site, cell))
         if value.op == "Result":
             return cell is self._context.integers[0] or Setting.LOST not in self._evidence.paths(
                 site.piece, cell, past_branches=True
@@ -360,6 +366,10 @@ class _Finder:
                 else 0
             )
             return max(ready if is_full else 0, own)
+        if context.is_go:
+            # Above its arguments a callee has room for its own use, which it then reads too.
+            needed = self._work.summaries.frame(site.callee.addr).stack if ready else 0
+            return min(ready, needed + -needed % context.word)
         is_likely = is_full and (site.piece.is_tail or bool(context.integers))
         if not ready and not is_likely and not self.outgoing.may_be_copied(site):
             return 0

@@ -1,10 +1,13 @@
 """Decides what the function returns, from what its callers use and from what it leaves in its registers."""
 
+from collections.abc import Iterator
+
 from binloupe.arch.record import Place
 from binloupe.decompiler.calls.arguments import evidence_of, is_set
 from binloupe.decompiler.calls.evidence import Setting, leaves
 from binloupe.decompiler.calls.signatures import Argument, Signature
 from binloupe.decompiler.construction import declared
+from binloupe.decompiler.frame import direct_accesses
 from binloupe.decompiler.widths import size_for
 from binloupe.decompiler.work import Work
 from binloupe.ir.code import Piece, Variable
@@ -22,12 +25,44 @@ def find_result(work: Work) -> None:
     ends = {piece: block for piece, block in work.blocks.items() if block.ending == "return"}
     own = declared(work, context.callee(work.body.function.addr))
     work.signature = own or Signature(context.convention)
+    if context.is_go:
+        work.gaps["stack results"].update(_stacked_results(work))
     if own is None and ends:
         work.signature.result = _Finder(work, ends).result()
     for block in ends.values() if work.signature.result else ():
         assert work.signature.result is not None
         work.builder.addr = block.last
         block.args = tuple(work.read(block, place) for place in work.signature.result.places)
+
+
+def _stacked_results(work: Work) -> Iterator[int]:
+    """Go returns what does not fit in registers, and on some processors everything, above the arguments."""
+    accesses, first = direct_accesses(work.function.blocks), work.context.convention.first_stack
+    loaded = {access.start for access in accesses if access.effect.op == "Load"}
+    stored = {
+        at for access in accesses if access.effect.op == "Store" for at in range(access.start, access.end)
+    }
+    lowest = min((site.sp.number for site in work.sites if site.sp.op == "Address"), default=0)
+    taken = [arg.number for site in work.sites for arg in site.call.args if arg.op == "Address"]
+    taken += [
+        a.args[1].number
+        for block in work.function.blocks
+        for a in block.effects
+        if a.op == "Store" and a.args[1].op == "Address"
+    ]
+    for start, _, effect in accesses:
+        if effect.op == "Store" and start >= first and start not in loaded:
+            if any(leaf.op != "Input" for leaf in leaves(effect.args[1])) and not any(
+                first <= at <= start for at in taken
+            ):
+                yield effect.addr
+        elif (
+            effect.op == "Load"
+            and lowest < start < 0
+            and start not in stored
+            and not any(at <= start for at in taken)
+        ):
+            yield effect.addr
 
 
 def _is_whole(work: Work, joined: Value) -> bool:
@@ -162,7 +197,9 @@ class _Finder:
         use = _Use(self._work, self._work.body.function.addr, _FEW if first else _MANY, followed)
         used = [cell for cell in (*whole, *reals) if cell.name in use.reads and not self._is_untouched(cell)]
         used = [cell for cell in used if self._is_set(cell, wholly=False)]
-        if first:
+        if context.convention.has_tuples:
+            pass  # Nothing outlives a call, so what a caller reads is a result.
+        elif first:
             # Its own code says what it returns. A caller only seems to read what is merely left lying there.
             used = [cell for cell in used if cell is whole[0] or self._is_meant(cell) or self._is_own(cell)]
         elif whole[0] in used:
@@ -266,6 +303,13 @@ class _Finder:
 
     def _completes(self, low: Variable, high: Variable, use: _Use) -> bool:
         """Whether a further register is part of the result, though no caller was seen to read it."""
+        if self._context.convention.has_tuples:
+            paths = {s for piece in self._ends for s in self._evidence.paths(piece, high, past_branches=True)}
+            return (
+                Setting.FRESH in paths
+                and self._is_set(high)
+                and not any(v.op == "Input" and v.about.register == high.name for v in self._leaves(high))
+            )
         if use.reads and ((use.is_whole and high.name not in use.doubts) or self._context.word > 4):
             return False
         ways = {s for piece in self._ends for s in self._evidence.paths(piece, high, past_branches=True)}

@@ -36,6 +36,7 @@ class Reading(Struct):
     open: set[str] = set()
     pointers: set[str] = set()
     fixed: int | None = None
+    is_exact: bool = False
 
 
 class Frame(Struct):
@@ -100,7 +101,14 @@ class Summaries:
 
     def _trace(self, addr: int) -> Usage:
         body = self._body(addr)
-        return Trace(body, self._sources, self).run(body.entry, _MOST_STEPS)
+        usage = Trace(body, self._sources, self).run(body.entry, _MOST_STEPS)
+        if body.spills is None:
+            return usage
+        reads = {place.register: (1 << place.size) - 1 for place in body.spills}
+        closure = {
+            name: mask for name, mask in usage.reads.items() if name in self.context.convention.private
+        }
+        return Usage(reads | closure, pointers=usage.pointers, is_exact=True)
 
     def reading(self, addr: int, wanted: Iterable[str]) -> Reading:
         """Only the `wanted` registers are followed into further callees."""
@@ -115,6 +123,7 @@ class Summaries:
                 found.open.update(first for _, first, _, _ in held if first not in settled)
                 continue
             found.fixed = found.fixed if depth else usage.fixed
+            found.is_exact |= usage.is_exact and not depth
             convention = self.context.convention
             unnamed = () if usage.fixed is None else (*convention.integers[usage.fixed :], *convention.floats)
             onward: dict[int, list[tuple[str, str, int, bool]]] = {}
@@ -254,6 +263,7 @@ class Summaries:
         function = self.context.callee(addr).function
         if (
             function is None
+            or self.context.is_go
             or function.addr in self.context.program.resolvers
             or not self._is_closed(function.addr, _DEEPEST)
         ):

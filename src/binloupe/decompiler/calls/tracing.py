@@ -35,6 +35,8 @@ class Usage(Struct, omit_defaults=True):
     """For a variadic function: how many registers hold named arguments."""
     formatted: set[tuple[int, str]] = set()
     """Callees, each with a register that is handed on untouched to a call whose format string asks for it."""
+    is_exact: bool = False
+    """`reads` are its arguments, used or not."""
 
 
 class Callees(Protocol):
@@ -208,7 +210,7 @@ class Trace:
         if piece.ending == "return":
             for cell in (*context.results, *context.float_results):
                 own = 1 << 8 * self._sources.index(cell) if cell in self._sources else 0
-                if (taint := taints.get(cell, 0)) & self._byte & ~own:
+                if (taint := taints.get(cell, 0)) & self._byte & ~own and not context.convention.has_tuples:
                     self._note_read(taint)
                 else:
                     self._returned |= taint
@@ -292,7 +294,7 @@ class Trace:
         """A variadic function stores its last registers side by side, and takes the address of what follows."""
         context, homes = self._context, self._homes
         count, first_stack = len(context.integers), context.convention.first_stack
-        if not count or context.integers[-1] not in homes:
+        if not count or context.integers[-1] not in homes or context.is_go:
             return None
         end = start = homes[context.integers[-1]] + context.word
         while count and homes.get(context.integers[count - 1]) == start - context.word:

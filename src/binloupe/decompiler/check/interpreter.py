@@ -385,6 +385,11 @@ class Interpreter:
         if op == "Entry":
             cell = self._work.context.registers.cell_named(about)
             return self._world.setting.threads.get(cell, RETURN) if cell else RETURN
+        if op == "Equals":
+            addr = self._value(code.operands[0])
+            if self._memory.is_hidden(addr):
+                raise VoidError
+            return int(self._memory.load(addr, len(about)) == int.from_bytes(about, "little"))
         if op == "Bulk":
             return self._bulk(code, about)
         if op in ("Intrinsic", "Opaque"):
