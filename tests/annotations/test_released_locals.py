@@ -8,7 +8,7 @@ import binloupe
 from tests.annotations.test_lasting import FORMATS, T64, restore
 
 ROLES = {
-    0x1400010E8: ["was_v5 = memchr(was_v4, was_v1, was_v3);", "was_v2 = 0;", "was_v3 = was_a2 - 4;"],
+    0x1400010E8: ["was_v5 = memchr(was_v4, was_v1, was_v3)", "was_v2 = NULL;", "was_v3 = was_a2 - 4;"],
     0x140001394: [
         'was_v2 = _wdupenv_s(&was_arg_10, &was_arg_20, L"PATHEXT");',
         'was_v4 = wcstok_s(was_v3, L";", &was_arg_18);',

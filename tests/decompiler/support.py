@@ -1,5 +1,6 @@
 """Stores a fixture and decompiles its functions by their names in the source."""
 
+import re
 import tempfile
 from functools import cache
 from pathlib import Path
@@ -50,3 +51,15 @@ def named_text(fixture: Fixture, name: str) -> str:
                 )
         lines.append(text)
     return "\n".join(lines)
+
+
+def compilable(fixture: Fixture, name: str) -> str:
+    """With the structures that it infers defined, under names that no other function has."""
+    definitions = []
+    for tag, structure in pseudocode(fixture, name).structures.items():
+        members = (
+            f"struct {{ char before_{m.name}[{m.offset}]; {m.declaration.replace('[]', '[0]')}; }};"
+            for m in structure.members
+        )
+        definitions.append(f"{tag} {{ union {{ char whole[{structure.size}]; {' '.join(members)} }}; }};")
+    return re.sub(r"struct s(?=\d)", f"struct {name}_", "\n".join([*definitions, named_text(fixture, name)]))

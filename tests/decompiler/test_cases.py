@@ -29,7 +29,7 @@ EXPECTED = [
         GCC,
         {
             "f": ["__bit_cast(long long, a1 + 1.0) >> 52"],
-            "g": ["double v1;", "sqrt(v1) + 1.0"],
+            "g": ["double v1 = get(a1);", "sqrt(v1) + 1.0"],
             "h": ["return -a1;"],
         },
     ),
@@ -39,7 +39,7 @@ EXPECTED = [
         "guard_dispatch.c",
         "zig clang --target=x86_64-pc-windows-msvc -O2 -Xclang -cfguard -c {source} -o {out}.obj"
         " && zig lld-link /dll /noentry /nodefaultlib /guard:cf {out}.obj /out:{out}",
-        {"run": ["(a1 + 8))(a1, a2 + 1)", "a1)(7)"]},
+        {"run": ["a1->field_8(a1, a2 + 1)", "a1->field_0(7)"]},
     ),
     (
         "i686_x87.c",
@@ -92,9 +92,9 @@ EXPECTED = [
         },
     ),
     ("table_as_string.c", GCC, {"f": ["at(&order, a1)"], "g": ["= &order;"]}),
-    ("union_as_double.c", GCC, {"f": ["__bit_cast(unsigned long long, v1) =="]}),
+    ("union_as_double.c", GCC, {"f": ["__bit_cast(unsigned long long, a1->field_0) =="]}),
     ("utf32_string.c", GCC, {"main": ['wprintf(L"Opening the garden gate %d\\n", argc)']}),
-    ("variadic.c", GCC, {"f": ["char *a2, ...)", "va_start(var_d0, a2);"]}),
+    ("variadic.c", GCC, {"f": ["char *format, ...)", "va_start(var_d0, format);"]}),
     ("wide_multiply.c", GCC, {"f": ["a1 % 65521"], "g": ["((unsigned __int128)a1 * a2) >> 64"]}),
     ("wide_result.c", MINGW32, {"wide": ["long long wide(", "+ 5) << 32"]}),
     ("writable_pointer.c", GCC, {"f": ["(a1);"], "g": ["= g_"]}),

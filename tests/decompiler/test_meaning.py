@@ -6,7 +6,7 @@ import random
 import pytest
 
 from tests.decompiler.meaning import PREAMBLE, library, tangled_verdicts
-from tests.decompiler.support import named_text
+from tests.decompiler.support import compilable, named_text
 from tests.fixtures import SOURCES, build, build_source
 
 ON_NUMBERS = (
@@ -55,7 +55,7 @@ def test_pseudocode_computes_what_the_source_does(target: str, opt: str, origina
     fixture = build("arithmetic", target, opt=opt)
     # Pseudocode for a 32-bit processor may keep a pointer in an int.
     names = ON_NUMBERS + ON_MEMORY * target.endswith("64")
-    texts = {name: named_text(fixture, name) for name in names}
+    texts = {name: compilable(fixture, name) for name in names}
     rebuilt = library(PREAMBLE + "\n".join(texts.values()))
     generator = random.Random(0)
     numbers = [*EDGES, *(generator.randrange(-(1 << 30), 1 << 30) for _ in range(10))]

@@ -55,7 +55,11 @@ def test_main_has_its_prototype_and_spans_cover_every_name(sample):
     assert len(variables) == len(code.variables)
     assert variables["arg1"] == "argv"
     for line in code.lines:
-        rest = line.text
+        rest = (
+            ""
+            if line.text.startswith("//")
+            else re.sub(r"struct s\d|field_\w+", lambda found: " " * len(found[0]), line.text)
+        )
         for span in reversed(line.spans):
             if span.kind == "variable":
                 assert line.text[span.start : span.end] == variables[span.ref]

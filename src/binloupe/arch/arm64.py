@@ -16,8 +16,8 @@ _AAPCS64 = Convention(
     va_list=VaList(32, 0, 8, 16, 24, 28, counts_up=False),
 )  # fmt: skip
 _GO = Convention(
-    name="Go", word=8, integers=numbered("x", 0, 16), floats=numbered("d", 0, 8), results=numbered("x", 0, 16),
-    float_results=numbered("d", 0, 4), preserved=("x29",), first_stack=8, private=("x26",), records="words",
+    name="Go", word=8, integers=numbered("x", 0, 16), floats=numbered("q", 0, 8), results=numbered("x", 0, 16),
+    float_results=numbered("q", 0, 4), preserved=("x29",), first_stack=8, private=("x26",), records="words",
     largest_result=128, threads={"x28": "goroutine"}, has_tuples=True,
 )  # fmt: skip
 

@@ -211,6 +211,8 @@ class Processor(Struct, frozen=True, kw_only=True):
     """Registers that have a known value at every call and return."""
     threads: Mapping[str, str] = {}
     """Registers that point at a thread's own data, each with the name that pseudocode gives it."""
+    teb: str = ""
+    """The register that points at Windows' block for the thread."""
     thread_register: str
     """The emulator's name for the one that the C library uses."""
     stack_guards: tuple[tuple[str, int], ...] = ()

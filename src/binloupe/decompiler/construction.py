@@ -383,6 +383,9 @@ class _Construction:
     ) -> None:
         call = self._b.pinned("Call", 0, (target,))
         signature = (callee and declared(self._work, callee)) or Signature(self._context.convention)
+        if not callee and (known := self._work.prototypes.get(piece.last)):
+            signature = declared_signature(self._context, self._work.given.types, known[0])
+            signature.owner = known[1]
         kept |= self._work.spared.get(piece.last, set())
         if signature.result:
             kept -= {self._context.registers.cell(place.register) for place in signature.result.places}

@@ -25,13 +25,13 @@ from binloupe.ir.code import Variable
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.pseudocode import Check, Pseudocode
 from binloupe.store.program import Program
-from binloupe.types.c_types import TypeHints
+from binloupe.types.c_types import Signature, TypeHints
 
 _log = logging.getLogger(__name__)
 LARGEST = 60_000
 """In instructions."""
 _DEEPEST_RECURSION = 50_000
-_MOST_LISTED, _MOST_STARTS = 5, 3
+_MOST_LISTED, _MOST_STARTS = 5, 4
 Show = Callable[[str], object]
 
 
@@ -75,12 +75,16 @@ class Decompiler:
         summaries = self._summaries(is_go(program, stored))
         context, body = summaries.context, summaries.body(stored)
         given, pieces, spared = Given(context, hints), body.complete(), dict[int, set[Variable]]()
-        for _ in range(_MOST_STARTS):
-            count = sum(map(len, spared.values()))
-            run_passes(work := Work(context, summaries, given, body, pieces, is_plain, spared), show)
-            if count == sum(map(len, spared.values())):
-                break
-        function = to_function(work)
+        prototypes: dict[int, tuple[Signature, str]] = {}
+        for start in range(1, _MOST_STARTS + 1):
+            counts = sum(map(len, spared.values())), len(prototypes)
+            run_passes(
+                work := Work(context, summaries, given, body, pieces, is_plain, spared, prototypes), show
+            )
+            if start == _MOST_STARTS or counts[0] == sum(map(len, spared.values())):
+                function = to_function(work)
+                if counts[1] == len(prototypes):
+                    break
         steps = steps_of(function.body)
         return Attempt(function, steps, check(function, steps))
 

@@ -81,18 +81,23 @@ class _Joiner:
         runs: list[list[Value]] = []
         end = 0
         for store in sorted(stores, key=lambda store: _place(store)[1]):
-            base, offset = _place(store)
-            if (
-                not runs
-                or offset > end
-                or (base == "Address" and offset in self._taken)
-                or not _goes_on(runs[-1], store)
-            ):
+            offset = _place(store)[1]
+            if not runs or offset > end or self._starts_object(store) or not _goes_on(runs[-1], store):
                 runs.append([])
                 end = offset
             runs[-1].append(store)
             end = max(end, offset + _size(store))
         return runs
+
+    def _starts_object(self, store: Value) -> bool:
+        base, offset = _place(store)
+        program, own = self._work.context.program, self._work.body.owners
+        places = [_place(access) for access in (store, store.args[1]) if access.op in ("Load", "Store")]
+        return (base == "Address" and offset in self._taken) or any(
+            program.name_at(addr) or any(owner not in own for *_, owner in program.references_to(addr))
+            for kind, addr in places
+            if kind == "Global"
+        )
 
     def _join(self, run: list[Value]) -> bool:
         base, start = _place(run[0])

@@ -115,6 +115,21 @@ def _hand_back(b: Builder, block: Block) -> bool:
     return True
 
 
+def return_known_values(work: Work) -> None:
+    """`if (!x) return x` returns zero, which compilers do not load again."""
+    b, changed = work.builder, False
+    for block in work.function.blocks:
+        test = block.args[0] if block.ending == "branch" else None
+        if test and test.op in ("Eq", "Ne") and test.args[1].op == "Const":
+            end = block.successors[test.op == "Ne"]
+            if end.ending == "return" and len(end.predecessors) == 1 and len(end.args) == 1:
+                value = _substituted(b, end.args[0], {test.args[0]: test.args[1]}, 1)
+                if value and value.op == "Const" and value is not end.args[0]:
+                    end.args, changed = (value,), True
+    if changed:
+        work.function.rewrite()
+
+
 def test_new_values(work: Work) -> None:
     """`n != 1` before `n--` becomes `n != 0` after it, which saves a variable. No rewriting may follow."""
     b = work.builder

@@ -6,10 +6,11 @@ from binloupe.decompiler.alloca import shift_allocations
 from binloupe.decompiler.calls.arguments import find_arguments
 from binloupe.decompiler.calls.results import find_result
 from binloupe.decompiler.construction import construct
+from binloupe.decompiler.exception_frames import drop_exception_frame
 from binloupe.decompiler.float_tests import join_float_tests
 from binloupe.decompiler.frame import promote_slots
 from binloupe.decompiler.inline_copies import join_stores
-from binloupe.decompiler.jump_threading import decide_early, join_blocks, test_new_values
+from binloupe.decompiler.jump_threading import decide_early, join_blocks, return_known_values, test_new_values
 from binloupe.decompiler.parameters import (
     bind_declared,
     drop_unset_inputs,
@@ -39,6 +40,7 @@ _PASSES: tuple[Callable[[Work], object], ...] = (
     shift_allocations,
     restore_switches,
     drop_stack_guard,
+    drop_exception_frame,
     find_variadic,
     promote_slots,
     decide_choices,
@@ -56,6 +58,7 @@ _PASSES: tuple[Callable[[Work], object], ...] = (
     join_stores,
     add_defaults,
     decide_early,
+    return_known_values,
     test_new_values,
 )
 

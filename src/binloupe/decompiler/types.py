@@ -17,7 +17,7 @@ from binloupe.types.printing import declaration
 Kind = Literal["void", "int", "float", "pointer", "array", "record", "function"]
 _INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long long", 16: "__int128"}
 _FLOATS = {2: "_Float16", 4: "float", 8: "double", 10: "long double", 16: "long double"}
-_CHARACTERS = frozenset({"char", "CHAR", "wchar_t", "WCHAR", "char16_t", "char32_t"})
+_CHARACTERS = frozenset({"char", "CHAR", "wchar_t", "WCHAR", "OLECHAR", "char16_t", "char32_t"})
 _ORDINALS = ("first", "second", "third", "fourth")
 
 
@@ -38,6 +38,9 @@ class Type:
         self.plain = self
         """The same, less the name that a typedef gave it."""
         self.is_character = False
+        self.is_tuple = False
+        self.library_name = ""
+        """Of a function: whose prototype it is, for the constants that its parameters take."""
         self.is_inferred = self.is_repeated = False
         """A structure that is known only from accesses, and one of which there is seen to be an array."""
         self.constants: Mapping[int, str] = {}
@@ -160,11 +163,24 @@ class Typer:
     def several(self, parts: list[Type]) -> Type:
         """What holds values that are passed or returned together."""
         label = "_".join(
-            part.spelling.split()[0] if part.kind == "float" else f"int{8 * part.size}" for part in parts
+            {"float": part.spelling.split()[0], "pointer": "ptr"}.get(part.kind, f"int{8 * part.size}")
+            for part in parts
         )
         offsets = [sum(part.size for part in parts[:position]) for position in range(len(parts) + 1)]
         names = _ORDINALS if len(parts) <= len(_ORDINALS) else [f"result{n}" for n in range(len(parts))]
-        return self.record(f"struct {label}", offsets[-1], list(map(Member, names, offsets, parts)))
+        made = self.record(f"struct {label}", offsets[-1], list(map(Member, names, offsets, parts)))
+        made.is_tuple = True
+        return made
+
+    def api(self, name: str, prototype: c_types.Signature) -> Type:
+        """A pointer to a function of the type library."""
+
+        def make() -> Type:
+            made = self._convert(prototype)
+            made.library_name = name
+            return self._alias(f"PFN_{name}", self.pointer(made))
+
+        return self._once(("api", name), make)
 
     def vector(self, size: int) -> Type:
         """Its members are lanes of eight bytes, which C reaches by an index."""
@@ -240,4 +256,9 @@ class Typer:
             if not member.name and isinstance(inner, c_types.Record):
                 yield from self._members(inner, start + member.offset)
             elif member.bits is None:
-                yield Member(member.name, start + member.offset, self.of(member.type))
+                # The block that this points back to is the start of the whole TEB.
+                is_self = member.name == "Self" and any(
+                    other.name == "ExceptionList" for other in record.members
+                )
+                kind = self.pointer(self.named("TEB")) if is_self else self.of(member.type)
+                yield Member(member.name, start + member.offset, kind)

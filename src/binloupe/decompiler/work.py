@@ -15,6 +15,7 @@ from binloupe.ir.code import Piece, Variable
 from binloupe.ir.rewriting import Function
 from binloupe.ir.ssa import Definitions
 from binloupe.ir.values import Block, Value
+from binloupe.types import c_types
 
 PUSHED = "pushed"
 """What a load or a store is `about` if its instruction also moves the stack pointer."""
@@ -54,6 +55,8 @@ class Work:
     """Keep more of the stack in memory, give every load a variable, and guess no types."""
     spared: dict[int, set[Variable]] = field(default_factory=dict)
     """By call, registers that a callee which is too large to walk is found to spare. That needs a new start."""
+    prototypes: dict[int, tuple[c_types.Signature, str]] = field(default_factory=dict)
+    """By call, what the type of the pointer that it goes through turns out to be, with its name in the type library."""
     builder: Builder = field(init=False)
     function: Function = field(init=False)
     registers: Definitions[Variable] = field(init=False)
@@ -86,6 +89,10 @@ class Work:
     parameters: list[Value | None] = field(default_factory=list)
     """For each of the signature's arguments, its value. None for one that stays in memory."""
     gaps: defaultdict[str, set[int]] = field(default_factory=lambda: defaultdict(set))
+    remarks: list[str] = field(default_factory=list)
+    """For a comment after the code."""
+    hides_handlers: bool = False
+    """Its stores to the thread's list of exception frames are left out."""
     warnings: list[str] = field(default_factory=list)
 
     def input(self, place: Place) -> Value:

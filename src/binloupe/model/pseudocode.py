@@ -33,6 +33,8 @@ class Variable(Struct):
     size: int = 0
     aliases: list[str] = []
     """The keys of the other registers and instructions that hold its values."""
+    plain_name: str = ""
+    """What it answers to besides a name that was suggested for it: `a1`, `v2` or `var_18`."""
 
 
 class Member(Struct, array_like=True):

@@ -107,7 +107,10 @@ def with_annotations(
         ),
         lines=list(_commented(program, pseudocode.addr, lines)),
         variables=[
-            structs.replace(variable, name=locals_[variable.key]) for variable in pseudocode.variables
+            variable
+            if locals_[variable.key] == variable.name
+            else structs.replace(variable, name=locals_[variable.key], plain_name="")
+            for variable in pseudocode.variables
         ],
     )
 

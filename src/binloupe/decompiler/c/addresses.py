@@ -21,7 +21,7 @@ class Frame:
         accesses = sorted(direct_accesses(work.function.blocks), key=lambda access: access[:2])
         taken = escapes(work)
         known = {p.offset: p for p in parameters if p.in_memory and p.offset is not None}
-        filled = self._filled()
+        filled = self._filled() | self._described()
         starts = sorted({*taken, *known, *(access.start for access in accesses)})
         limits = sorted({*work.barriers, 0, ENDLESS})
         reach = _reach(accesses, sorted(taken), limits)
@@ -54,6 +54,15 @@ class Frame:
                 and (start not in reach or limit - start > max(2 * local.size, 16))
             ):
                 local.size = limit - start
+
+    def _described(self) -> dict[int, Type]:
+        """The objects of the debug information, unless several take turns in one place."""
+        entries = [
+            (e.offset, e.type) for e in self._work.given.hints.locals if e.offset is not None and e.type
+        ]
+        kinds = dict(entries)
+        alone = kinds.keys() - {offset for offset, kind in entries if kinds[offset] != kind}
+        return {offset: kind for offset in alone if (kind := self._work.given.types.of(kinds[offset])).size}
 
     def _filled(self) -> dict[int, Type]:
         """The structures that declared functions are given the address of."""

@@ -1,9 +1,9 @@
 """The order of the steps that turn values in blocks into a function of C."""
 
 from dataclasses import dataclass
-from functools import partial
 
 from binloupe.decompiler.c.addresses import Frame, Symbols
+from binloupe.decompiler.c.apis import suggest_names
 from binloupe.decompiler.c.blocks import Block, tidy
 from binloupe.decompiler.c.coalescing import coalesce, hoist_steps
 from binloupe.decompiler.c.cross_jumping import unshare
@@ -11,8 +11,8 @@ from binloupe.decompiler.c.edges import prepare_edges
 from binloupe.decompiler.c.flow import drop_silent, drop_unreached, flatten
 from binloupe.decompiler.c.inference import Inference
 from binloupe.decompiler.c.loops import shape_loops
-from binloupe.decompiler.c.lowering import Lowering
-from binloupe.decompiler.c.naming import Homes, give_keys, give_names
+from binloupe.decompiler.c.lowering.operators import Lowering
+from binloupe.decompiler.c.naming import Homes, give_keys, give_names, name_from_debug_information
 from binloupe.decompiler.c.scheduling import Scheduler
 from binloupe.decompiler.c.short_circuit import join_conditions
 from binloupe.decompiler.c.strings import Strings
@@ -20,7 +20,7 @@ from binloupe.decompiler.c.structuring import nest
 from binloupe.decompiler.c.syntax import Code, step_of
 from binloupe.decompiler.c.temporaries import fold_steps, propagate
 from binloupe.decompiler.c.text_tests import join_text_tests
-from binloupe.decompiler.c.tree import Expression, Local, Statement, expressions, statements
+from binloupe.decompiler.c.tree import Expression, Local, Statement, expressions, parts_of, statements
 from binloupe.decompiler.c.va_lists import name_lists, start_lists
 from binloupe.decompiler.types import Member, Type
 from binloupe.decompiler.work import Work
@@ -57,21 +57,18 @@ def to_function(work: Work) -> Function:
     used = dict.fromkeys(node.local for node in nodes if node.local and node.local.position is None)
     variables = [local for local in used if local.addr is None]
     give_keys(work, [*parameters, *variables])
+    name_from_debug_information(work, variables)
     variables.sort(key=lambda local: (local.offset is not None, local.offset or 0))
     named = [symbols.callee(node.value).text for node in nodes if node.op == "Global"]
     named += [symbols.imported(node.value).text for node in nodes if node.op == "Import"]
     lowering.strings = Strings(work.context, body, nodes)
     name_lists(work, nodes, variables)
+    suggest_names(work, nodes)
     give_names([*parameters, *variables], {*named, *(local.name for local in used if local.addr is not None)})
     returned = [s.expression for s in statements(body) if s.kind == "return" and s.expression]
     result = work.signature.result
-    inference = Inference(lowering, [*parameters, *used])
-    inference.run(
-        [] if work.is_plain else nodes,
-        returned,
-        result.type if result else None,
-        partial(_is_given_pointer, work),
-    )
+    inference = Inference(work, lowering, [*parameters, *used])
+    inference.run([] if work.is_plain else nodes, returned, result.type if result else None)
     kind = _result_type(work, lowering, inference, returned)
     if not work.is_plain:
         fold_steps(body, homes.is_named, lambda step: step_of(lowering.lower(step)) is not None)
@@ -94,12 +91,6 @@ def _parameters(work: Work, lowering: Lowering) -> list[Local]:
         local.given = kind if argument.type or kind.kind != "int" else None
         found.append(local)
     return found
-
-
-def _is_given_pointer(work: Work, position: int) -> bool:
-    return work.summaries.is_given_pointer(
-        work.body.function.addr, work.signature.arguments[position].places[0]
-    )
 
 
 def _with_variables(work: Work, scheduler: Scheduler, homes: Homes) -> list[Block]:
@@ -131,12 +122,30 @@ def _result_type(work: Work, lowering: Lowering, inference: Inference, returned:
         return lowering.types.void
     kind = lowering.carrier(result)
     guesses = [guess for node in returned if (guess := inference.guess(node)) and guess.size == kind.size]
+    if kind.is_tuple and not result.type:
+        return _tuple_type(lowering, inference, kind, returned)
     if result.type or kind.kind != "int":
         return kind
     if any(node.op in ("Div", "Mod", "Shr") for node in returned) and kind.size >= 4:
         kind = lowering.types.integer(kind.size, False)
     fitting = (guess for guess in guesses if guess.kind in ("int", "pointer"))
     return max(fitting, key=lambda guess: guess.kind == "pointer", default=kind)
+
+
+def _tuple_type(lowering: Lowering, inference: Inference, kind: Type, returned: list[Expression]) -> Type:
+    parts = [member.type for member in kind.members]
+    for node in returned:
+        values = parts_of(node)
+        whole = inference.guess(node) if node.variable else None
+        guesses = (
+            [m.type for m in whole.members]
+            if whole and whole.is_tuple
+            else list(map(inference.guess, values))
+        )
+        for at, guess in enumerate(guesses) if len(guesses) == len(parts) else ():
+            if guess and guess.kind == "pointer" and parts[at].kind == "int" and parts[at].size == guess.size:
+                parts[at] = lowering.types.void_pointer
+    return lowering.types.several(parts)
 
 
 def _lower(statement: Statement, node: Expression, lowering: Lowering, result: Type) -> Code:

@@ -1,16 +1,17 @@
 """Guesses a type for each variable from how it is used. A wrong guess costs a cast, and never the meaning."""
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from binloupe.decompiler.c.lowering import Lowering
+from binloupe.decompiler.c.apis import interfaces, looked_up
+from binloupe.decompiler.c.lowering.operators import Lowering
 from binloupe.decompiler.c.places import summands
 from binloupe.decompiler.c.structures import Base, Layout, Layouts, Slot
 from binloupe.decompiler.c.text_tests import text_loads
 from binloupe.decompiler.c.tree import Expression, Local, holder, is_bulk
 from binloupe.decompiler.types import Member, Type
-from binloupe.decompiler.work import Site
+from binloupe.decompiler.work import Site, Work
 from binloupe.ir.evaluate import GIVE_FLOATS, TAKE_FLOATS
 
 _ROUNDS = 3
@@ -40,19 +41,28 @@ class _Evidence:
 
 
 class Inference:
-    def __init__(self, lowering: Lowering, variables: list[Local]) -> None:
+    def __init__(self, work: Work, lowering: Lowering, variables: list[Local]) -> None:
+        self._work = work
         self._lowering, self._types, self._variables = lowering, lowering.types, variables
-        self._own: defaultdict[Local | Slot, _Evidence] = defaultdict(_Evidence)
+        self._own: defaultdict[Local | Slot | tuple[Local, int], _Evidence] = defaultdict(_Evidence)
         self._layouts: Layouts | None = None
         self._records: dict[Layout, Type] = {}
         self._slot_types: dict[Slot, Type] = {}
         self._bases: dict[Expression, Base] = {}
         self._numbers: set[Local] = set()
         self._accessed: set[Local] = set()
+        self._interfaces: dict[Expression, list[tuple[Expression, Type]]] = {}
         self._pointers: set[Local] = set()
         self._bulk: set[Expression] = set()
         self._is_first = True
         for local in variables:
+            # A prototype that the user has edited may still name a structure that was only inferred.
+            if (
+                local.given
+                and re.fullmatch(r"struct s\d+ \*", local.given.spelling)
+                and not local.given.target.size
+            ):
+                local.given = None
             local.type = local.given or self._choose(local)
 
     def run(
@@ -60,13 +70,16 @@ class Inference:
         nodes: list[Expression],
         returned: list[Expression],
         result: Type | None,
-        is_given_pointer: Callable[[int], bool],
     ) -> None:
         """First what is a pointer, then what it points to, and then the types of what is there."""
         self._bulk = {
             side for node in nodes if node.op == "Assign" and is_bulk(node) for side in node.operands
         }
         self._bulk |= text_loads(nodes)
+        for call in (node for node in nodes if node.op == "Call"):
+            self._interfaces[call] = list(interfaces(self._work, call))
+            if api := looked_up(self._work, call):
+                self._lowering.results[call.value] = api[1]
         self._settle(nodes, returned, result)
         for local in self._variables:
             is_open = local.type.kind == "int" and not local.given and not self._own[local].is_number
@@ -74,7 +87,7 @@ class Inference:
                 is_open
                 and local.position is not None
                 and local.size == self._types.word
-                and is_given_pointer(local.position)
+                and self._is_given_pointer(local.position)
             ):
                 self._pointers.add(local)
                 local.type = self._types.void_pointer
@@ -83,6 +96,12 @@ class Inference:
         if self._layouts.slots or self._pointers:
             self._choose_all(nodes)
             self._settle(nodes, returned, result)
+
+    def _is_given_pointer(self, position: int) -> bool:
+        work = self._work
+        return work.summaries.is_given_pointer(
+            work.body.function.addr, work.signature.arguments[position].places[0]
+        )
 
     def _settle(self, nodes: list[Expression], returned: list[Expression], result: Type | None) -> None:
         for _ in range(_ROUNDS):
@@ -125,6 +144,10 @@ class Inference:
         op = node.op
         if op == "Local" and node.local:
             return node.local.type
+        if op == "Entry":
+            return self._lowering.entry_type(node)
+        if op == "Slice" and (whole := node.operands[0].variable) and whole.type.is_tuple:
+            return _leaf(whole.type, node.operands[1].value, node.size)
         if op == "Call":
             result = node.value.signature.result
             return self._lowering.results.get(node.value) or (
@@ -153,11 +176,11 @@ class Inference:
         return self._types.void_pointer if op in ("Alloca", "Entry", "Global", "Import") else None
 
     def _base(self, pointer: Expression) -> Base:
-        if pointer.op in _BASES:
+        if _may_be_base(pointer):
             return pointer, pointer.value if pointer.op == "Address" else 0, []
         if pointer not in self._bases:
             terms, offset = summands(pointer)
-            likely = [term for term, factor in terms if factor == 1 and term.op in _BASES]
+            likely = [term for term, factor in terms if factor == 1 and _may_be_base(term)]
             base = max(likely, key=self._merit) if len(likely) > 1 else likely[0] if likely else None
             if len(likely) > 1 and self._is_first and base and not any(self._merit(base)[:2]):
                 base = None
@@ -180,6 +203,8 @@ class Inference:
     def _evidence(self, node: Expression) -> _Evidence | None:
         if node.op == "Local" and node.local:
             return self._own[node.local]
+        if node.op == "Slice" and (whole := node.operands[0].variable) and whole.type.is_tuple:
+            return self._own[whole, node.operands[1].value]
         if node.op == "Load" and (base := self._base(node.operands[0])[0]):
             slot = self._layouts.slots.get(node) if self._layouts else None
             if base.op == "Address" and base.local and not (slot and base.local.type.kind == "record"):
@@ -217,6 +242,8 @@ class Inference:
             self._copy(*operands)
         elif op == "Call":
             signature = node.value.signature
+            for argument_value, interface in self._interfaces.get(node, ()):
+                self._want(argument_value, interface, 2 * _RETURNED)
             returns = self._lowering.carrier(signature.result) if signature.result else self._types.void
             self._want(operands[0], self._types.pointer(self._types.function(returns)), _ACCESSED)
             for argument, operand in zip(signature.arguments, operands[1:], strict=True):
@@ -285,7 +312,8 @@ class Inference:
         own = self._own[local]
         own.is_followed |= local in self._pointers
         if not local.in_memory or local.position is not None:
-            return self._scalar(own, local.size, self._pointee(local))
+            kind = self._scalar(own, local.size, self._pointee(local))
+            return self._tuple(local, kind) if kind.is_tuple else kind
         size = local.size
         whole = max(
             (kind for kind in own.kinds if kind.kind == "record" and kind.size >= size),
@@ -319,6 +347,17 @@ class Inference:
             return self._scalar(own, unit, None)
         kind = self._scalar(own, unit, self._pointee(local) if is_single else None)
         return kind if is_single and unit in units else self._types.array(kind, size - size % unit)
+
+    def _tuple(self, local: Local, kind: Type) -> Type:
+        """With a pointer for each of several results that is used as one."""
+        parts = []
+        for member in kind.members:
+            own = self._own[local, member.offset]
+            is_pointer = (
+                self._scalar(own, member.type.size, None).kind == "pointer" and member.type.kind != "float"
+            )
+            parts.append(self._types.void_pointer if is_pointer else member.type)
+        return self._types.several(parts)
 
     def _scalar(self, evidence: _Evidence, size: int, pointee: Type | None) -> Type:
         kinds = Counter({kind: weight for kind, weight in evidence.kinds.items() if kind.size == size})
@@ -382,6 +421,11 @@ class Inference:
 
 def _end(layout: Layout) -> int:
     return layout.slots[-1].offset + layout.slots[-1].size
+
+
+def _may_be_base(node: Expression) -> bool:
+    whole = node.operands[0].variable if node.op == "Slice" else None
+    return node.op in _BASES or (whole is not None and whole.type.is_tuple)
 
 
 def _leaf(kind: Type, offset: int, size: int) -> Type | None:

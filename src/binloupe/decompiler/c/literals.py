@@ -11,6 +11,12 @@ _ENCODINGS = {1: "utf-8", 2: "utf-16-le", 4: "utf-32-le"}
 _LONGEST_READ = 4096
 _LONGEST_NAME = 200
 _OPERATOR = re.compile(r"operator ?(?:new|delete|[-+*/%^&|~!=<>]{1,3}|\(\)|\[\])(?:\[\])?$")
+_OTHER_LANGUAGES = re.compile(
+    r"(?:type:[*\[\]\d]*)?[a-z][\w.]*(?:/\w[\w.-]*)*\.(?:\(\*\w+\)\.)?\w[\w.]*"
+    r"|[-+]\[\w+(?:\(\w+\))? [\w:.]+\]|objc_msgSend\$[\w:]+",
+    re.ASCII,
+)
+"""Go's and Objective-C's names stay as their readers know them, so that they can be looked up."""
 _KEYWORDS = frozenset({
     "break", "case", "char", "const", "continue", "default", "do", "double", "else", "enum", "extern", "float",
     "for", "goto", "if", "int", "long", "return", "short", "signed", "sizeof", "static", "struct", "switch",
@@ -44,7 +50,8 @@ def text_at(program: Program, addr: int, *, unit: int = 0) -> Literal | None:
     if end is None:
         return None
     try:
-        text = data[:end].decode(_ENCODINGS[unit])
+        # Bytes that are not UTF-8 are in some code page, and stay as they are.
+        text = data[:end].decode(_ENCODINGS[unit], "surrogateescape" if unit == 1 else "strict")
     except UnicodeDecodeError:
         return None
     return Literal(text, unit)
@@ -62,12 +69,16 @@ def _escape(char: str) -> str:
     if char in _ESCAPES or char.isprintable():
         return _ESCAPES.get(char, char)
     code = ord(char)
+    if 0xDC80 <= code <= 0xDCFF:
+        return f"\\{code & 0xFF:03o}"
     # Unlike a hexadecimal escape, these have a fixed length and cannot swallow the next character.
     return f"\\{code:03o}" if code < 0x80 else f"\\u{code:04x}" if code <= 0xFFFF else f"\\U{code:08x}"
 
 
 def identifier(name: str) -> str:
     """A name that reads as one word of C or C++."""
+    if len(name) <= _LONGEST_NAME and _OTHER_LANGUAGES.fullmatch(name):
+        return name
     scope, separator, last = name.rpartition("::")
     operator = last if _OPERATOR.fullmatch(last) else ""
     name = (scope + separator if operator else name)[:_LONGEST_NAME]

@@ -1,5 +1,7 @@
 """Gives each variable a name, and a key that stays the same when the function is decompiled again."""
 
+import itertools
+from bisect import bisect_left
 from collections import defaultdict
 
 from binloupe.decompiler.c.literals import identifier
@@ -7,6 +9,7 @@ from binloupe.decompiler.c.tree import Local
 from binloupe.decompiler.frame import slot_key
 from binloupe.decompiler.work import Work
 from binloupe.ir.values import Value
+from binloupe.types.c_types import DebugLocal
 
 _SLOT = "stack"
 _LONGEST_PADDING = 16
@@ -117,16 +120,40 @@ def give_names(variables: list[Local], reserved: set[str]) -> None:
     count = 0
     for local in variables:
         if local.position is not None:
-            name = identifier(local.name) if local.name else f"a{local.position + 1}"
-        elif local.name:
-            name = local.name
+            local.plain_name = f"a{local.position + 1}"
         elif local.source:
-            name = f"in_{identifier(str(local.source).replace('+0x', '_'))}"
+            local.plain_name = f"in_{identifier(str(local.source).replace('+0x', '_'))}"
         elif local.offset is not None:
-            name = f"var_{-local.offset:x}" if local.offset < 0 else f"arg_{local.offset:x}"
+            local.plain_name = f"var_{-local.offset:x}" if local.offset < 0 else f"arg_{local.offset:x}"
         else:
-            name = f"v{(count := count + 1)}"
-        while name in reserved:
-            name += "_"
+            local.plain_name = f"v{(count := count + 1)}"
+        first = name = identifier(local.name) if local.name else local.plain_name
+        for number in itertools.count(2):
+            if name not in reserved:
+                break
+            name = f"{first}_{number}"
         reserved.add(name)
         local.name = name
+
+
+def name_from_debug_information(work: Work, variables: list[Local]) -> None:
+    """A variable in a register is the one that the last instruction before its range puts there."""
+    settings: defaultdict[str, list[int]] = defaultdict(list)
+    for _, register, addr in (
+        sorted(work.function.homes, key=lambda home: home[2]) if work.given.hints.locals else ()
+    ):
+        settings[register].append(addr)
+    described: defaultdict[str, list[DebugLocal]] = defaultdict(list)
+    for entry in work.given.hints.locals:
+        earlier = settings[entry.register][: bisect_left(settings[entry.register], entry.start)]
+        if entry.offset is not None:
+            described[slot_key(entry.offset)].append(entry)
+        elif earlier and entry.start - earlier[-1] <= _LONGEST_PADDING:
+            described[_key((earlier[-1], entry.register))].append(entry)
+    for local in variables if described else ():
+        entries = [entry for key in (local.key, *local.aliases) for entry in described.get(key, ())]
+        if len({entry.name for entry in entries}) == 1 and not local.name:
+            kind = work.given.types.of(entries[0].type) if entries[0].type else None
+            local.name = entries[0].name
+            if not local.given and kind and kind.size == local.size and (kind.is_scalar or local.in_memory):
+                local.given = kind

@@ -18,7 +18,9 @@ def natural(value: int, size: int) -> int:
 def number(value: int) -> str:
     """Decimal if it is small or round."""
     size = abs(value)
-    is_round = size % 0x100 != 0 and size % (100 if size < 1 << 20 else 100_000) == 0
+    is_round = (size % 0x100 != 0 or (size % 1_000_000 == 0 and size % 0x10000 != 0)) and size % (
+        100 if size < 1 << 20 else 100_000
+    ) == 0
     is_decimal = size < 0x100 or is_round or (size < 10_000 and size % 16 not in (0, 15))
     return str(value) if is_decimal else hex(value)
 

@@ -40,11 +40,21 @@ class Printer:
         head = [prototype, Line("{"), *declarations, *[Line("")] * bool(declarations)]
         self.line_of = {statement: len(head) + line for statement, line in self.line_of.items()}
         described = [
-            Variable(v.key, v.name, v.type.spelling, v.position is not None, v.offset, v.type.size, v.aliases)
+            Variable(
+                v.key,
+                v.name,
+                v.type.spelling,
+                v.position is not None,
+                v.offset,
+                v.type.size,
+                v.aliases,
+                v.plain_name,
+            )
             for v in (*function.parameters, *variables)
         ]
         structures = {record.name: _described(record, members) for record, members in records.items()}
         legend = [Line(text) for name, structure in structures.items() for text in _legend(name, structure)]
+        legend += [Line(f"// {remark}") for remark in function.work.remarks]
         return Pseudocode(
             addr, prototype.text, [*head, *body, Line("}"), *legend], described, structures=structures
         )

@@ -121,7 +121,10 @@ class Scheduler:
         end = len(block.effects)
         for phi in block.phis:
             self._facts[phi] = _Facts((self._tree.rank[block], 0))
-        parts = [self._use(arg, block, end) for arg in block.args]
+        whole = self._work.builder.join(list(block.args)) if len(block.args) > 1 else None
+        parts = [
+            self._use(arg, block, end) for arg in ([whole] if whole and whole.op == "Call" else block.args)
+        ]
         node = parts[0] if parts else None
         for part in parts[1:]:
             node = node and Expression("Concat", node.size + part.size, [part, node])

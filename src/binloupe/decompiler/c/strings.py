@@ -4,19 +4,20 @@ import re
 from itertools import pairwise
 
 from binloupe.decompiler.c.folding import extent_of
-from binloupe.decompiler.c.literals import quote, text_at
+from binloupe.decompiler.c.literals import Literal, quote, text_at
 from binloupe.decompiler.c.text import Mark
 from binloupe.decompiler.c.tree import Expression, Local, Statement, bodies, parts_of
 from binloupe.decompiler.context import Context
 from binloupe.decompiler.types import Type
 from binloupe.index.go_rust_strings import template
 from binloupe.ir.evaluate import COMPARISONS
+from binloupe.model.plausible_text import is_plausible
 from binloupe.model.text import shorten
 from binloupe.store.program import Program
 
 _LONGEST, _WIDEST_ENTRY, _LONGEST_COUNTED, _LONGEST_REMARK = 0x400, 8, 0x2000, 200
 _STACK = Local(0)
-_CONTROL = re.compile(r"\\(?!033\[)[01][0-7][0-7]")
+_CONTROL = re.compile(r"\\(?!033\[)[0-3][0-7][0-7]")
 """What makes bytes more likely a table than text."""
 
 
@@ -44,6 +45,8 @@ class Strings:
         if target.size > 1 and not target.is_character:
             return None
         found = text_at(self._program, addr, unit=target.size * (is_declared and target.is_character))
+        if found is None and not is_declared and self._context.header.os != "windows":
+            found = _wide_text(self._program, addr)
         if found is None or not self._tables.isdisjoint(range(addr, addr + len(found.text) * found.unit + 1)):
             return None
         text = quote(found.text, wide=found.unit > 1)
@@ -142,6 +145,14 @@ def _table_addresses(program: Program, nodes: list[Expression]) -> set[int]:
             if (addr := _address(value)) and _is_longer(program, addr, count.integer or 0):
                 found.add(addr)
     return found
+
+
+def _wide_text(program: Program, addr: int) -> Literal | None:
+    """UTF-32, which the index does not look for."""
+    found = text_at(program, addr, unit=4) if not addr % 4 else None
+    return (
+        found if found and len(found.text) > 3 and found.text.isascii() and is_plausible(found.text) else None
+    )
 
 
 def _address(node: Expression) -> int | None:

@@ -9,6 +9,7 @@ from binloupe.decompiler.c.text import Mark
 from binloupe.decompiler.types import Member, Type, Typer
 from binloupe.decompiler.work import Site
 from binloupe.ir.evaluate import ones
+from binloupe.library.constants import Constants
 
 RELATIONS = frozenset({"==", "!=", "<", "<=", ">", ">=", "&&", "||"})
 
@@ -39,6 +40,8 @@ class Code(Struct, eq=False):
     bound: int | None = None
     """It is known to be from zero to this."""
     remark: str = ""
+    constants: Constants | None = None
+    """The names of the values that it takes."""
 
     def equals(self, other: "Code") -> bool:
         is_alike = (self.op, self.type, self.value, self.text) == (

@@ -11,6 +11,7 @@ from binloupe.arch.record import Place
 from binloupe.decompiler.inline_copies import text_of
 from binloupe.decompiler.types import Type
 from binloupe.ir.evaluate import ones
+from binloupe.library.constants import Constants
 
 
 @dataclass(eq=False)
@@ -36,6 +37,9 @@ class Local:
     given: Type | None = None
     """The type that the user or a prototype gives."""
     type: Type = field(init=False)
+    constants: Constants | None = None
+    plain_name: str = ""
+    """What it would be called if nothing suggested a name."""
     name: str = ""
     key: str = ""
     aliases: list[str] = field(default_factory=list)

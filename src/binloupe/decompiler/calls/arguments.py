@@ -48,9 +48,8 @@ def _is_meant(work: Work, leaf: Value, strictly: bool) -> bool:
         if signature.is_declared:
             places = signature.result.places if signature.result else ()
             return any(context.registers.cell(place.register) is leaf.about for place in places)
-        return leaf.about is context.results[0] or (
-            (context.convention.has_tuples or not strictly)
-            and leaf.about in (*context.results, *context.float_results)
+        return leaf.about in context.results[: None if context.convention.has_tuples else 1] or (
+            not strictly and leaf.about in (*context.results, *context.float_results)
         )
     if leaf.op == "Input":
         cell = context.registers.cell_named(leaf.about.register)

@@ -12,7 +12,7 @@ from binloupe.decompiler.widths import size_for
 from binloupe.decompiler.work import Work
 from binloupe.ir.code import Piece, Variable
 from binloupe.ir.evaluate import ones
-from binloupe.ir.values import Block, Value
+from binloupe.ir.values import Block, Value, reached
 from binloupe.model.index import RefKind
 
 _FEW, _MANY = 4, 24
@@ -265,7 +265,7 @@ class _Finder:
         found = self._leaves(cell)
         if any(leaf.op == "Load" and leaf.about for leaf in found):
             return False
-        if self._is_partly_junk(cell):
+        if self._is_partly_junk(cell) or (self._context.is_go and not self._is_only_handed_on(cell)):
             return False
         if (
             cell in self._context.float_results
@@ -279,6 +279,11 @@ class _Finder:
             if site.callee and site.callee.function and not site.signature.is_declared
         ]
         return not any(self._seems_void(addr) for addr in local[:2])
+
+    def _is_only_handed_on(self, cell: Variable) -> bool:
+        paths = {s for piece in self._ends for s in self._evidence.paths(piece, cell, past_branches=True)}
+        used = {arg for value in reached(self._work.function.blocks) for arg in value.args}
+        return Setting.USED not in paths and used.isdisjoint(self._leaves(cell))
 
     def _is_partly_junk(self, cell: Variable) -> bool:
         """On some path only its lowest byte is set, and on another more."""

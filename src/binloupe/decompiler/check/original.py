@@ -215,6 +215,8 @@ class Original:
             for at in range(0, size, LANE):
                 self.store(addr + at, LANE, value >> 8 * at & ones(LANE), None)
             return
+        if self._work.hides_handlers and addr in self._setting.threads.values():
+            return
         memory, sources = (
             (self._frame, self._frame_sources)
             if self._memory.is_hidden(addr)

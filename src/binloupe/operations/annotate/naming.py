@@ -115,10 +115,10 @@ def find_variable(draft: Draft, edit: Edit) -> tuple[int, str, list[Variable]]:
     )
     hints = seen.hints(function.addr) if seen.indexed is draft.program.indexed else None
     variables = pseudocode_of(draft.call, function, hints=hints).variables
-    if hints is not None and not any(variable.name == edit.variable for variable in variables):
+    if hints is not None and not any(edit.variable in (v.name, v.plain_name) for v in variables):
         variables = pseudocode_of(draft.call, function).variables
-    for variable in variables:
-        if variable.name == edit.variable:
+    for variable in sorted(variables, key=lambda variable: variable.name != edit.variable):
+        if edit.variable in (variable.name, variable.plain_name):
             key = stored_key(draft.program, function.addr, variable)
             return function.addr, key, [other for other in variables if other is not variable]
     known = shorten(", ".join(variable.name for variable in variables) or "none", 300)
