@@ -58,8 +58,13 @@ class Body:
 
     @cached_property
     def _growth(self) -> Block | None:
-        call = go.growth_call(self.context.program, self.function.addr) if self.context.is_go else None
-        return self.block_at(call) if call else None
+        """The block that makes a goroutine's stack larger, after which the function starts again."""
+        calls = (
+            go.calls_to(self.context.program, self.function.addr, "runtime.morestack")
+            if self.context.is_go
+            else []
+        )
+        return self.block_at(calls[0]) if calls else None
 
     @cached_property
     def spills(self) -> list[Place] | None:
@@ -90,6 +95,10 @@ class Body:
         heads = {block.start for block in left} - {target for block in left for target in block.successors}
         if self._growth:
             heads -= {self._growth.start, *self._growth.successors}
+        if self.context.is_go:
+            # After a `recover`, the runtime goes on at a block that only runs what is deferred and returns.
+            calls = go.calls_to(self.context.program, self.function.addr, "runtime.deferreturn")
+            heads -= {block.start for call in calls if (block := self.block_at(call))}
         if any("gcc_except_tab" in section.name for section in self.context.program.summary.sections):
             return heads
         # A compiler that did not know that a call never returns goes on after it.

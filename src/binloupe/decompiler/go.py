@@ -20,20 +20,16 @@ def is_go(program: Program, function: StoredFunction) -> bool:
     return function.source == "go" or (is_packaged and bool(program.named("runtime.newstack")))
 
 
-def growth_call(program: Program, function: int) -> int | None:
-    """The call that makes the stack larger, after which the function starts again."""
-    for source, target, kind, _ in program.references_of(function):
-        if (
-            kind == RefKind.CALL
-            and (name := program.name_at(target))
-            and name.name.startswith("runtime.morestack")
-        ):
-            return source
-    return None
+def calls_to(program: Program, function: int, prefix: str) -> list[int]:
+    return [
+        source
+        for source, target, kind, _ in program.references_of(function)
+        if kind == RefKind.CALL and (name := program.name_at(target)) and name.name.startswith(prefix)
+    ]
 
 
 def spilled(piece: Piece) -> Iterator[Place]:
-    """Before that call it saves just the registers that hold its arguments, each at the argument's own size."""
+    """Before it asks for more stack, a function saves just the registers that hold its arguments, each at the argument's own size."""
     parts: dict[Variable, Variable] = {}
     for step in piece.steps:
         if step.op in ("Slice", "Copy"):

@@ -185,7 +185,16 @@ class _Finder:
         stacked = self._stacked(site, chosen, reading)
         if site.callee is None and not reading.reads and self._may_get_more(site, chosen):
             self._work.gaps["handed on"].add(site.piece.last)
-        counted = self._with_gaps(cells, chosen, stacked)
+        # The stubs for Go's failed bounds checks take their operands in whichever registers have them.
+        is_stub = (
+            context.is_go
+            and not reading.is_exact
+            and site.callee
+            and site.callee.name.startswith("runtime.panic")
+        )
+        counted = (
+            [cell for cell in cells if cell in chosen] if is_stub else self._with_gaps(cells, chosen, stacked)
+        )
         self._passed_over = {
             cell.name
             for cell in counted

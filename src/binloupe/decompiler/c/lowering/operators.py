@@ -130,16 +130,17 @@ class Lowering(CallLowering, FloatLowering):
     def _concat(self, node: Expression, _: Type | None) -> Code:
         high, low = node.operands
         if node.size > 2 * self._word:
-            parts = [
-                (part, self.lower(part)) for part in (_words(node) if node.size > 16 else parts_of(node))
-            ]
+            words = _words(node) if node.size > 16 else parts_of(node)
+            parts = [(part, self.lower(part)) for part in words if len(words) > 1]
             kinds = [
                 self.types.floating(part.size)
                 if code.type.kind == "float" or part.size == 10
                 else self.types.integer(part.size)
                 for part, code in parts
             ]
-            if all(kind.size == part.size for kind, (part, _) in zip(kinds, parts, strict=True)):
+            if len(parts) > 1 and all(
+                kind.size == part.size for kind, (part, _) in zip(kinds, parts, strict=True)
+            ):
                 members = [self.assignable(code, kind) for kind, (_, code) in zip(kinds, parts, strict=True)]
                 return self.make("record", self.types.several(kinds), *members)
         moved = self.binary(
@@ -242,9 +243,11 @@ class Lowering(CallLowering, FloatLowering):
 
 def _words(node: Expression) -> list[Expression]:
     """Its parts, with those that have no type of their own size put together into ones that have."""
-    words: list[Expression] = []
-    for part in parts_of(node):
-        if words and words[-1].size not in _SIZES:
+    parts, words = parts_of(node), list[Expression]()
+    if all(part.size in _SIZES for part in parts):
+        return parts
+    for part in parts:
+        if words and words[-1].size % 8:
             part = Expression("Concat", part.size + words[-1].size, [part, words.pop()])
         words.append(part)
     return words
