@@ -8,6 +8,7 @@ import subprocess
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 
 from benchmarks.programs import Unavailable, output_of
@@ -22,7 +23,8 @@ GO_PROGRAM, GO_PACKAGES = (
     "cmd/gofmt",
     ("cmd/gofmt", "flag", "go/parser", "go/printer", "regexp/syntax", "time", "os"),
 )
-CRATES = {"json": "0.12.4", "lexopt": "0.3.0", "semver": "1.0.23"}
+CRATES, REGISTRY = ("json", "pico-args", "semver"), Path("/usr/share/cargo/registry")
+"""From Debian's `librust-…-dev` packages."""
 _GO_ARGUMENTS = ("AX", "BX", "CX", "DI", "SI", "R8", "R9", "R10", "R11")
 _RUST_ARGUMENTS = {"rdi": "esi", "rsi": "edx", "rdx": "ecx", "rcx": "r8d", "r8": "r9d"}
 Literals = defaultdict[str, list[str]]
@@ -98,7 +100,7 @@ def _go(folder: Path) -> Iterator[Row]:
     command = ["go", "build", *flags, "-ldflags=-s -w", "-o", folder / "go", GO_PROGRAM]
     listing = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stderr
     program = stored((folder / "go").read_bytes())
-    following = dict(zip(_GO_ARGUMENTS, _GO_ARGUMENTS[1:], strict=False))
+    following = dict(pairwise(_GO_ARGUMENTS))
     yield _share("Go", _shown(program, _passed(_go_events(listing), following)))
     functions = [
         f
@@ -119,17 +121,11 @@ def _go(folder: Path) -> Iterator[Row]:
 
 
 def _rust(folder: Path) -> Row:
-    needs = "".join(f'{name} = "={version}"\n' for name, version in CRATES.items())
-    manifest = (
-        f'[package]\nname = "none"\nversion = "0.0.0"\n[lib]\npath = "none.rs"\n[dependencies]\n{needs}'
-    )
-    (folder / "Cargo.toml").write_text(manifest, encoding="utf-8")
-    (folder / "none.rs").touch()
-    subprocess.run(
-        ["cargo", "vendor", "--quiet", "--respect-source-config"], cwd=folder, check=True, capture_output=True
-    )
     shown = []
-    for name in CRATES:
+    for crate in CRATES:
+        if not (source := next(REGISTRY.glob(f"{crate}-[0-9]*/src/lib.rs"), None)):
+            raise Unavailable(f"needs librust-{crate}-dev")
+        name = crate.replace("-", "_")
         options = [
             "-O",
             "--edition=2018",
@@ -138,7 +134,6 @@ def _rust(folder: Path) -> Row:
             "-Ccodegen-units=1",
             "--emit=asm,link",
         ]
-        source = folder / "vendor" / name / "src" / "lib.rs"
         output_of(
             "rustc", *options, f"--crate-name={name}", '--cfg=feature="std"', "--out-dir", folder, source
         )
@@ -148,8 +143,8 @@ def _rust(folder: Path) -> Row:
 
 
 def run() -> Iterator[Row]:
-    if not all(map(shutil.which, ("go", "cargo"))):
-        raise Unavailable("needs go and cargo")
+    if not all(map(shutil.which, ("go", "rustc"))):
+        raise Unavailable("needs go and rustc")
     with tempfile.TemporaryDirectory() as folder:
         yield from _go(Path(folder))
         yield _rust(Path(folder))

@@ -29,7 +29,7 @@ def calls_to(program: Program, function: int, prefix: str) -> list[int]:
 
 
 def spilled(piece: Piece) -> Iterator[Place]:
-    """Before it asks for more stack, a function saves just the registers that hold its arguments, each at the argument's own size."""
+    """Before it asks for more stack, a function saves just its arguments, each at its own size."""
     parts: dict[Variable, Variable] = {}
     for step in piece.steps:
         if step.op in ("Slice", "Copy"):
