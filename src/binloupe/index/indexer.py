@@ -15,6 +15,8 @@ from binloupe.index.discovery import Discovery
 from binloupe.index.forking import CAN_FORK
 from binloupe.index.go_rust_strings import cut_counted
 from binloupe.index.main_function import find_main
+from binloupe.index.metadata.data import Data
+from binloupe.index.metadata.names import add_metadata
 from binloupe.index.parallel_trace import trace_in_halves
 from binloupe.index.processors import processor_for
 from binloupe.index.space import Space
@@ -63,6 +65,9 @@ def build_index(
         targets = set(map(itemgetter(1), index.references))
         strings = find_strings(space, sorted(taken), sorted(targets))
         index.strings = cut_counted(space, strings, index.references)
+        add_metadata(
+            Data(space, targets, discovery.bodies), index, is_go="runtime.main" in starts.names.values()
+        )
     progress(1.0)
     return index
 
@@ -134,10 +139,10 @@ def _find_functions(discovery: Discovery, pointers: dict[int, int], may_fork: bo
         if len(starts.sources) + len(starts.pieces) == known:
             break
     discovery.drop_unreferenced()
-    if main := find_main(discovery):
-        addr, thumb = space.split_mode(main[0])
+    for pointer, name in find_main(discovery):
+        addr, thumb = space.split_mode(pointer)
         if starts.add(addr, "pointer", thumb):
-            starts.names[addr] = main[1]
+            starts.names[addr] = name
             discovery.settle()
 
 

@@ -2,39 +2,41 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 from binloupe.index.backward_slice import Term
 from binloupe.index.discovery import Discovery
 from binloupe.index.effects import Load, Var
-from binloupe.index.trace import CALL, JUMP
+from binloupe.index.trace import CALL, JUMP, NOWHERE, READ, WRITE
 from binloupe.index.tracer import Tracer
 
 _MAIN_NAMES = ("main", "wmain", "WinMain", "wWinMain")
 _EXITS = ("exit", "_exit", "_o_exit", "ExitProcess")
 _WIDE_START = ("__wgetmainargs", "_configure_wide_argv", "_o__configure_wide_argv")
+_COMMAND_LINES = ("GetCommandLineA", "GetCommandLineW")
 _MOST_VISITS = 64
 _ENTRY_SIZE = 64
 
 
-def find_main(discovery: Discovery) -> tuple[int, str] | None:
-    """A pointer to the program's main function, and its name. Go's table already names `main.main`."""
+def find_main(discovery: Discovery) -> list[tuple[int, str]]:
+    """Pointers to the program's main functions, with their names. Go's table already names `main.main`."""
     context = discovery.context
     image = context.space.image
     if (
         any(symbol.name in _MAIN_NAMES for symbol in image.symbols)
         or "main.main" in context.starts.names.values()
     ):
-        return None
+        return []
     entries = {entry.kind: entry for entry in reversed(image.entry_points)}
     if "main" in entries:
-        return entries["main"].addr | entries["main"].thumb, "main"
+        return [(entries["main"].addr | entries["main"].thumb, "main")]
     if image.header.type != "executable" or "entry" not in entries:
-        return None
+        return []
     startup = _Startup(discovery)
     entry = entries["entry"].addr
     passed = None if image.header.os == "windows" else startup.passed_to_library(entry)
-    return startup.feeds_exit(entry) if passed is None else (passed, "main")
+    return startup.feeds_exit(entry) if passed is None else [(passed, "main")]
 
 
 class _Call(NamedTuple):
@@ -66,7 +68,7 @@ class _Startup:
         return found
 
     def _calls(self, addr: int) -> Iterator[_Call]:
-        if addr not in self._bodies or (area := self._space.area_at(addr)) is None:
+        if (area := self._space.area_at(addr)) is None:
             return
         # Start-up code is compiled without knowing whether `main` returns, so it is read that way too.
         context = replace(self._context, noreturn=self._context.noreturn & self._space.imports.keys())
@@ -97,13 +99,13 @@ class _Startup:
                 return tracer.departures[0][1]
         return pointer
 
-    def feeds_exit(self, entry: int) -> tuple[int, str] | None:
+    def feeds_exit(self, entry: int) -> list[tuple[int, str]]:
         """On Windows the start-up code calls `main` itself, and passes its result to `exit`."""
         result = Var(self._context.processor.result)
         for addr in self._reachable(entry, 3):
             calls = {call.source: call for call in self._calls(addr)}
             # Initialisers come first, and their error codes lead to an exit too.
-            for call in reversed(calls.values()):
+            for call in map(self._past_jump, reversed(calls.values())):
                 value, at = call.argument
                 if value != result or at not in calls or not self._is_called_once(main := calls[at].target):
                     continue
@@ -113,16 +115,59 @@ class _Startup:
                     windowed = (
                         call.tracer.slicer.constant(calls[at].argument) == self._space.image.header.base
                     )
-                    name = "w" * self._is_wide(addr) + ("WinMain" if windowed else "main")
-                    return main | (main in self._context.starts.thumb), name
-        return None
+                    prefix = "w" * self._is_wide(addr)
+                    found = [(main, prefix + ("WinMain" if windowed else "main"))]
+                    if not windowed and (wrapped := self._wrapped_by(main, addr)):
+                        found.append((wrapped, prefix + "WinMain"))
+                    return [(start | (start in self._context.starts.thumb), name) for start, name in found]
+        return []
+
+    def _past_jump(self, call: _Call) -> _Call:
+        """On x86, MSVC puts the call of `exit` beyond an exception filter, which passes for another function."""
+        is_jump = (call.source, call.target, JUMP, call.tracer.trace.start) in call.tracer.trace.references
+        if is_jump and (inner := next(self._calls(call.target), None)):
+            value, at = inner.argument
+            if at == NOWHERE and isinstance(value, Var):
+                return call._replace(
+                    target=inner.target, argument=call.tracer.slicer.resolve(value, call.source)
+                )
+        return call
+
+    def _wrapped_by(self, main: int, startup: int) -> int | None:
+        """MinGW's library has a `main` that only calls `WinMain`, with the program's own base address first."""
+        calls = [call for call in self._calls(main) if call.target in self._bodies]
+        if not calls or not self._is_called_once((call := calls[-1]).target):
+            return None
+        slicer, value = call.tracer.slicer, call.argument[0]
+        if any(name.startswith("GetStartupInfo") for name in self._imports_reached(main, 1)):
+            return call.target if slicer.constant(call.argument) == self._space.image.header.base else None
+        # Before version 10, the start-up code left that address and the other arguments in globals.
+        if len(calls) > 2 or len(self._bodies[main].blocks) > 1 or not isinstance(value, Load):
+            return None
+        read, stored = (self._globals(addr) for addr in (main, startup))
+        return call.target if len(read) == 3 and read <= stored else None
+
+    def _globals(self, function: int) -> set[int]:
+        """The writable data that a function uses, directly or through a constant pointer."""
+        memory, found = self._space.memory, set()
+        for _, target, kind, _ in self._bodies[function].references:
+            for addr in (target, memory.pointer(target) or 0) if kind not in (CALL, JUMP) else ():
+                if (segment := memory.segment_at(addr)) and segment.writable:
+                    found.add(addr)
+                    break
+        return found
 
     def _is_called_once(self, addr: int) -> bool:
         if addr not in self._bodies or self._bodies[addr].forwards_to in self._space.imports:
             return False
-        return (
-            sum(target == addr for body in self._bodies.values() for _, target, _, _ in body.references) == 1
-        )
+        callers = [
+            start for start, body in self._bodies.items() for each in body.references if each[1] == addr
+        ]
+        if len(callers) == 2:
+            # Without /OPT:REF, MSVC leaves a copy of the function that it has inlined, and nothing calls that.
+            used = {target for body in self._bodies.values() for _, target, _, _ in body.references}
+            callers = [start for start in callers if start in used]
+        return len(callers) == 1
 
     def _imports_reached(self, addr: int, depth: int) -> set[str]:
         imports = self._space.imports
@@ -130,4 +175,22 @@ class _Startup:
 
     def _is_wide(self, startup: int) -> bool:
         imported = any(entry.name in _WIDE_START for entry in self._space.image.imports)
-        return imported or "GetCommandLineW" in self._imports_reached(startup, 1)
+        return imported or "GetCommandLineW" in self._imports_reached(startup, 1) or self._reads_wide_line()
+
+    def _reads_wide_line(self) -> bool:
+        """The static Universal CRT saves the command line in both forms, and then reads only the one."""
+        references = [each for body in self._bodies.values() for each in body.references]
+        read = {target for _, target, kind, _ in references if kind == READ}
+        slots = {
+            slot: entry.name for slot, entry in self._space.imports.items() if entry.name in _COMMAND_LINES
+        }
+        for owner in {
+            owner for _, target, _, owner in references if target in slots and owner in self._bodies
+        }:
+            steps = [(target, kind) for _, target, kind, _ in sorted(self._bodies[owner or 0].references)]
+            saved = {
+                slots[a]: b in read for (a, _), (b, kind) in pairwise(steps) if a in slots and kind == WRITE
+            }
+            if len(saved) == 2:
+                return saved["GetCommandLineW"] and not saved["GetCommandLineA"]
+        return False

@@ -5,6 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from binloupe.model.image import Symbol
+
 FunctionKind = Literal["function", "library", "thunk", "fragment"]
 MANAGED = "metadata"
 """The `source` of a .NET method."""
@@ -90,6 +92,27 @@ class String(Struct, gc=False):
     text: str
 
 
+class Vtable(Struct):
+    addr: int
+    """That objects point to: the first method's place."""
+    class_name: str
+    bases: list[str]
+    """Every ancestor of the class."""
+    methods: list[int]
+    """An imported one is given by its slot, and one that the compiler left out by 0."""
+    offset: int = 0
+    """Where in the object the pointer to it is. A class with several bases has a table for each."""
+
+
+class CxxClass(Struct):
+    name: str
+    addr: int
+    """Of its type information, as is `size`."""
+    size: int
+    bases: list[str] = []
+    vtables: list[Vtable] = []
+
+
 class Index(Struct):
     functions: list[Function]
     blocks: dict[int, list[Block]]
@@ -100,6 +123,10 @@ class Index(Struct):
     warnings: list[str]
     listings: "dict[int, list[Instruction]]" = {}
     """The code of each method whose `source` is `MANAGED`, since no decoder can read it from memory alone."""
+    names: list[Symbol] = []
+    """From the metadata of C++, Objective-C, Go and Rust, and of known GUIDs. None is where a symbol is."""
+    classes: list[CxxClass] = []
+    selectors: dict[int, str] = {}
 
 
 class Instruction(Struct, gc=False):

@@ -56,7 +56,7 @@ class Names:
 
 def main_function(program: Program) -> int | None:
     """Where the program's own code begins."""
-    for name in ("main.main", "main", "wmain", "WinMain", "wWinMain", "DllMain"):
+    for name in ("main.main", "WinMain", "wWinMain", "main", "wmain", "DllMain"):
         for found in program.named(name):
             if (function := program.function(found.addr)) and function.kind != "thunk":
                 return found.addr

@@ -16,7 +16,7 @@ from msgspec import Struct, msgpack
 
 from binloupe.formats.memory import Memory
 from binloupe.model.image import Export, Import, Region
-from binloupe.model.index import Block, Function, Instruction, JumpTable, Reference, String
+from binloupe.model.index import Block, CxxClass, Function, Instruction, JumpTable, Reference, String, Vtable
 from binloupe.store import layout
 
 T = TypeVar("T")
@@ -113,6 +113,19 @@ class Program:
     @cached_property
     def resolvers(self) -> frozenset[int]:
         return self._fact("resolvers", frozenset[int])
+
+    @cached_property
+    def classes(self) -> list[CxxClass]:
+        return self._fact("classes", list[CxxClass])
+
+    @cached_property
+    def vtables(self) -> list[Vtable]:
+        return [table for each in self.classes for table in each.vtables]
+
+    @cached_property
+    def selectors(self) -> dict[int, str]:
+        """Objective-C's, by the address of a reference to one, or of a stub that sends it."""
+        return self._fact("selectors", dict[int, str])
 
     def section_at(self, addr: int) -> Region | None:
         """The loaded section that holds an address, or else its segment."""

@@ -88,6 +88,8 @@ def _write_facts(db: sqlite3.Connection, file: layout.FileFacts, image: Image, i
         "exports": image.exports,
         "resolvers": sorted(image.resolvers),
         "pointers": image.pointers,
+        "classes": index.classes,
+        "selectors": index.selectors,
     }
     db.executemany("INSERT INTO facts VALUES (?, ?)", [(k, msgpack.encode(v)) for k, v in facts.items()])
 
@@ -100,9 +102,13 @@ def _write_names(db: sqlite3.Connection, image: Image, index: Index, origin: int
     )
     rows: list[tuple[int, str, str, str, int]] = [(s.addr, s.name, s.raw, s.kind, s.size) for s in symbols]
     rows += [(f.addr, f.name, f.name, "function", f.size) for f in index.functions if f.name]
+    sizes = {f.addr: f.size for f in index.functions} if index.names else {}
+    rows += [(s.addr, s.name, s.raw, s.kind, sizes[s.addr]) for s in index.names if s.kind == "function"]
     slot_size = image.memory.pointer_size
     slots = [(i.addr, i.name, i.raw, "import", slot_size) for i in image.imports if i.addr is not None]
-    rows = [row for row in slots + rows if row[0] in image.memory]
+    # Type information starts with an import's slot, whose name says less.
+    records = [(s.addr, s.name, s.raw, s.kind, s.size) for s in index.names if s.kind == "data"]
+    rows = [row for row in [*records, *slots, *rows] if row[0] in image.memory]
     stored = [
         (addr - origin, name, None if raw == name else raw, kind, min(size, 1 << 62))
         for addr, name, raw, kind, size in rows

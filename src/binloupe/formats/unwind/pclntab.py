@@ -22,7 +22,7 @@ _TEXT_FIELD = 22
 
 def read(image: Image) -> Iterator[Extent]:
     problem = "its header makes no sense" * any(s.name.endswith("gopclntab") for s in image.sections)
-    for addr, table in _candidates(image):
+    for addr, table in candidates(image):
         try:
             functions = _Table(image, addr, table)
         except _Misplaced as error:
@@ -40,7 +40,7 @@ class _Misplaced(DamagedTable):
     pass
 
 
-def _candidates(image: Image) -> Iterator[tuple[int, memoryview]]:
+def candidates(image: Image) -> Iterator[tuple[int, memoryview]]:
     """Only some formats and link modes give the table a section, so it is found by its header."""
     for segment, data in image.memory:
         if _RUNTIME.search(data):
