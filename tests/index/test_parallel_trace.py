@@ -13,12 +13,12 @@ from tests.support import LAUNCHERS
 COMPARE = """
 import os, sys
 from pathlib import Path
-from binloupe.index import halves
+from binloupe.index import parallel_trace
 from binloupe.index.indexer import build_index
 from binloupe.formats.load import load
 from binloupe.model.image import LoadOptions
 
-halves._WORTH_A_FORK, forks = 0, []
+parallel_trace._WORTH_A_FORK, forks = 0, []
 os.register_at_fork(after_in_parent=lambda: forks.append(1))
 for path in sys.argv[1:]:
     one, two = (build_index(load(Path(path).read_bytes(), LoadOptions()), may_fork=fork) for fork in (False, True))
