@@ -83,14 +83,14 @@ def test_the_index_follows_the_debug_file_and_annotations_stay(ask, tmp_path):
     assert "changed or gone" in result["warnings"][0] and "deposit(" in result["code"]
 
 
-def test_a_folder_of_build_ids_on_the_command_line(tmp_path):
+def test_a_folder_of_build_ids_on_the_command_line(ask, tmp_path):
     path, debug = make("build-id", tmp_path / "program")
     first, rest = re.search(r"Build ID: (\w\w)(\w+)", tool("readelf", "-n", path)).groups()
     (folder := tmp_path / "store" / ".build-id" / first).mkdir(parents=True)
     debug.rename(folder / f"{rest}.debug")
     assert "deposit" in support.run("functions", path, "--debug-file", tmp_path / "store").stdout
-    missing = support.run("functions", path, "--debug-file", tmp_path / "none.debug")
-    assert missing.returncode and "none.debug: No such file" in missing.stderr
+    with pytest.raises(BinloupeError, match=r"none\.debug: No such file"):
+        ask("open_binary", path=str(path), debug_file=str(tmp_path / "none.debug"))
 
 
 def test_a_copy_from_before_stripping_is_known_by_its_code(ask, tmp_path):
@@ -98,6 +98,17 @@ def test_a_copy_from_before_stripping_is_known_by_its_code(ask, tmp_path):
     tool("strip", tmp_path / "whole", "-o", tmp_path / "bare")
     result = ask("open_binary", path=str(tmp_path / "bare"), debug_file=str(tmp_path / "whole"))
     assert "deposit" in names(ask, result["binary"])
+
+
+def test_what_dwz_has_moved_to_a_shared_file(ask, tmp_path):
+    for name, level in (("one", "-O1"), ("other", "-O2")):
+        tool("gcc", "-g", level, SOURCE, "-o", name, cwd=tmp_path)
+    tool("dwz", "-m", "common", "-M", "/usr/lib/debug/.dwz/ledger/common", "one", "other", cwd=tmp_path)
+    result = ask("decompile", tmp_path / "one", target="deposit")
+    assert "balance" in result["code"] and not result["warnings"]
+    (tmp_path / "common").unlink()
+    result = ask("decompile", tmp_path / "one", target="deposit")
+    assert "balance" not in result["code"] and "dwz" in result["warnings"][0]
 
 
 def test_the_path_policy_holds(tmp_path):

@@ -18,7 +18,7 @@ from binloupe.formats.debug.pdb.directory import Contents
 from binloupe.formats.debug.pdb.reader import PdbReader
 from binloupe.formats.debug.pdb.streams import Database
 from binloupe.formats.debug.records import DAMAGE, Described, Location, Reader, cause
-from binloupe.model.debug import Directory
+from binloupe.model.debug import DebugSection, Directory
 from binloupe.model.errors import BinloupeError
 from binloupe.store.program import Program, StoredFunction
 from binloupe.types.c_types import CType, DebugLocal, Signature, TypeHints
@@ -30,23 +30,37 @@ _DECORATED = re.compile(r"([_@])\w+@\d+")
 _LARGEST_FRAME = 1 << 31
 
 
-def _dwarf(program: Program, data: bytes) -> Info | None:
+def _dwarf(program: Program, data: bytes, shared: bytes, places: dict[str, DebugSection]) -> Info | None:
     source = program.summary.debug
     if source is None or source.kind != "dwarf":
         return None
-    return Info(Sections(data, source.sections, program.memory.pointer_size))
+    word = program.memory.pointer_size
+    return Info(Sections(data, source.sections, word), Sections(shared, places, word) if places else None)
 
 
-def directory_of(program: Program, data: bytes) -> Directory:
+def _shared_sections(program: Program, shared: bytes) -> dict[str, DebugSection]:
+    source = program.summary.debug
+    if not (shared and source and source.shared):
+        return {}
+    from binloupe.formats import elf
+
+    return elf.shared_sections(shared, source.shared.id)
+
+
+def directory_of(program: Program, data: bytes, shared: bytes = b"") -> Directory:
+    """`shared` is the file that dwz made, if there is one."""
     try:
-        if info := _dwarf(program, data):
-            return read_directory(info)
+        places = _shared_sections(program, shared)
+        if info := _dwarf(program, data, shared, places):
+            return structs.replace(read_directory(info), shared_sections=places)
         return Contents(Database(data), program.header, program.summary.sections).directory
     except DAMAGE as error:
         return Directory(damage=cause(error))
 
 
-def hints_for(program: Program, data: bytes, directory: Directory, addr: int) -> tuple[TypeHints, str]:
+def hints_for(
+    program: Program, data: bytes, directory: Directory, addr: int, shared: bytes = b""
+) -> tuple[TypeHints, str]:
     """With the damage that has cost some of them."""
     function, header = program.function(addr), program.header
     if function is None:
@@ -54,12 +68,14 @@ def hints_for(program: Program, data: bytes, directory: Directory, addr: int) ->
     try:
         reader: Reader = (
             DwarfReader(info, header, directory)
-            if (info := _dwarf(program, data))
+            if (info := _dwarf(program, data, shared, directory.shared_sections))
             else PdbReader(Database(data), header, program.summary.sections, directory)
         )
         hints = _Gatherer(program, reader, directory).hints(function)
     except (BinloupeError, *DAMAGE) as error:
         return TypeHints(), cause(error)
+    if (source := program.summary.debug) and source.shared and not directory.shared_sections:
+        return hints, "the file to which dwz has moved them is missing, or belongs to another build"
     return hints, "" if addr in directory.functions else directory.damage
 
 

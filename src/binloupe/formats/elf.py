@@ -13,7 +13,7 @@ from binloupe.formats.demangling import short_name, text
 from binloupe.formats.image import Image
 from binloupe.formats.objects import elf as elf_object
 from binloupe.formats.segments import clip, map_segments, permissions
-from binloupe.model.debug import DebugSection
+from binloupe.model.debug import DebugLink, DebugSection
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.image import Arch, Export, Header, Import, Region, Symbol
 
@@ -102,8 +102,21 @@ def dwarf_sections(binary: ELF.Binary) -> dict[str, DebugSection]:
 
 def _read_debug(binary: ELF.Binary, data: bytes, image: Image) -> None:
     parts.note_debug_sections(data, image, dwarf_sections(binary))
-    if note := binary.get(ELF.Note.TYPE.GNU_BUILD_ID):
-        image.debug_link.id = bytes(note.description).hex()
+    image.debug_link.id = _build_id(binary)
+    if image.debug and (link := binary.get_section(".gnu_debugaltlink")):
+        path, _, build_id = bytes(link.content[:4096]).partition(b"\0")
+        image.debug.shared = DebugLink(build_id.hex(), name=path.decode(errors="replace"))
+
+
+def _build_id(binary: ELF.Binary) -> str:
+    note = binary.get(ELF.Note.TYPE.GNU_BUILD_ID)
+    return bytes(note.description).hex() if note else ""
+
+
+def shared_sections(data: bytes, build_id: str) -> dict[str, DebugSection]:
+    """Those of the file that dwz made. Empty if it is another."""
+    binary = ELF.parse(data)
+    return dwarf_sections(binary) if binary and _build_id(binary) == build_id else {}
 
 
 def _arch(binary: ELF.Binary) -> Arch:
@@ -271,8 +284,8 @@ def _read_details(binary: ELF.Binary, image: Image) -> None:
             header.details["soname"] = text(entry.name)
         elif isinstance(entry, ELF.DynamicEntryRunPath | ELF.DynamicEntryRpath):
             header.details["library_path"] = ":".join(entry.paths)
-    if note := binary.get(ELF.Note.TYPE.GNU_BUILD_ID):
-        header.details["build_id"] = bytes(note.description).hex()
+    if build_id := _build_id(binary):
+        header.details["build_id"] = build_id
     stack = binary.get(_Segment.GNU_STACK)
     binds_now = (
         binary.has(_Tag.BIND_NOW)

@@ -64,7 +64,7 @@ def pointer_array(image: Image, start: int, size: int) -> list[int]:
 def note_debug_sections(data: bytes, image: Image, sections: dict[str, DebugSection] | None = None) -> None:
     """In an object file every section's addresses start at 0, so DWARF's do not say which code they mean."""
     is_linked = image.header.type in ("executable", "library") or image.header.format == "pe"
-    if is_linked and (sections := sections or debug_sections(image.sections)):
+    if is_linked and "info" in (sections := sections or debug_sections(image.sections)):
         image.debug = DebugSource("dwarf", sections, has_symbols=any(not s.exported for s in image.symbols))
     if link := image.section(".gnu_debuglink"):
         name, _, rest = data[link.offset : link.offset + min(link.size, link.file_size, 4096)].partition(

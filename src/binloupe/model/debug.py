@@ -33,6 +33,8 @@ class DebugSource(Struct):
     """Its position among the debug files that were tried. None if it is in the program itself."""
     has_symbols: bool = False
     """A symbol table has given the names already."""
+    shared: DebugLink | None = None
+    """The file to which dwz has moved what several programs have in common."""
 
 
 class Directory(Struct):
@@ -47,3 +49,4 @@ class Directory(Struct):
     """For each declaration of a type, its definition."""
     type_offsets: bytes = b""
     damage: str = ""
+    shared_sections: dict[str, DebugSection] = {}

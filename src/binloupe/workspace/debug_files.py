@@ -50,6 +50,16 @@ class DebugFiles:
             )
         return list(found.values())
 
+    def shared(self, near: Path, link: DebugLink) -> DebugFile | None:
+        """What dwz made. Distributions keep it in `.dwz`, or one folder down, beside `.build-id`."""
+        roots = [*islice(near.parents, 3), _SYSTEM]
+        tail = [part for part in link.name.partition(".dwz/")[2].split("/")[-2:] if part != ".."]
+        inner = [name for part in tail for name in _last_part(part)]
+        places = [near.parent / name for name in _last_part(link.name)]
+        places += [root.joinpath(".dwz", *inner) for root in roots]
+        places += [place for root in roots for place in _by_build_id(root, link)]
+        return next(filter(None, map(self._usable, places)), None)
+
     def _is_folder(self, path: Path) -> bool:
         return self._policy.allows(path, program=True) and os.path.isdir(path)  # noqa: PTH112 (Path's can raise)
 

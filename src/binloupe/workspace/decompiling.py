@@ -9,8 +9,9 @@ from binloupe.store.annotated import AnnotatedProgram
 from binloupe.store.cache import derived_path, digest, load_derived
 from binloupe.types.c_types import TypeHints
 from binloupe.workers.control import Control
+from binloupe.workers.task import path_of
 from binloupe.workers.tasks.decompile import DecompileTask
-from binloupe.workers.tasks.read_debug import DIRECTORY, DirectoryTask, HintsTask, Holder
+from binloupe.workers.tasks.read_debug import DirectoryTask, HintsTask, Holder
 from binloupe.workspace.binary import Binary
 from binloupe.workspace.entries import Entries
 
@@ -54,24 +55,22 @@ def _debug_hints(
     wait: float | None,
 ) -> tuple[TypeHints, str]:
     """With a warning. Damaged debug information costs its types, not the function."""
-    source, folder, name = program.summary.debug, bytes(program.folder), f"debug-{addr:x}"
+    source, folder = program.summary.debug, bytes(program.folder)
     if source is None or source.kind == "symbols":
         return TypeHints(), ""
+    holder = Holder(separate=None if source.file is None else binary.source.debug_files[source.file])
+    if source.shared:
+        near = path_of(holder.separate.path) if holder.separate else binary.source.path
+        holder.shared = entries.files.debug.shared(near, source.shared)
+    name, limit = holder.name_for(f"{addr:x}"), entries.settings.index_seconds
     found = load_derived(derived_path(program, name), HintsTask.result_type())
     try:
         if found is None:
-            if source.file is None:
-                holder = Holder(program=entries.files.original(binary))
-            else:
-                holder = Holder(separate=binary.source.debug_files[source.file])
-            limit = entries.settings.index_seconds
-            if not derived_path(program, DIRECTORY).exists():
-                entries.derive(
-                    binary, program, DIRECTORY, DirectoryTask(folder, holder), control, limit, wait
-                )
-            found = entries.derive(
-                binary, program, name, HintsTask(folder, holder, addr), control, limit, wait
-            )
+            holder.program = None if holder.separate else entries.files.original(binary)
+            if not derived_path(program, whole := holder.name_for()).exists():
+                entries.derive(binary, program, whole, DirectoryTask(folder, holder), control, limit, wait)
+            task = HintsTask(folder, holder, addr)
+            found = entries.derive(binary, program, name, task, control, limit, wait)
     except BinloupeError as error:
         control.check()
         return TypeHints(), f"Types and locals from the debug information are missing. {error.message}"

@@ -3,20 +3,26 @@
 from msgspec import Struct
 
 from binloupe.model.debug import Directory
-from binloupe.store.cache import derived_path, load_derived
+from binloupe.store.cache import derived_path, digest, load_derived
 from binloupe.types.c_types import TypeHints
 from binloupe.workers.task import DebugFile, Original, ProgramTask, Reporter
 from binloupe.workers.tasks.decompile import DecompileTask
 
-DIRECTORY = "debug-directory"
-"""The name under which the directory is kept."""
-
 
 class Holder(Struct):
-    """The file that has the debug information. It is one of the two."""
+    """The file that has the debug information. It is one of the first two."""
 
     program: Original | None = None
     separate: DebugFile | None = None
+    shared: DebugFile | None = None
+    """The file to which dwz has moved a part."""
+
+    def name_for(self, result: str = "directory") -> str:
+        """Under which a result is kept. Only the shared file can change without the index."""
+        return f"debug-{result}" + (f"-{digest(self.shared)}" if self.shared else "")
+
+    def read_shared(self) -> bytes:
+        return self.shared.read() if self.shared else b""
 
     def read(self) -> bytes:
         file = self.separate or self.program
@@ -33,7 +39,7 @@ class DirectoryTask(ProgramTask[Directory]):
     def run(self, report: Reporter) -> Directory:
         from binloupe.analysis.debug_hints import directory_of
 
-        return directory_of(self.program(), self.holder.read())
+        return directory_of(self.program(), self.holder.read(), self.holder.read_shared())
 
 
 class HintsTask(ProgramTask[tuple[TypeHints, str]]):
@@ -48,7 +54,7 @@ class HintsTask(ProgramTask[tuple[TypeHints, str]]):
     def run(self, report: Reporter) -> tuple[TypeHints, str]:
         from binloupe.analysis.debug_hints import directory_of, hints_for
 
-        program, data = self.program(), self.holder.read()
+        program, data, shared = self.program(), self.holder.read(), self.holder.read_shared()
         # It can be large, so it does not travel with each task.
-        directory = load_derived(derived_path(program, DIRECTORY), Directory) or directory_of(program, data)
-        return hints_for(program, data, directory, self.addr)
+        directory = load_derived(derived_path(program, self.holder.name_for()), Directory)
+        return hints_for(program, data, directory or directory_of(program, data, shared), self.addr, shared)

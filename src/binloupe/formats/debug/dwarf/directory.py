@@ -35,7 +35,7 @@ def symbols(info: Info, directory: Directory) -> Iterator[Symbol]:
 def read_directory(info: Info) -> Directory:
     scan = _Scan()
     scan.found.damage = "" if info.is_whole else "it is damaged or cut short"
-    for unit in info.units:
+    for unit in [*info.units, *(info.shared.units if info.shared else ())]:
         try:
             scan.read(unit)
         except DAMAGE as error:
@@ -58,29 +58,29 @@ class _Scan:
         scopes = {0: ""}
         for offset, depth, kind in unit.walk(unit.first):
             if kind.has_children:
-                scopes[depth + 1] = f"{offset}::" if depth else ""
+                scopes[depth + 1] = f"{unit.info.origin + offset}::" if depth else ""
             if (tag := kind.tag) not in _WANTED:
                 continue
-            forms = kind.forms
+            forms, key = kind.forms, unit.info.origin + offset
             if tag == Tag.VARIABLE:
                 if At.LOCATION in forms and (addr := places.fixed_address(Entry(unit, offset))):
-                    self.found.variables.setdefault(addr, offset)
+                    self.found.variables.setdefault(addr, key)
             elif tag == Tag.SUBPROGRAM:
                 if At.LOW_PC in forms or At.RANGES in forms:
                     self._function(Entry(unit, offset))
                 elif depth == 1 and At.PROTOTYPED in forms and At.EXTERNAL in forms:
-                    self.found.declared.setdefault(Entry(unit, offset).name(At.LINKAGE_NAME, At.NAME), offset)
+                    self.found.declared.setdefault(Entry(unit, offset).name(At.LINKAGE_NAME, At.NAME), key)
             elif At.NAME in forms and (own := (entry := Entry(unit, offset)).text(At.NAME)):
                 name = scopes[depth] + own
                 scopes[depth + 1] = f"{name}::"
                 if At.DECLARATION in forms:
-                    self.declarations[offset] = name
+                    self.declarations[key] = name
                 elif At.BYTE_SIZE in forms and At.SPECIFICATION not in forms:
-                    self.definitions.setdefault(name, {}).setdefault(entry.number(At.BYTE_SIZE), offset)
+                    self.definitions.setdefault(name, {}).setdefault(entry.number(At.BYTE_SIZE), key)
 
     def _function(self, entry: Entry) -> None:
         with suppress(NoCType):
             for start, _ in places.ranges(entry)[:1]:
                 # Linkers put 0, 1 or -1 for code that they have dropped.
                 if 1 < start < (1 << 8 * entry.unit.address_size) - 2:
-                    self.found.functions.setdefault(start, entry.offset)
+                    self.found.functions.setdefault(start, entry.key)

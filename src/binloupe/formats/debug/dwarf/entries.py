@@ -28,6 +28,8 @@ _ADDRESS_INDEXES = (0x1B, 0x29, 0x2A, 0x2B, 0x2C)
 _LIST_INDEXES = (0x22, 0x23)
 _TYPE_UNITS, _SPLIT_UNITS = (2, 6), (4, 5)
 _LONGEST_NAME = 4096
+_SHARED_REFERENCE, _SHARED_STRING = 0x1F20, 0x1F21
+_SHARED_ORIGIN = 1 << 48
 
 
 def leb(data: bytes, at: int, *, signed: bool = False) -> tuple[int, int]:
@@ -61,8 +63,10 @@ class Abbreviation(NamedTuple):
 
 
 class Info:
-    def __init__(self, sections: Sections) -> None:
-        self.sections = sections
+    def __init__(self, sections: Sections, shared: Sections | None = None, origin: int = 0) -> None:
+        """`shared` are those of the file to which dwz has moved common entries and strings."""
+        self.sections, self.origin = sections, origin
+        self.shared = None if shared is None else Info(shared, origin=_SHARED_ORIGIN)
         self.data = sections["info"]
         self.units: list[Unit] = []
         self.type_units: dict[int, int] = {}
@@ -77,7 +81,10 @@ class Info:
                 break
             at = self.units[-1].end
 
-    def entry(self, offset: int) -> "Entry":
+    def entry(self, key: int) -> "Entry":
+        if self.shared and key >= _SHARED_ORIGIN:
+            return self.shared.entry(key)
+        offset = key - self.origin
         unit = self.units[bisect_right(self.units, offset, key=lambda unit: unit.offset) - 1]
         if not unit.first <= offset < unit.end:
             raise Unreadable("a reference leads nowhere")
@@ -180,10 +187,12 @@ class Unit:
 
 
 class Entry:
-    __slots__ = ("_end", "_forms", "_has_children", "offset", "tag", "unit", "values")
+    __slots__ = ("_end", "_forms", "_has_children", "key", "tag", "unit", "values")
 
     def __init__(self, unit: Unit, offset: int) -> None:
-        self.unit, self.offset = unit, offset
+        self.unit = unit
+        self.key = unit.info.origin + offset
+        """Its offset, kept apart from those in the shared file."""
         code, at = leb(unit.data, offset)
         self.tag, self._has_children, self._forms, _ = unit.abbreviation(code)
         self.values: dict[int, int | bytes] = {}
@@ -211,26 +220,31 @@ class Entry:
         return self.unit.address(value) if form in _ADDRESS_INDEXES else value + origin * (form != _ADDR)
 
     def text(self, name: int) -> str:
-        """Empty for one that dwz has moved to another file."""
+        """Empty for one in a shared file that is missing."""
         value, unit = self.values.get(name, b""), self.unit
         if isinstance(value, int):
             form = self._forms[name][0]
-            if form in _STRING_INDEXES:
+            info = unit.info
+            if form == _SHARED_STRING and info.shared:
+                info = info.shared
+            elif form in _STRING_INDEXES:
                 value = unit.indexed("str_offsets", At.STR_OFFSETS_BASE, value, unit.offset_size)
             elif form not in _STRING_SECTIONS:
                 return ""
-            strings = unit.info.sections[_STRING_SECTIONS.get(form, "str")]
+            strings = info.sections[_STRING_SECTIONS.get(form, "str")]
             value = strings[value : strings.index(0, value)]
         return text(value[:_LONGEST_NAME])
 
     def linked(self, name: int) -> "Entry":
         form, value, info = self._forms[name][0], self.number(name), self.unit.info
         if form in _UNIT_REFERENCES:
-            return info.entry(self.unit.offset + value)
+            return info.entry(info.origin + self.unit.offset + value)
         if form == _REF_ADDR:
-            return info.entry(value)
+            return info.entry(info.origin + value)
+        if form == _SHARED_REFERENCE and info.shared:
+            return info.entry(_SHARED_ORIGIN + value)
         if form == _REF_SIG8 and value in info.type_units:
-            return info.entry(info.type_units[value])
+            return info.entry(info.origin + info.type_units[value])
         raise NoCType
 
     def children(self) -> Iterator["Entry"]:

@@ -30,7 +30,7 @@ class DwarfReader:
         self._processor = PROCESSORS[header.arch]
         self._has_thiscall = header.os == "windows" and "thiscall" in self._processor.conventions
         self._registers = dwarf_registers(self._processor)
-        self._types = TypeReader(header, directory.completions)
+        self._types = TypeReader(info, header, directory.completions)
         self.definitions = self._types.definitions
 
     def variable(self, key: int) -> CType | None:

@@ -24,7 +24,7 @@ def debug_sections(regions: Iterable[Region], compressed: Container[str] = ()) -
                 min(region.size, region.file_size),
                 "elf" if region.name in compressed else "gnu" if prefix.endswith("z") else "",
             )
-    return found if "info" in found else {}
+    return found
 
 
 class Sections(dict[str, bytes]):

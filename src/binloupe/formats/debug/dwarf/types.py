@@ -7,7 +7,7 @@ from itertools import islice
 
 from binloupe.formats.debug.definitions import INTEGERS, Definitions, enumerator, identifier
 from binloupe.formats.debug.dwarf.codes import KEYWORDS, At, Tag
-from binloupe.formats.debug.dwarf.entries import Entry, leb
+from binloupe.formats.debug.dwarf.entries import Entry, Info, leb
 from binloupe.formats.debug.records import NoCType
 from binloupe.model.image import Header
 from binloupe.types.c_types import Array, CType, Enumeration, Field, Named, Pointer, Record, Signature
@@ -33,10 +33,10 @@ def parameters(function: Entry) -> Iterator[Entry]:
 
 
 class TypeReader:
-    def __init__(self, header: Header, completions: Mapping[int, int]) -> None:
+    def __init__(self, info: Info, header: Header, completions: Mapping[int, int]) -> None:
         self.definitions = Definitions()
         self._scalars = Types(header, {})
-        self._completions = completions
+        self._info, self._completions = info, completions
         self._read: dict[int, CType] = {}
         self._indirect: dict[int, bool] = {}
 
@@ -58,9 +58,9 @@ class TypeReader:
         return Signature(self.of(function), tuple(fields), 0 < len(fields) < len(listed))
 
     def _type(self, entry: Entry) -> CType:
-        if entry.offset not in self._read:
-            self._read[entry.offset] = self._convert(entry)
-        return self._read[entry.offset]
+        if entry.key not in self._read:
+            self._read[entry.key] = self._convert(entry)
+        return self._read[entry.key]
 
     def _convert(self, entry: Entry) -> CType:
         tag = entry.tag
@@ -116,8 +116,8 @@ class TypeReader:
     def _completed(self, entry: Entry) -> Entry:
         if At.SIGNATURE in entry:
             return entry.linked(At.SIGNATURE)
-        offset = self._completions.get(entry.offset)
-        return entry if offset is None else entry.unit.info.entry(offset)
+        key = self._completions.get(entry.key)
+        return entry if key is None else self._info.entry(key)
 
     def _tagged(self, entry: Entry, alias: str) -> CType:
         entry = self._completed(entry)
@@ -127,7 +127,7 @@ class TypeReader:
             raise NoCType
         # Each unit describes the types of its headers again.
         inside = (child for child in entry.children() if child.tag in (Tag.MEMBER, Tag.ENUMERATOR))
-        key = (name or entry.offset, size, *(child.text(At.NAME) for child in islice(inside, 8)))
+        key = (name or entry.key, size, *(child.text(At.NAME) for child in islice(inside, 8)))
         build = partial(self._enumeration if is_enum else self._record, entry)
         keyword = KEYWORDS.get(entry.tag, "enum")
         return self.definitions.add(key, name, keyword, build if At.BYTE_SIZE in entry else None)
@@ -166,11 +166,11 @@ class TypeReader:
             return False
         if (said := record.number(At.CALLING_CONVENTION)) in (_BY_REFERENCE, _BY_VALUE):
             return said == _BY_REFERENCE
-        if record.offset not in self._indirect:
-            self._indirect[record.offset] = any(
+        if record.key not in self._indirect:
+            self._indirect[record.key] = any(
                 self._is_special(record, child) for child in record.children()
             ) or any(map(self._is_indirect, _data_members(record)))
-        return self._indirect[record.offset]
+        return self._indirect[record.key]
 
     def _is_special(self, record: Entry, member: Entry) -> bool:
         """Anything virtual, or a destructor or a copying constructor that the source spells out."""
@@ -184,7 +184,7 @@ class TypeReader:
             return name.startswith("~")
         given = [each for each in parameters(member) if At.ARTIFICIAL not in each]
         source = self._record_of(given[0], (Tag.REFERENCE_TYPE, Tag.RVALUE_REFERENCE_TYPE)) if given else None
-        return len(given) == 1 and source is not None and source.offset == record.offset
+        return len(given) == 1 and source is not None and source.key == record.key
 
 
 def _data_members(record: Entry) -> Iterator[Entry]:
