@@ -183,6 +183,11 @@ def settle_arguments(work: Work) -> None:
             is_ruled_out = (
                 whole.op == "Input" and work.signature.is_declared and not site.signature.is_declared
             )
+            # What a variadic function has saved for its `va_list` is not also handed on in the same register.
+            register = argument.places[0].register
+            if whole.op == "Input" and whole.about.register == register and not site.signature.is_declared:
+                is_saved = bool(register) and any(place.register == register for place in work.saved)
+                is_junk, is_ruled_out = is_junk or is_saved, is_ruled_out or is_saved
             if is_junk and (is_ruled_out or not argument.is_sized) and position == len(values) - 1:
                 del values[position], site.signature.arguments[position - 1]
             elif is_junk and not argument.is_sized:

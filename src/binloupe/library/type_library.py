@@ -144,6 +144,13 @@ class TypeLibrary:
             name: value for kind in kinds if isinstance(kind, Enumeration) for name, value in kind.members
         }
 
+    def system_call(self, number: int) -> str | None:
+        """Windows numbers its own anew in each release, and a raw file does not say whose it makes."""
+        prototype = self.prototype("syscall") if self._header.os in ("linux", "macos") else None
+        names = prototype and self.constants("syscall", prototype.parameters[0].name)
+        name = names and names.spell(number)
+        return name.removeprefix("SYS_") if name else None
+
     def guid(self, data: bytes) -> str | None:
         """The name of a GUID, from its 16 bytes as they lie in memory: `CLSID_ShellLink`."""
         return self._guids.get(data.hex())

@@ -55,7 +55,7 @@ def suggest_names(work: Work, nodes: list[Expression]) -> None:
                 found.setdefault(local, set()).add(f"p{api[0]}")
             if site.signature.owner and local.addr is None:
                 local.constants = library.constants(site.signature.owner, "")
-        if node.op != "Call" or not node.value.signature.is_declared:
+        if node.op != "Call":
             continue
         signature = node.value.signature
         for out, kind in interfaces(work, node):

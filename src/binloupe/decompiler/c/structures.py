@@ -137,7 +137,10 @@ class Layouts:
 
     def _follow(self, moves: list[tuple[Layout, Layout, int]]) -> None:
         for first, second, step in moves:
-            if first.root() is second.root():
+            accesses = (*first.root().accesses, *second.root().accesses)
+            is_element = first.is_interior and all(0 <= a.offset <= step - a.load.size and not a.step for a in accesses)
+            if first.root() is second.root() or (accesses and is_element):
+                self._merge(first, second)
                 first.root().steps.add(step)
         for first, second, step in moves:
             stride = _stride(second.root())

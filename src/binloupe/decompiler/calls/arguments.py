@@ -19,6 +19,7 @@ from binloupe.model.index import RefKind
 
 _METHOD = re.compile(r"@[A-X][A-D]E")
 """What Microsoft's name for a method has if its object is passed in a register."""
+_UNLIKE_THE_LIBRARY = frozenset({"clone", "reboot", "signalfd", "sigsuspend"})
 
 
 def evidence_of(work: Work) -> Evidence:
@@ -457,4 +458,21 @@ class _Finder:
                 break
             if value.op != "Input" or value.about.register != cell.name or position <= 4:
                 count = position
-        return [Argument((Place(cell.name, cell.size),), is_sized=False) for cell in cells[:count]]
+        arguments = [Argument((Place(cell.name, cell.size),), is_sized=False) for cell in cells[:count]]
+        number = self._held(site, cells[0])
+        name = context.library.system_call(number.number) if number.op == "Const" else None
+        prototype = context.library.prototype(name) if name and name not in _UNLIKE_THE_LIBRARY else None
+        site.signature.owner = name or ""
+        for position, field in enumerate(prototype.parameters if prototype else (), 1):
+            kind = self._work.given.types.of(field.type)
+            if position >= len(cells) or not kind.is_scalar or kind.size > context.word:
+                break
+            if position == len(arguments) and is_set(self._work, self._held(site, cells[position])):
+                arguments.append(Argument(()))
+            # The kernel's structures are not always the library's.
+            kind = (
+                self._work.given.types.void_pointer if kind.kind == "pointer" and not kind.text_unit else kind
+            )
+            if position < len(arguments):
+                arguments[position] = Argument((Place(cells[position].name, kind.size),), kind, field.name)
+        return arguments

@@ -65,6 +65,8 @@ class CallLowering(MemoryLowering):
                 )
             arguments.append(code)
         if site.piece.ending == "system":
+            if signature.owner:
+                arguments[0] = Code("number", kinds[0], [], values[0].value, f"SYS_{signature.owner}")
             return self.make(
                 "call",
                 returns,

@@ -1,0 +1,194 @@
+"""What makes pseudocode read like its source. Each function must also agree with its instructions."""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.decompiler.support import decompile, named_text, pseudocode, stored, text_of
+from tests.fixtures import build_source
+from tests.support import LAUNCHERS
+
+CASES = Path(__file__).with_name("cases")
+
+
+def said(fixture, name):
+    code = pseudocode(fixture, name)
+    assert (code.check.verdict, code.warnings) == ("agrees", [])
+    return named_text(fixture, name)
+
+
+def missing(text, *wanted):
+    return [f"{part} in {text}" for part in wanted if part not in text]
+
+
+def built(folder, command, **environment):
+    words = command.format(cases=CASES).split()
+    if not shutil.which(words[0]):
+        pytest.skip(f"needs {words[0]}")
+    subprocess.run(words, cwd=folder, env=os.environ | environment, check=True)
+    program = stored((folder / "out.exe").read_bytes())
+
+    def read(name):
+        code = decompile(program, program.named(name)[0].addr)
+        assert (code.check.verdict, code.warnings) == ("agrees", [])
+        return text_of(code)
+
+    return read
+
+
+SHAPES = """#include <string.h>
+#include <stdlib.h>
+#define KEPT __attribute__((noinline))
+struct point { short x; int y; };
+struct node { struct node *next; char *name; double weight; struct point *points; int counts[8]; };
+struct reader { unsigned char *at; long left; };
+struct block { long words[4]; };
+int sink(const void *), fill(struct reader *);
+KEPT int sink(const void *p) { return atoi(p); }
+KEPT int fill(struct reader *r) { return rand() + r->left; }
+KEPT double total(struct node *n, int i) {
+    double sum = 0;
+    for (; n; n = n->next) sum += n->weight * (strlen(n->name) + n->points[i].x + n->points[i].y + n->counts[i]);
+    return sum;
+}
+KEPT int next(struct reader *r) { return r->left-- ? *r->at++ : fill(r); }
+KEPT void each(char **names, long count) { for (long i = 0; i < count; i++) sink(names[i] + i); }
+KEPT void copy(struct block *to, struct block *from) { *to = *from; }
+KEPT int spell(void) { char word[] = {'o', 'p', 'e', 'n', ' ', 'u', 'p', ' ', 'n', 'o', 'w', 0}; return sink(word); }
+KEPT int is_get(const char *line) { return !memcmp(line, "GET /index", 8); }
+int main(int n, char **v) {
+    each(v, n), copy((void *)v[0], (void *)v[1]);
+    return total((void *)v, n) + next((void *)v) + spell() + is_get(v[2]);
+}"""
+
+
+@pytest.mark.parametrize("target", ["elf-x86-64", "elf-arm64"])
+def test_structures_loops_copies_and_stack_strings(target):
+    fixture = build_source(SHAPES, target)
+    assert not missing(said(fixture, "total"), "a1 = a1->field_0", "strlen(a1->field_8)", "a1->field_20[a2]")
+    code = pseudocode(fixture, "total")
+    members = {m.offset: m for m in code.structure_of(code.variables[0])}
+    assert {at: m.unit for at, m in members.items()} == {0: 8, 8: 8, 16: 8, 24: 8, 32: 4}
+    points = code.structures[members[24].points_to]
+    assert (points.size, [(m.offset, m.size) for m in points.members]) == (8, [(0, 2), (4, 4)])
+    assert not missing(said(fixture, "next"), "(a1->field_8--)", "*a1->field_0++")
+    assert re.search(r"for \(long long (\w+) = 0; .*; \1\+\+\)", said(fixture, "each"))
+    assert not missing(said(fixture, "copy"), "__copy(a1, a2, 32);")
+    assert not missing(said(fixture, "spell"), '"open up now", 12);')
+    assert not missing(said(fixture, "is_get"), '__equals(a1, "GET /ind", 8)')
+
+
+def test_a_copy_that_may_overlap_keeps_its_order():
+    source = """typedef long long __attribute__((vector_size(16), aligned(1))) lane;
+    __attribute__((noinline)) void repeat(lane *to, lane *from) { to[0] = from[0]; to[1] = from[1]; }
+    int main(int n, char **v) { repeat((void *)v[0], (void *)v[1]); }"""
+    assert said(build_source(source, "elf-x86-64"), "repeat").count(", 16);") == 2
+
+
+WINDOWS = """#include <windows.h>
+#define KEPT __attribute__((noinline))
+KEPT HANDLE start(char *line) {
+    STARTUPINFOA si = {sizeof si}; PROCESS_INFORMATION pi;
+    si.dwFlags = STARTF_USESHOWWINDOW;
+    return CreateProcessA(0, line, 0, 0, 0, 0, 0, 0, &si, &pi) ? pi.hProcess : 0;
+}
+KEPT int once(HMODULE module) {
+    HANDLE (WINAPI *make)(void *, BOOL, LPCWSTR) = (void *)GetProcAddress(module, "CreateMutexW");
+    make(0, TRUE, L"demo");
+    return GetLastError() == ERROR_ALREADY_EXISTS;
+}
+KEPT int watched(void) {
+#ifdef _WIN64
+    return ((char *)__readgsqword(0x60))[2];
+#else
+    return ((char *)__readfsdword(0x30))[2];
+#endif
+}
+int main(int n, char **v) { return !start(v[0]) + once((HMODULE)v) + watched(); }"""
+
+
+@pytest.mark.parametrize("target", ["pe-x86", "pe-x86-64"])
+def test_the_system_types_and_names_what_it_is_given(target):
+    fixture = build_source(WINDOWS, target)
+    assert not missing(
+        said(fixture, "start"),
+        "STARTUPINFOA StartupInfo;", "StartupInfo.cb = sizeof(STARTUPINFOA);", "dwFlags = STARTF_USESHOWWINDOW;",
+        "ProcessInformation.hProcess", "(LPSTR lpCommandLine)",
+    )  # fmt: skip
+    assert not missing(said(fixture, "once"), '(NULL, TRUE, L"demo");', "== ERROR_ALREADY_EXISTS")
+    assert not missing(said(fixture, "watched"), "NtCurrentTeb()->ProcessEnvironmentBlock->BeingDebugged")
+
+
+def test_a_variable_still_answers_to_its_plain_name(ask, fresh_home):
+    path = build_source(WINDOWS, "pe-x86-64").unstripped
+    edit = {"action": "rename", "target": "start", "variable": "a1", "value": "line"}
+    assert ask("annotate", path, edits=[edit])["applied"] == 1
+    assert "(LPSTR line)" in ask("decompile", path, target="start")["code"]
+
+
+def test_a_compilers_exception_frame_is_left_out():
+    code = decompile(stored((LAUNCHERS / "t32.exe").read_bytes()), 0x401EDF)
+    assert code.check.verdict == "agrees"
+    assert "ExceptionList" not in text_of(code) and "It has an exception frame" in text_of(code)
+
+
+def test_one_that_is_made_by_hand_stays():
+    source = """__attribute__((naked, noinline)) void by_hand(void) {
+        __asm__("push 4(%esp); push %fs:0; mov %esp, %fs:0; call _main; pop %fs:0; pop %eax; ret");
+    }
+    int main(void) { by_hand(); }"""
+    assert "NtCurrentTeb()->NtTib.ExceptionList = " in named_text(build_source(source, "pe-x86"), "by_hand")
+
+
+def test_a_system_call_has_its_name_and_its_constants():
+    source = """__attribute__((noinline)) long greet(void) {
+        long done;
+        __asm__ volatile("syscall" : "=a"(done) : "a"(2), "D"("/tmp/hello"), "S"(1) : "rcx", "r11", "memory");
+        return done;
+    }
+    int main(void) { return greet(); }"""
+    assert '__syscall(SYS_open, "/tmp/hello", O_WRONLY' in said(build_source(source, "elf-x86-64"), "greet")
+
+
+def test_bytes_in_another_code_page_are_escapes():
+    source = 'int puts(const char *); int main(void) { return puts("gr\\xfc\\xdf dich"); }'
+    assert r'puts("gr\374\337 dich")' in said(build_source(source, "elf-x86-64"), "main")
+
+
+def test_com(tmp_path):
+    read = built(tmp_path, "x86_64-w64-mingw32-g++ -O2 {cases}/com_and_classes.cpp -o out.exe -lole32 -luuid")
+    text = read("Link::run")
+    assert not missing(
+        text, "IShellLinkA *", "->lpVtbl->SetPath(", '->lpVtbl->Save(pIPersistFile, L"demo.lnk", 1)'
+    )
+
+
+GO = """package main
+import "os"
+type Pair struct { name string; next *Pair }
+//go:noinline
+func handle(command string, pair *Pair) (string, bool) {
+    pair.next = pair
+    switch command { case "whoami": return os.Getenv("USERNAME"), true; case "shutdown": os.Exit(3) }
+    return "unknown", false
+}
+func main() { if text, ok := handle(os.Args[0], new(Pair)); ok { print(text) } }
+"""
+
+
+@pytest.mark.parametrize("processor", ["amd64", "arm64"])
+def test_go(tmp_path, processor):
+    (tmp_path / "main.go").write_text(GO)
+    text = built(tmp_path, "go build -ldflags=-s -o out.exe main.go", GOARCH=processor)("main.handle")
+    assert not missing(text, 'os.Getenv("USERNAME", 8)', "os.Exit(3)", '"whoami", 6)', '{"unknown", 7, 0}')
+    assert not re.search("morestack|Barrier|in_", text)
+
+
+def test_rust(tmp_path):
+    read = built(tmp_path, "rustc -O -C panic=abort {cases}/slices.rs -o out.exe")
+    assert not missing(read("pick"), '"alpha"', '"bravo-charlie"')
+    assert not missing(read("user"), 'show("literal", 7)', "v1.second")
