@@ -49,7 +49,7 @@ struct reader { unsigned char *at; long left; };
 struct block { long words[4]; };
 int sink(const void *), fill(struct reader *);
 KEPT int sink(const void *p) { return atoi(p); }
-KEPT int fill(struct reader *r) { return rand() + r->left; }
+KEPT int fill(struct reader *r) { return rand() + sink(r); }
 KEPT double total(struct node *n, int i) {
     double sum = 0;
     for (; n; n = n->next) sum += n->weight * (strlen(n->name) + n->points[i].x + n->points[i].y + n->counts[i]);
@@ -58,7 +58,7 @@ KEPT double total(struct node *n, int i) {
 KEPT int next(struct reader *r) { return r->left-- ? *r->at++ : fill(r); }
 KEPT void each(char **names, long count) { for (long i = 0; i < count; i++) sink(names[i] + i); }
 KEPT void copy(struct block *to, struct block *from) { *to = *from; }
-KEPT int spell(void) { char word[] = {'o', 'p', 'e', 'n', ' ', 'u', 'p', ' ', 'n', 'o', 'w', 0}; return sink(word); }
+KEPT int spell(void) { char word[] = "open up now"; return sink(strtok(word, " ")); }
 KEPT int is_get(const char *line) { return !memcmp(line, "GET /index", 8); }
 int main(int n, char **v) {
     each(v, n), copy((void *)v[0], (void *)v[1]);
@@ -75,8 +75,8 @@ def test_structures_loops_copies_and_stack_strings(target):
     assert {at: m.unit for at, m in members.items()} == {0: 8, 8: 8, 16: 8, 24: 8, 32: 4}
     points = code.structures[members[24].points_to]
     assert (points.size, [(m.offset, m.size) for m in points.members]) == (8, [(0, 2), (4, 4)])
-    assert not missing(said(fixture, "next"), "(a1->field_8--)", "*a1->field_0++")
-    assert re.search(r"for \(long long (\w+) = 0; .*; \1\+\+\)", said(fixture, "each"))
+    assert not missing(said(fixture, "next"), "a1->field_8--)", "*a1->field_0++")
+    assert re.search(r"\{\n    for \(long long (\w+) = 0; \1 < a2; \1\+\+\)", said(fixture, "each"))
     assert not missing(said(fixture, "copy"), "__copy(a1, a2, 32);")
     assert not missing(said(fixture, "spell"), '"open up now", 12);')
     assert not missing(said(fixture, "is_get"), '__equals(a1, "GET /ind", 8)')

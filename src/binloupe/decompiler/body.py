@@ -93,6 +93,14 @@ class Body:
         """The blocks that nothing has asked for, leaving out those that only follow another such block."""
         left = [block for block in self.blocks.values() if block.start not in self._lifted]
         heads = {block.start for block in left} - {target for block in left for target in block.successors}
+        # A few traps are padding.
+        heads -= {
+            b.start
+            for b in left
+            if b.exit == Exit.STOP
+            and b.instructions == 1
+            and not self.context.program.references_from(b.start)
+        }
         if self._growth:
             heads -= {self._growth.start, *self._growth.successors}
         if self.context.is_go:

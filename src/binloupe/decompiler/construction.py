@@ -52,7 +52,12 @@ def construct(work: Work) -> None:
 
 def declared(work: Work, callee: Callee) -> Signature | None:
     prototype = work.given.prototype(callee)
-    if prototype is None and work.summaries.library_signature(callee.addr):
+    # Each message has its own arguments and result, whatever the headers say of the function that sends it.
+    if (
+        prototype is None
+        and "objc_msgSend" not in callee.name
+        and work.summaries.library_signature(callee.addr)
+    ):
         prototype = work.context.prototype(callee)
     if prototype is None:
         return None

@@ -22,6 +22,7 @@ from binloupe.decompiler.c.temporaries import fold_steps, propagate
 from binloupe.decompiler.c.text_tests import join_text_tests
 from binloupe.decompiler.c.tree import Expression, Local, Statement, expressions, parts_of, statements
 from binloupe.decompiler.c.va_lists import name_lists, start_lists
+from binloupe.decompiler.c.virtual_calls import VirtualCalls
 from binloupe.decompiler.types import Member, Type
 from binloupe.decompiler.work import Work
 from binloupe.ir.evaluate import ones, signed
@@ -61,7 +62,7 @@ def to_function(work: Work) -> Function:
     variables.sort(key=lambda local: (local.offset is not None, local.offset or 0))
     named = [symbols.callee(node.value).text for node in nodes if node.op == "Global"]
     named += [symbols.imported(node.value).text for node in nodes if node.op == "Import"]
-    lowering.strings = Strings(work.context, body, nodes)
+    lowering.strings, lowering.virtual_calls = Strings(work.context, body, nodes), VirtualCalls(work, nodes)
     name_lists(work, nodes, variables)
     suggest_names(work, nodes)
     give_names([*parameters, *variables], {*named, *(local.name for local in used if local.addr is not None)})

@@ -59,6 +59,8 @@ def _count_loops(body: list[Statement]) -> None:
             before = sequence[: at - 1]
             guard = owner.expression if owner and all(map(only_sets_variable, before)) else None
             guard = negate(guard) if guard and side else guard
+            if guard and guard.op in ("LessEq", "SLessEq") and (low := guard.operands[0]).integer == 1:
+                guard = Expression(guard.op.removesuffix("Eq"), 1, [constant(0, low.size), guard.operands[1]])
             first = _at_first(loop.expression, sequence[:at])
             if guard and {n.local for n in guard.walk() if n.variable} & set(map(written, sequence[:at])):
                 guard = None
@@ -67,6 +69,7 @@ def _count_loops(body: list[Statement]) -> None:
             loop.kind = "while"
             loop.bodies[1].append(loop.bodies[0].pop(step))
             _continue_at_end(loop.bodies[0])
+            is_same |= _count_up(loop, sequence[at - 1], guard, first)
             if (
                 is_same
                 and owner
@@ -84,6 +87,45 @@ def _count_loops(body: list[Statement]) -> None:
                     unguarded.add(owner)
     for sequence in bodies(body) if unguarded else ():
         sequence[:] = [part for s in sequence for part in (s.bodies[0] if s in unguarded else [s])]
+
+
+def _count_up(loop: Statement, start: Statement, guard: Expression | None, first: Expression) -> bool:
+    """A counter that starts below a steady limit and goes up by one is tested with `<`, as in the source.
+
+    Returns whether the guard then says no more than that test.
+    """
+    test, (step,), counter = loop.expression, loop.bodies[1], written(start)
+    value = step.expression.operands[1] if step.expression else None
+    if (
+        not test
+        or test.op != "Ne"
+        or not value
+        or value.op != "Add"
+        or value.operands[1].integer != 1
+        or value.operands[0].variable is not counter
+    ):
+        return False
+    side = next((n for n, operand in enumerate(test.operands) if operand.variable is counter), None)
+    changed = {node.operands[0].local for node in expressions(loop.bodies[0]) if node.op == "Assign"}
+    if side is None or counter in changed:
+        return False
+    limit, begin, end = test.operands[1 - side], first.operands[side], first.operands[1 - side]
+    if any(
+        node.op == "Load" or (node.variable and node.local in {*changed, counter}) for node in limit.walk()
+    ):
+        return False
+    if begin.op == end.op == "Const" and begin.value < end.value < 1 << 8 * end.size - 1:
+        test.op, test.operands = "SLess", [test.operands[side], limit]
+        return False
+    if not guard or guard.op not in ("Less", "SLess") or not limit.equals(end):
+        return False
+    low, high = guard.operands
+    if limit.op == "ZExt" and begin.integer == low.integer == 0 and high.equals(limit.operands[0]):
+        limit = Expression("SExt" if guard.op == "SLess" else "ZExt", limit.size, limit.operands)
+    elif not (high.equals(limit) and low.equals(begin)):
+        return False
+    test.op, test.operands = guard.op, [test.operands[side], limit]
+    return True
 
 
 def _step_of(sequence: list[Statement], at: int) -> int | None:

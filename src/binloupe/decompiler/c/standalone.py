@@ -99,6 +99,8 @@ class _Writer(Speller):
 
     def spell(self, code: Code, least: int = 0) -> Text:
         self._types.complete(code.type.target if code.type.kind == "pointer" else code.type)
+        if code.op == "named":
+            return self.spell(code.operands[0], least)
         if code.op == "call":
             return self._call(code)
         if code.op in ("<<", ">>") and _may_be_whole(code):

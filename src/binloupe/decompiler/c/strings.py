@@ -5,6 +5,7 @@ from itertools import pairwise
 
 from binloupe.decompiler.c.folding import extent_of
 from binloupe.decompiler.c.literals import Literal, quote, text_at
+from binloupe.decompiler.c.places import summands
 from binloupe.decompiler.c.text import Mark
 from binloupe.decompiler.c.tree import Expression, Local, Statement, bodies, parts_of
 from binloupe.decompiler.context import Context
@@ -73,9 +74,15 @@ class Strings:
         return text if is_text and text != "\0" else ""
 
     def remark(self, node: Expression) -> str:
-        """The text behind a constant pair of a pointer and a length, or behind one of Rust's templates."""
+        """The text behind a constant pair of a pointer and a length, one of Rust's templates, or a CFString."""
         addr, word, memory = _address(node), self._context.word, self._program.memory
-        region = self._context.region(addr) if addr and self._is_counted else None
+        region = self._context.region(addr) if addr else None
+        if addr and region and region.name == "__cfstring":
+            text = self._text(
+                memory.integer(addr + 2 * word, word) or 0, memory.integer(addr + 3 * word, word) or 0
+            )
+            return f"@{_in_comment(text)}" if text else ""
+        region = region if self._is_counted else None
         if (
             not addr
             or region is None
@@ -89,7 +96,11 @@ class Strings:
                 memory.integer(sum(pieces[-1]), 1)
             )
             text = "{}" * (pieces[0][0] > addr + 1) + text
-        return quote(shorten(text, _LONGEST_REMARK)).replace("*/", "*\\057") if text else ""
+        return _in_comment(text) if text else ""
+
+
+def _in_comment(text: str) -> str:
+    return quote(shorten(text, _LONGEST_REMARK)).replace("*/", "*\\057")
 
 
 def _lengths(body: list[Statement], nodes: list[Expression], word: int) -> dict[Expression, int]:
@@ -130,10 +141,12 @@ def _table_addresses(program: Program, nodes: list[Expression]) -> set[int]:
         addr for node in nodes if node.op in COMPARISONS for addr in map(_address, node.operands) if addr
     }
     assignments = [node.operands for node in nodes if node.op == "Assign" and node.operands[0].variable]
-    walking = {
-        target.local for target, value in assignments if value.op == "Add" and value.operands[0].variable
-    }
-    walking |= {value.operands[0].local for _, value in assignments if value.op == "Add"}
+    sums = [
+        (target, [term.variable for term, _ in summands(value)[0]])
+        for target, value in assignments
+        if value.op == "Add"
+    ]
+    walking = {local for target, terms in sums if any(terms) for local in (target.local, *terms)}
     for target, value in assignments:
         for addr in map(_address, value.operands[1:] if value.op == "Select" else [value]):
             if addr and target.local in walking and _goes_on(program, addr):

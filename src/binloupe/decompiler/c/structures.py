@@ -138,7 +138,9 @@ class Layouts:
     def _follow(self, moves: list[tuple[Layout, Layout, int]]) -> None:
         for first, second, step in moves:
             accesses = (*first.root().accesses, *second.root().accesses)
-            is_element = first.is_interior and all(0 <= a.offset <= step - a.load.size and not a.step for a in accesses)
+            is_element = first.is_interior and all(
+                0 <= a.offset <= step - a.load.size and not a.step for a in accesses
+            )
             if first.root() is second.root() or (accesses and is_element):
                 self._merge(first, second)
                 first.root().steps.add(step)

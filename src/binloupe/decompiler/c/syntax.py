@@ -25,6 +25,7 @@ class Code(Struct, eq=False):
     cast, bits    a conversion, and the same bytes seen as another type
     negate, complement, not, address, deref, index, choose, comma
     step       an assignment that `step_of` accepts, for the value from before it
+    named      its operand, which is written as `text`
     member     `value` is the `Member`
     record     a compound literal, with one operand for each member
     call       a target and arguments; `value` is a `Called`

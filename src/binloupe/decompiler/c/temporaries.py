@@ -149,7 +149,7 @@ def fold_steps(
             if (
                 at + 3 > len(sequence)
                 or (local := written(sequence[at])) is None
-                or counts[local] != 3
+                or counts[local] not in (2, 3)
                 or is_kept(local)
             ):
                 continue
@@ -162,7 +162,11 @@ def fold_steps(
                 continue
             place = first.operands[1]
             use = next((node for node in third.walk() if node.variable is local), None)
-            if use and _is_step(second, place, local) and _stands_alone(third, use, place):
+            if (
+                use
+                and _is_step(second, place, local if counts[local] == 3 else None)
+                and _stands_alone(third, use, place)
+            ):
                 moved = second.operands[1]
                 step = Expression(
                     "Assign",
@@ -175,7 +179,8 @@ def fold_steps(
                     del sequence[at : at + 2]
 
 
-def _is_step(node: Expression, place: Expression, old: Local) -> bool:
+def _is_step(node: Expression, place: Expression, old: Local | None) -> bool:
+    """From the variable that holds the old value, or else from the place itself."""
     if (
         node.op != "Assign"
         or place.op not in ("Load", "Local")
@@ -184,7 +189,9 @@ def _is_step(node: Expression, place: Expression, old: Local) -> bool:
     ):
         return False
     value = node.operands[1]
-    return value.op == "Add" and value.operands[0].variable is old and value.operands[1].op == "Const"
+    if value.op != "Add" or value.operands[1].op != "Const":
+        return False
+    return value.operands[0].variable is old if old else value.operands[0].equals(place)
 
 
 def _stands_alone(root: Expression, use: Expression, place: Expression) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from functools import cached_property
+from itertools import takewhile
 
 from binloupe.arch.record import Place
 from binloupe.decompiler.c.literals import text_at
@@ -78,6 +79,8 @@ class _Finder:
         self._passed_over: set[str] = set()
         if site.piece.ending == "system":
             signature.arguments = self._of_system_call(site)
+        elif (count := self._count_in_message(site)) is not None:
+            self._send(site, count)
         elif not signature.is_declared or (signature.variadic and not self._follow_format(site)):
             self._guess(site)
         signature.arguments = [part for argument in signature.arguments for part in self._parts(argument)]
@@ -121,6 +124,39 @@ class _Finder:
         return cell not in site.kept and self._evidence.paths(site.piece, cell, past_branches=False) == {
             Setting.FRESH
         }
+
+    # Objective-C
+
+    def _count_in_message(self, site: Site) -> int | None:
+        """A selector has a colon for each argument."""
+        context = self._context
+        if (
+            context.header.format != "macho"
+            or not site.callee
+            or not context.integers
+            or self._work.given.prototype(site.callee)
+        ):
+            return None
+        selector = context.program.selectors.get(site.callee.addr)
+        if selector is None and site.callee.name.lstrip("_") in ("objc_msgSend", "objc_msgSendSuper2"):
+            value = self._held(site, context.integers[1])
+            selector = context.program.selectors.get(value.args[0].number) if value.op == "Load" else None
+        return None if selector is None else selector.count(":")
+
+    def _send(self, site: Site, count: int) -> None:
+        """Which arguments are floating-point numbers shows only in what the caller sets."""
+        context, signature = self._context, site.signature
+        is_stub = bool(site.callee and site.callee.addr in context.program.selectors)
+        floats = list(takewhile(lambda cell: self._is_fresh(site, cell), context.floats)) if count else []
+        rest = context.integers[2:]
+        least = max((n + 1 for n, cell in enumerate(rest) if self._is_fresh(site, cell)), default=0)
+        whole = list(takewhile(lambda cell: is_set(self._work, self._held(site, cell)), rest))
+        cells = [*context.integers[: 2 - is_stub], *whole[: max(count - len(floats), least)], *floats]
+        signature.arguments = [self._in_register(site, cell, Reading()) for cell in cells]
+        first, stacked = signature.convention.first_stack, self.outgoing.ready(site) if count else 0
+        signature.arguments += [
+            self._on_stack(site, at) for at in range(first, first + stacked, context.word)
+        ]
 
     # Formats
 

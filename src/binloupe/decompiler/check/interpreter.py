@@ -79,7 +79,8 @@ class Interpreter:
         handlers: dict[str, Callable[[Code], int]] = {
             "number": operator.attrgetter("value"), "real": operator.attrgetter("value"),
             "symbol": operator.attrgetter("value"), "=": self._assign, "&&": self._logical, "||": self._logical,
-            "va_start": self._comma, "deref": self._load, "index": self._load, "<<": self._shift, ">>": self._shift,
+            "va_start": self._comma, "named": self._comma,
+            "deref": self._load, "index": self._load, "<<": self._shift, ">>": self._shift,
         }  # fmt: skip
         handlers |= dict.fromkeys(("/", "%", *_ARITHMETIC), self._arithmetic) | dict.fromkeys(
             _RELATIONS, self._relation

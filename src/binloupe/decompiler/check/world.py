@@ -120,7 +120,9 @@ class World:
 
     def __init__(self, setting: Setting, seed: int, chosen: dict[tuple[int, int], int]) -> None:
         self.setting, self.seed, self.chosen = setting, seed, chosen
-        self._known = dict(chosen)
+        self._known = {
+            key: value for key, value in chosen.items() if not key[0] or key[1] not in setting.steady
+        }
         self.allocated: list[range] = []
         # With few places to point at, pointers are often equal.
         self._pointers = 0x30 if seed % 4 == 3 else 0xFFFF0
@@ -217,9 +219,8 @@ class Memory:
         mask, value = _MASKS[size] << shift, value << shift
         while mask:
             part = mask & 0xFFFFFFFFFFFFFFFF
-            self.written[index] = value & part | (
-                0 if part == 0xFFFFFFFFFFFFFFFF else self.word(index, self.written) & ~part
-            )
+            before = 0 if part == 0xFFFFFFFFFFFFFFFF else self.written.get(index)
+            self.written[index] = value & part | (self.word(index, {}) if before is None else before) & ~part
             index, mask, value = index + 1 & self._last, mask >> 64, value >> 64
 
     def is_hidden(self, addr: int) -> bool:

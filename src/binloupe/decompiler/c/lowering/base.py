@@ -7,6 +7,7 @@ from binloupe.decompiler.c.places import Places
 from binloupe.decompiler.c.strings import Strings
 from binloupe.decompiler.c.syntax import Code
 from binloupe.decompiler.c.tree import Expression, Local, parts_of
+from binloupe.decompiler.c.virtual_calls import VirtualCalls
 from binloupe.decompiler.types import Type
 from binloupe.decompiler.work import Site, Work
 
@@ -20,6 +21,7 @@ class Lowerer(Places):
         self.parameters: list[Local] = []
         self.results: dict[Site, Type] = {}
         """What calls return, where more is known than their signatures say."""
+        self.virtual_calls = VirtualCalls(work, [])
         self.strings = Strings(work.context, [], [])
         self._handlers: dict[str, Callable[[Expression, Type | None], Code]] = {}
 

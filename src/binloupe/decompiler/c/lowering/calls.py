@@ -77,7 +77,7 @@ class CallLowering(MemoryLowering):
         callee = self._callee(target, returns)
         typed = callee.operands[0] if callee.op == "cast" else callee
         made = self.make("call", returns, callee, *arguments, value=Called(site, kinds))
-        made.constants = self.result_constants(site)
+        made.constants, made.remark = self.result_constants(site), self.virtual_calls.remark(node)
         own = typed.type.target if typed.type.kind == "pointer" else typed.type
         if isinstance(own.declared, Signature) and not signature.is_declared and site.callee is None:
             self._work.prototypes.setdefault(site.piece.last, (own.declared, own.library_name))

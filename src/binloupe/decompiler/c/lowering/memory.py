@@ -18,6 +18,7 @@ from binloupe.library.constants import Constants
 from binloupe.types.c_types import Record
 
 _OWN_SIZE = re.compile(r"cb|cbSize|dwSize|n?Length|dw\w+Size|cbStruct|lStructSize")
+_SELECTOR = re.compile(r"[\w:.]{1,300}", re.ASCII)
 _ESCAPED = (9, 10, 13)
 
 
@@ -105,7 +106,18 @@ class MemoryLowering(Lowerer):
         return Sum(base, terms, offset)
 
     def _load(self, node: Expression, wanted: Type | None) -> Code:
-        code = self.place(self._address_of(node.operands[0]), node.size, wanted)
+        place, context = node.operands[0], self._work.context
+        addr = (
+            place.local.addr + place.value
+            if place.op == "Address" and place.local and place.local.addr
+            else None
+        )
+        selector = (
+            context.program.selectors.get(addr, "") if addr and context.header.format == "macho" else ""
+        )
+        code = self.place(self._address_of(place), node.size, wanted)
+        if _SELECTOR.fullmatch(selector) and node.size == self._word:
+            return self.make("named", code.type, code, text=f"@selector({selector})")
         if code.op == "member" and isinstance((record := code.operands[0].type).declared, Record):
             owner = record.name.removeprefix("struct ").removeprefix("union ")
             is_users = owner in self._work.given.hints.definitions
