@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from binloupe.index.metadata.data import Data, datum
-from binloupe.library.type_library import type_library
 from binloupe.model.image import Symbol
 
 _SIZE = 16
@@ -14,11 +13,17 @@ _OLE = bytes.fromhex("c000000000000046")
 def known_guids(data: Data) -> Iterator[Symbol]:
     if data.image.header.os != "windows":
         return
-    library, code = type_library(data.image.header), data.space.code
+    code = data.space.code
     for addr in sorted(addr for addr in data.targets if not addr % 4 and addr not in code):
         value = bytes(data.memory.view(addr, _SIZE))
-        if len(value) == _SIZE and _is_likely(value) and (name := library.guid(value)):
+        if len(value) == _SIZE and _is_likely(value) and (name := _name(data, value)):
             yield datum(addr, name, _SIZE)
+
+
+def _name(data: Data, value: bytes) -> str | None:
+    from binloupe.library.type_library import type_library
+
+    return type_library(data.image.header).guid(value)
 
 
 def _is_likely(value: bytes) -> bool:

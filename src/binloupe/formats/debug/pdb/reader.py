@@ -114,6 +114,9 @@ class PdbReader:
         pairs = list(zip(listed, positions, strict=False))
         # A parameter that is never used may have no record, and then the order says nothing.
         if len(pairs) < len(positions) or any(self.variable(v.index) != fields[n].type for v, n in pairs):
+            # On x86, link-time optimisation then moves the others up.
+            if self._processor.callees_may_pop and any(each.is_parameter for each in listed):
+                return None, {}
             pairs = [(variable, n) for variable, n in pairs[:1] if variable.name == "this"]
         for variable, position in pairs:
             fields[position] = structs.replace(fields[position], name=identifier(variable.name))
