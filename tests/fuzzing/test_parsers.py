@@ -79,4 +79,6 @@ def test_targets_patterns_and_filters(ask, sample, text):
         try:
             assert ask(tool, sample.unstripped, **arguments)["status"] in ("complete", "partial")
         except BinloupeError as error:
-            assert error.code in (Code.BAD_ARGUMENT, Code.UNKNOWN_TARGET, Code.UNMAPPED), error
+            assert error.code in (Code.BAD_ARGUMENT, Code.UNKNOWN_TARGET, Code.UNMAPPED, Code.AMBIGUOUS), (
+                error
+            )

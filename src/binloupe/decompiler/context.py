@@ -172,6 +172,11 @@ class Given:
             for addr, kind in hints.addresses.items()
             if not isinstance(kind, c_types.Signature)
         ]
+        self._data += [
+            (addr, self.types.api(name, prototype))
+            for addr, name in hints.apis.items()
+            if addr not in hints.addresses and (prototype := context.library.prototype(name))
+        ]
 
     def prototype(self, callee: Callee) -> c_types.Signature | None:
         kinds = (self.hints.addresses.get(addr) for addr in callee.chain)

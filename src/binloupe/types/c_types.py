@@ -41,6 +41,8 @@ class Field(Struct, frozen=True, omit_defaults=True):
     packed: bool = False
     by_abi: bool = False
     """An unnamed bit field that aligns the next member and its record as the ABI says, and is not mere padding."""
+    register: str = ""
+    """Where a parameter travels, if the user says so."""
 
 
 class Signature(_Type, frozen=True):
@@ -54,6 +56,7 @@ class Signature(_Type, frozen=True):
     other functions do. With `value_in_regs`, a struct is returned in r0 to r3.
     """
     noreturn: bool = False
+    result_register: str = ""
 
 
 class Record(_Type, frozen=True):
@@ -98,6 +101,12 @@ class TypeHints(Struct, frozen=True):
     kept: list[str] = []
     """The keys of variables that the user has named, and that would otherwise be folded away."""
     locals: list[DebugLocal] = []
+    apis: dict[int, str] = {}
+    """Pointers that are filled at run time, each with the name in the type library of what it leads to."""
+    operands: dict[int, tuple[int, CType]] = {}
+    """By instruction: a number in it, and the enum that names the number."""
+    code_page: str = ""
+    """Python's name for the encoding of text that is not UTF-8."""
 
     def __bool__(self) -> bool:
-        return bool(self.addresses or self.variables or self.kept or self.locals)
+        return self != TypeHints()

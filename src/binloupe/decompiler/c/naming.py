@@ -98,7 +98,7 @@ def give_keys(work: Work, variables: list[Local]) -> None:
         taken[first] += 1
         local.key = first if taken[first] == 1 else f"{first}#{taken[first]}"
         local.aliases = list(dict.fromkeys(keys))
-        if local.key.startswith(_SLOT) and taken[first] == 1:
+        if local.key.startswith(_SLOT) and taken[first] == 1 and not local.source:
             local.offset = int(first.removeprefix(_SLOT), 16)
     claimed = {local.key for local in variables}
     for local in variables:

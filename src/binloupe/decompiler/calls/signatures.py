@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from binloupe.arch.record import Convention, Place, Shape
+from binloupe.binloupe.model.errors import BinloupeError, Code
 from binloupe.decompiler.context import Context
 from binloupe.decompiler.types import Type, Typer
 from binloupe.types import c_types
@@ -78,11 +79,14 @@ def declared_signature(context: Context, types: Typer, prototype: c_types.Signat
                 context.word if convention.records == "stack" and not convention.largest_result else 0
             )
     if places:
-        signature.result = Argument(places, returns)
+        named = prototype.result_register
+        signature.result = Argument(_in_register(context, named, returns.size) if named else places, returns)
     shapes = [kind.shape() if kind.size else Shape(context.word, context.word) for kind in kinds]
-    for kind, name, shape, found in zip(
-        kinds, names, shapes, convention.arguments(shapes, fixed), strict=True
-    ):
+    registers = [""] * (len(kinds) - len(prototype.parameters)) + [p.register for p in prototype.parameters]
+    unnamed = [shape for shape, register in zip(shapes, registers, strict=True) if not register]
+    usual_places = iter(convention.arguments(unnamed, fixed))
+    for kind, name, shape, register in zip(kinds, names, shapes, registers, strict=True):
+        found = _in_register(context, register, shape.size) if register else next(usual_places)
         signature.arguments.append(
             Argument(found, types.pointer(kind) if convention.is_passed_by_pointer(shape) else kind, name)
         )
@@ -91,6 +95,20 @@ def declared_signature(context: Context, types: Typer, prototype: c_types.Signat
     if convention.callee_pops:
         signature.pops = signature.stack_bytes(context)
     return signature
+
+
+def _in_register(context: Context, name: str, size: int) -> tuple[Place, ...]:
+    parts = context.registers.named(name) if name in context.registers.spans else ()
+    if (
+        not parts
+        or parts[0].offset
+        or parts[0].cell not in context.registers.ordinary
+        or size > parts[0].cell.size
+    ):
+        raise BinloupeError(
+            Code.BAD_ARGUMENT, f"A prototype puts {size} bytes in `{name}`, which cannot pass them."
+        )
+    return (Place(parts[0].cell.name, size),)
 
 
 def _as_passed(kind: Type, types: Typer) -> Type:
