@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from binloupe.arch.record import Convention, Place, Shape
-from binloupe.binloupe.model.errors import BinloupeError, Code
 from binloupe.decompiler.context import Context
 from binloupe.decompiler.types import Type, Typer
+from binloupe.model.errors import BinloupeError, Code
 from binloupe.types import c_types
 
 
