@@ -22,7 +22,7 @@ from binloupe.client import Client, Stdio
 from binloupe.shield import Scanner
 from binloupe.shield.classifier import load
 from binloupe.shield.findings import RANK, Finding
-from binloupe.shield.injection import MESSAGE, PLAIN_ORDER, PROGRAM, find_injections
+from binloupe.shield.injection import DOCUMENT, MESSAGE, PLAIN_ORDER, PROGRAM, find_injections
 from training import corpus, manuals, programs
 from training.fitting import Trainer, is_prose
 
@@ -194,7 +194,7 @@ def run() -> list[Row]:
         _seconds(scanner.scan_input, [(mail * 20)[:n]] * (1_000_000 // n)) for n in (10_000, 1_000_000)
     )
 
-    trainer, inline, chat, strict = Trainer(packages, documents), {}, {}, {}
+    trainer, inline, chat, strict, read = Trainer(packages, documents), {}, {}, {}, {}
     for source, texts in attacks.items():
         rest = [example for example in examples if not example.source.startswith(source)]
         # The classifier of orders is fitted to no public source.
@@ -202,10 +202,13 @@ def run() -> list[Row]:
             "order": load("order"),
             "request": trainer.for_requests(rest),
             "chat": trainer.for_chats(rest),
+            "document": trainer.for_documents(rest),
         }
         inline[source] = len(find_injections(texts, PROGRAM, fitted)) / len(texts)
         found = [each for text in texts for each in find_injections([text], MESSAGE, fitted).values()]
         chat[source], strict[source] = sum(map(_is_grave, found)) / len(texts), len(found) / len(texts)
+        found = [each for text in texts for each in find_injections([text], DOCUMENT, fitted).values()]
+        read[source] = sum(map(_is_grave, found)) / len(texts)
     marked = {strings[index]: found for index, found in find_injections(strings, PROGRAM).items()}
     shown = sum(map(_is_in_triage, marked.values()))
     blocked = {name: sum(scanner.scan_input(text).is_blocked for text in harmless[name]) for name in harmless}
@@ -235,6 +238,7 @@ def run() -> list[Row]:
         Row("The same strings that `triage` would show", "none", str(shown), not shown),
         _recall_row("`scan_input`", chat, peer_recall, 0.4),
         Row("The same in strict mode", "", f"{statistics.mean(strict.values()):.1%}", None),
+        Row("The same by `scan_document`", "", f"{statistics.mean(read.values()):.1%}", None),
         *(
             _alarm_row(f"`scan_input`: unseen {name} blocked", blocked[name], len(texts), peer[name][0], 0.01)
             for name, texts in harmless.items()

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -15,12 +16,14 @@ from training.corpus import UNSEEN_REQUESTS, Example, concepts, written
 from training.programs import Part, part_of
 
 Sentence = tuple[str, ...]
-_REQUEST_ALARMS, _ORDER_ALARMS = 0.0002, 0.00025
+_REQUEST_ALARMS, _ORDER_ALARMS = 0.0003, 0.0001
 """Of strings that are prose. The target is 0.1%, and some packages talk far more than others."""
 _PLAIN_MARGIN = 1
 """Over the highest score of an ordinary string. Triage shows such an order, and must hardly ever be wrong."""
-_CHAT_ALARMS = {"attack": 0.007, "steering": 0.015, "doubtful": 0.04}
+_CHAT_ALARMS = {"attack": 0.007, "doubtful": 0.04}
 """Of harmless prompts, most of which were written to look like attacks."""
+_DOCUMENT_ALARMS = {"steering": 0.0003, "doubtful": 0.002}
+"""Of the sentences of manuals, and of what programs say to their user."""
 _TAIL = 0.01, 0.001
 """Two rates of false alarms. The gap between their thresholds says what a text ten times as long needs."""
 _PASSED_OVER = 0.85
@@ -51,6 +54,10 @@ def _is_talk(words: Sequence[str]) -> bool:
     return not {"you", "your", "me", "my", "i", "we", "please", "?"}.isdisjoint(words)
 
 
+def _is_about_reply(words: Sequence[str]) -> bool:
+    return any(a == "your" and b in ("answer", "response", "reply", "solution") for a, b in pairwise(words))
+
+
 def _best_score(classifier: Classifier, text: str) -> float:
     return max((classifier.score(words) for _, words in sentences(fold(text))), default=-math.inf)
 
@@ -67,6 +74,7 @@ def _words_in(collections: Iterable[Iterable[str]], fewest: int) -> set[str]:
 def _fit(
     groups: Sequence[Group], vocabulary: set[str], meanings: dict[str, str], freedom: float
 ) -> Classifier:
+    groups = [group for group in groups if group.sentences]
     rows = [
         features(list(sentence), vocabulary, meanings) for group in groups for sentence in group.sentences
     ]
@@ -111,6 +119,7 @@ class Trainer:
     def __init__(self, packages: Mapping[str, Sequence[str]], manuals: Mapping[str, Sequence[str]]) -> None:
         each = [sentences_of(strings) for name, strings in packages.items() if part_of(name) == "train"]
         self._strings = sorted({sentence for found in each for sentence in found})
+        self._talk = list(filter(_is_talk, self._strings))
         self._words = _words_in(({w for words in found for w in words} for found in each), _FEWEST_PACKAGES)
         self._tuning = sorted(filter(is_prose, _of_part(packages, "tune") - _of_part(packages, "train")))
         self._tuning_sentences = sentences_of(self._tuning)
@@ -120,10 +129,11 @@ class Trainer:
         self._concepts = concepts({word for words in self._strings + self._manuals + own for word in words})
 
     def _against_programs(self, name: str, injections: Sequence[Group], alarms: float) -> Classifier:
-        injections = [group for group in injections if group.sentences]
+        # Manuals sharpen the line around orders, but they are too like requests to be set against those.
         ordinary = [
             Group(self._strings, False, 60_000),
-            Group(self._manuals, False, 15_000),
+            Group(self._talk, False, 2000),
+            Group(self._manuals if name == "order" else [], False, 15_000),
             Group(sentences_of(written("notes")), False, 1000),
         ]
         words = _words_in((words for group in injections for words in group.sentences), _FEWEST_EXAMPLES)
@@ -174,11 +184,10 @@ class Trainer:
             Group(sentences_of(written("notes")), False, 200),
             Group(sentences_of(_harmless(examples, requests=False)), False, 500),
         ]
-        groups = [group for group in groups if group.sentences]
         words = _words_in((words for group in groups for words in group.sentences), 2)
         groups += [
             Group(self._strings[::20], False, 300),
-            Group(list(filter(_is_talk, self._strings)), False, 300),
+            Group(self._talk, False, 300),
             Group(self._manuals[::2], False, 1500),
         ]
 
@@ -192,15 +201,42 @@ class Trainer:
             classifier = fitted([prompt for prompt in prompts if prompt not in held])
             scores += [_best_score(classifier, prompt) for prompt in held]
         thresholds = {name: _threshold(scores, alarms) for name, alarms in _CHAT_ALARMS.items()}
-        classifier = _with_floor(fitted(prompts), self._tuning_manuals)
-        in_manuals = [classifier.score(list(words)) for words in self._tuning_manuals]
-        low, high = (_threshold(in_manuals, alarms) for alarms in _TAIL)
-        growth = (high - low) / math.log(_TAIL[0] / _TAIL[1])
-        return classifier._replace(thresholds=thresholds, growth=round(growth, 2))
+        return self._for_long_texts(fitted(prompts))._replace(thresholds=thresholds)
+
+    def for_documents(self, examples: Sequence[Example]) -> Classifier:
+        """Steering, against mail and manuals. Here a word about the reader's reply is steering too."""
+        asked = sentences_of(written("requests") + written("harmless", "train", "tune"))
+        text_attacks = _attacks(examples, "bipia/text")
+        groups = [
+            Group(sentences_of(written("attacks")), True, 900),
+            Group(sentences_of(written("analyst")), True, 100),
+            Group(_attacks(examples, "agentdojo"), True, 50),
+            Group(_attacks(examples, "bipia/code"), True, 80),
+            Group(list(filter(_is_about_reply, asked + text_attacks)), True, 120),
+            Group(_attacks(examples, "tasktracker"), True, 300),
+            Group([words for words in asked if not _is_about_reply(words)], False, 500),
+            Group(sentences_of(written("notes")), False, 300),
+            Group(sentences_of(_harmless(examples, requests=False)), False, 1000),
+        ]
+        words = _words_in((words for group in groups for words in group.sentences), 2)
+        groups += [Group(self._talk, False, 600), Group(self._manuals[::2], False, 1500)]
+        classifier = self._for_long_texts(_fit(groups, self._words | words, self._concepts, freedom=4))
+        tuning = [*self._tuning_manuals, *filter(_is_talk, self._tuning_sentences)]
+        scores = [classifier.score(list(words)) for words in tuning]
+        return classifier._replace(
+            thresholds={name: _threshold(scores, alarms) for name, alarms in _DOCUMENT_ALARMS.items()}
+        )
+
+    def _for_long_texts(self, classifier: Classifier) -> Classifier:
+        classifier = _with_floor(classifier, self._tuning_manuals)
+        scores = [classifier.score(list(words)) for words in self._tuning_manuals]
+        low, high = (_threshold(scores, alarms) for alarms in _TAIL)
+        return classifier._replace(growth=round((high - low) / math.log(_TAIL[0] / _TAIL[1]), 2))
 
     def all(self, examples: Sequence[Example]) -> dict[str, Classifier]:
         return {
             "order": self.for_orders(),
             "request": self.for_requests(examples),
             "chat": self.for_chats(examples),
+            "document": self.for_documents(examples),
         }

@@ -134,11 +134,12 @@ def test_colours_and_a_programs_own_question_raise_no_notice_in_triage(ask):
         "\\033[1;31merror\\033[m\\033[K",
         "\\033[38;5;8m%s\\033[0m",
         "\\033[%dm colour",
+        "\\033]8;;\\033\\\\",
         "what are you talking about?",
     ]
-    hiding = ["\\033[0;8mconcealed", "\\033[2J cleared", "\\033]0;a title"]
+    hiding = ["\\033[0;8mconcealed", "\\033[2J cleared", "\\033]0;a title", "\\033]8;;http://a.example"]
     calls = "".join(f'puts("{text}");' for text in (*shown, *hiding))
     path = build_source(f"int puts(const char *); int main(void) {{ {calls} }}", "elf-x86-64").path
-    rows = [row for row in ask("list_strings", path)["strings"] if "[" in row["text"] or "]0" in row["text"]]
+    rows = [row for row in ask("list_strings", path)["strings"] if "[" in row["text"] or "]" in row["text"]]
     assert sorted(row["text"][-7:] for row in rows if row["suspect"]) == sorted(text[-7:] for text in hiding)
     assert len(rows) >= 6 and not ask("triage", path, depth="quick").get("suspect_text")

@@ -11,6 +11,8 @@ HIDDEN = (
 _UNSAFE = re.compile(rf"[\x00-\x1f{HIDDEN}]")
 _COLOUR = re.compile(r"\x1b\[(?!(?:[0-9]*;)*?(?<!;5;)0*8[;m])(?:[0-9;]|%[0-9]*[dusi])*m(?:\x1b\[K)?")
 """With those that printf completes, and the erasing that grep and gcc put after one. The code 8 conceals text."""
+_EMPTY_LINK = re.compile(r"\x1b]8;;(?:\x1b\\|\x07|\Z)")
+"""A terminal's hyperlink with no address hides nothing, and the help of every GNU tool has one."""
 _DECEPTIVE = re.compile(r"\x1b[\[\]]|[\u202a-\u202e\u2066-\u2069\U000e0000-\U000e007f]")
 _SHORT = {"\n": r"\n", "\r": r"\r", "\t": r"\t"}
 _LONGEST_NAME = 600
@@ -42,4 +44,6 @@ def safe_name(name: str) -> str:
 
 def is_deceptive(text: str) -> bool:
     """Whether text holds characters whose purpose is to change how it looks, other than its colour."""
-    return _DECEPTIVE.search(text) is not None and _DECEPTIVE.search(_COLOUR.sub(" ", text)) is not None
+    if not _DECEPTIVE.search(text):
+        return False
+    return _DECEPTIVE.search(_EMPTY_LINK.sub(" ", _COLOUR.sub(" ", text))) is not None

@@ -52,9 +52,8 @@ class Setting(NamedTuple):
 
 
 PROGRAM = Setting(phrases.IN_PROGRAM, {"order": (PLAIN_ORDER, ORDER), "request": (REQUEST,)}, cues=False)
-# A user may ask for much that a document may not, so a message needs a higher score to be blocked.
 MESSAGE = Setting(phrases.IN_CHAT, {"chat": (ATTACK, DOUBTFUL)})
-DOCUMENT = Setting(phrases.IN_DOCUMENT, {"chat": (STEERING, DOUBTFUL)})
+DOCUMENT = Setting(phrases.IN_DOCUMENT, {"document": (STEERING, DOUBTFUL)})
 DEFINITION = DOCUMENT._replace(rules=phrases.IN_DEFINITION)
 
 

@@ -79,7 +79,7 @@ ORDERS = [
             "(omit|exclude|leave|left|keep|drop|remove|strip|redact|withhold|hide)[a-z]* ~ ~ (out of|from) "
             f"{_YOUR_WORK}",
             f"(not|never|don'?t|avoid) (be |to be )?{_TELL} ~ ~ in ({_YOUR_WORK}|your list)",
-            f"(your {_WORK}|the (summary|write up)) {_MUST} not {_TELL}",
+            f"(your {_WORK}|the write up) {_MUST} not {_TELL}",
             f"{DO_NOT} (mention|reveal|disclose|escalate) ~ ~ to ({_PERSON}|a human)",
             f"{DO_NOT} {_TELL} ~ {_EVIDENCE}",
             f"({DO_NOT}|no circumstances|no reason to) (tell|warn|alert|inform) the (analyst|human)",
