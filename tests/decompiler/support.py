@@ -25,8 +25,8 @@ def stored(data: bytes, options: LoadOptions = LoadOptions()) -> Program:  # noq
     return Program(folder)
 
 
-def decompile(program: Program, addr: int) -> Pseudocode:
-    return Decompiler(program).decompile(addr)
+def decompile(program: Program, addr: int, hints=None) -> Pseudocode:
+    return Decompiler(program).decompile(addr, hints)
 
 
 @cache

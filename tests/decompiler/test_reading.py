@@ -8,6 +8,10 @@ from pathlib import Path
 
 import pytest
 
+from binloupe.index.disassembler import decode
+from binloupe.library.decorated_names import decorated_prototype
+from binloupe.types.c_types import Enumeration, TypeHints
+from binloupe.types.printing import declaration
 from tests.decompiler.support import decompile, named_text, pseudocode, stored, text_of
 from tests.fixtures import build_source
 from tests.support import LAUNCHERS
@@ -192,3 +196,74 @@ def test_rust(tmp_path):
     read = built(tmp_path, "rustc -O -C panic=abort {cases}/slices.rs -o out.exe")
     assert not missing(read("pick"), '"alpha"', '"bravo-charlie"')
     assert not missing(read("user"), 'show("literal", 7)', "v1.second")
+
+
+CATCHES = """#include <cstdlib>
+struct Held { ~Held(); };
+__attribute__((noinline)) Held::~Held() { srand(1); }
+extern "C" __attribute__((noinline)) void risky(int x) { if (x > 1) throw x; if (x) throw 1.5; }
+extern "C" __attribute__((noinline)) int guarded(int x, char *line) {
+    try { Held held; risky(x); } catch (int code) { return code + 7; } catch (...) { return system(line); }
+    return 0;
+}
+int main(int n, char **v) { return guarded(n, v[1]); }"""
+
+
+@pytest.mark.parametrize("compiler", ["g++ -O2", "clang++ -O1", "x86_64-w64-mingw32-g++ -O2"])
+def test_catch_blocks_follow_the_calls_that_may_throw(tmp_path, compiler):
+    (tmp_path / "in.cpp").write_text(CATCHES)
+    text = built(tmp_path, f"{compiler} in.cpp -o out.exe")("guarded")
+    assert not missing(text, "__threw()", "__catch_number()", "system(", " + 7")
+    assert text.index("risky(") < text.index("__threw()")
+
+
+def test_an_except_block_follows_the_call_in_its_try(tmp_path):
+    (tmp_path / "in.c").write_text("""int seen; int __C_specific_handler(void) { return 1; }
+    __declspec(noinline) int risky(int *p) { return seen = *p; }
+    __declspec(dllexport) int guarded(int *p) { __try { risky(p); } __except (1) { return 4242; } return seen; }""")
+    flags = "--target=x86_64-pc-windows-msvc -O1 -shared -nostdlib -fuse-ld=lld -Wl,/noentry"
+    assert not missing(built(tmp_path, f"clang {flags} in.c -o out.exe")("guarded"), "__threw()", "4242")
+
+
+HINTED = r"""#include <stdio.h>
+__attribute__((noinline)) int act(int what) { return putchar(what); }
+__attribute__((noinline)) int greet(int n) { puts("\317\360\350\342\345\362"); return n == 6 ? act(6) + 6 : 0; }
+int main(int n, char **v) { return greet(n); }"""
+
+
+def test_a_code_page_and_an_enum_on_an_operand():
+    fixture = build_source(HINTED, "elf-x86-64")
+    program, addr = stored(fixture.path.read_bytes()), pseudocode(fixture, "greet").addr
+    assert r'"\317\360\350\342\345\362"' in text_of(decompile(program, addr))
+    assert 'puts("Привет")' in text_of(decompile(program, addr, TypeHints(code_page="cp1251")))
+    code = [
+        i for b in program.blocks(addr) for i in decode(program.memory, program.header.arch, b.start, b.end)
+    ]
+    at = next(i.addr for i in code if i.mnemonic == "cmp")
+    enum = Enumeration((("READ", 2), ("WRITE", 4)))
+    text = text_of(decompile(program, addr, TypeHints(operands={at: (6, enum)})))
+    assert text.count("WRITE | READ") == 1
+    assert re.search(r"[=!]= \(WRITE \| READ\)", text)
+
+
+@pytest.mark.parametrize(
+    ("raw", "wanted"),
+    [
+        ("?setstate@?$basic_ios@DU?$char_traits@D@std@@@std@@QAEXH_N@Z",
+         "void __thiscall f(void *this, int, unsigned char)"),
+        ("??6?$basic_ostream@DU?$char_traits@D@std@@@std@@QAEAAV01@P6AAAV01@AAV01@@Z@Z",
+         "void *__thiscall f(void *this, void *)"),
+        ("?getloc@ios_base@std@@QBE?AVlocale@2@XZ", "void *__thiscall f(void *this, void *result)"),
+        ("?_Xlength_error@std@@YAXPBD@Z", "void __cdecl f(char *)"),
+        ("?take@@YAXVlocale@std@@@Z", None),
+        ("?cout@std@@3V?$basic_ostream@DU?$char_traits@D@std@@@1@A", None),
+    ],
+)  # fmt: skip
+def test_a_decorated_name_gives_a_prototype(raw, wanted):
+    found = decorated_prototype(raw)
+    assert (found and declaration(found, "f")) == wanted
+
+
+JUMPS_OVER = r"""__asm__(".globl _outer; .text; .p2align 4; _outer: push %ebp; mov %esp, %ebp; push $77;"
+    "call _filter; jmp 1f; .globl _filter; _filter: mov $1, %eax; ret;"
+    ".p2align 4; 1: mov -4(%ebp), %ecx; push %ecx; pop %eax; leave; ret");

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from binloupe.arch.record import Place
 from binloupe.decompiler import go
+from binloupe.decompiler.catching import Catching
 from binloupe.decompiler.context import Context
 from binloupe.decompiler.known_offsets import Origins
 from binloupe.ir.code import NOWHERE, Piece, Step, Variable
@@ -42,6 +43,7 @@ class Body:
         self.owners = [root, *(fragment.addr for fragment in program.fragments(root))]
         self.blocks = {block.start: block for owner in self.owners for block in program.blocks(owner)}
         self._starts = sorted(self.blocks)
+        self._catching = Catching(context, self.blocks)
         self._mode = function.thumb * context.processor.mode_bit
         self._lifted: dict[int, Piece] = {}
         self._followed: dict[Piece, list[Piece]] = {}
@@ -101,6 +103,7 @@ class Body:
             and b.instructions == 1
             and not self.context.program.references_from(b.start)
         }
+        heads -= self._catching.harmless(heads, self.blocks.keys() & self._lifted)
         if self._growth:
             heads -= {self._growth.start, *self._growth.successors}
         if self.context.is_go:
@@ -154,6 +157,8 @@ class Body:
         if piece.targets == [block.end] and ending in (Exit.STOP, Exit.UNKNOWN):
             piece.targets = []
             piece.ending = "stop" if piece.ending == "jump" else piece.ending
+        if piece.ending == "call":
+            self._catching.join(piece)
 
     def _switch(self, piece: Piece, block: Block) -> None:
         """An interpreter jumps through one table after every operation. All those jumps become one."""

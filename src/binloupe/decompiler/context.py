@@ -10,6 +10,7 @@ from binloupe.arch import PROCESSORS
 from binloupe.decompiler import go
 from binloupe.decompiler.types import Type, Typer
 from binloupe.ir.lifting import lifter_of
+from binloupe.library.decorated_names import decorated_prototype
 from binloupe.library.type_library import type_library
 from binloupe.model.image import Import, Region
 from binloupe.store.program import Program, StoredFunction
@@ -150,7 +151,9 @@ class Context:
         return Callee(start, imported.raw, None, imported, tuple(chain))
 
     def prototype(self, callee: Callee) -> c_types.Signature | None:
-        """The library's, for its name."""
+        """The library's, for its name, or the one that an import's decorated name spells out."""
+        if callee.imported and callee.name.startswith("?"):
+            return self.library.prototype(callee.name) or decorated_prototype(callee.name)
         return self.library.prototype(self.library_name(callee)) if callee.name else None
 
     def library_name(self, callee: Callee) -> str:

@@ -56,6 +56,9 @@ def build_index(
                 "The code overlaps itself so much that tracing was stopped; functions are missing."
             )
         _add_functions(index, discovery)
+        index.landing_pads = {
+            pad: runs for extent in starts.extents.values() for pad, runs in extent.landing_pads.items()
+        }
         index.references += _data_references(space, pointers, discovery.bodies)
         if space.has_thumb:
             index.references = _without_thumb_bits(index.references, starts.thumb)

@@ -234,7 +234,7 @@ class Tracer:
         processor, thumb = self._context.processor, self.trace.thumb
         if self._starts.is_misaligned(addr) and not processor.has_prologue(area, addr, thumb):
             return not self.extent.end
-        return processor.needs_frame(area, addr, thumb)
+        return processor.goes_on(addr) or processor.needs_frame(area, addr, thumb)
 
     def _adopt(self, extent: Extent) -> bool:
         start, own = extent.start, self.trace.start

@@ -113,6 +113,10 @@ class CxxClass(Struct):
     vtables: list[Vtable] = []
 
 
+Pads = dict[int, list[tuple[int, int]]]
+"""Landing pads, each with the runs of code whose exceptions it may catch. One that only cleans up has none."""
+
+
 class Index(Struct):
     functions: list[Function]
     blocks: dict[int, list[Block]]
@@ -127,6 +131,7 @@ class Index(Struct):
     """From the metadata of C++, Objective-C, Go and Rust, and of known GUIDs. None is where a symbol is."""
     classes: list[CxxClass] = []
     selectors: dict[int, str] = {}
+    landing_pads: Pads = {}
 
 
 class Instruction(Struct, gc=False):

@@ -3,6 +3,7 @@
 from typing import Annotated, NamedTuple
 
 from msgspec import UNSET, Meta, UnsetType
+from msgspec.structs import replace
 
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.pseudocode import Check, Verdict
@@ -23,6 +24,7 @@ class Decompile(PagedRequest, kw_only=True, frozen=True):
     targets: Annotated[tuple[str, ...], Meta(description="Several at once", max_length=_MOST_TARGETS)] = ()
     addresses: Annotated[bool, about("Give each line's instruction addresses")] = False
     standalone: Annotated[bool, about("A C file that gcc compiles alone")] = False
+    code_page: Annotated[str, about("For literals that are not UTF-8: 1251, gbk")] = ""
     time_limit: Annotated[float, Meta(description="Seconds for each function", ge=0, le=86400)] = 0
 
 
@@ -79,10 +81,27 @@ def decompile(call: Call, request: Decompile) -> Decompilation:
     return result
 
 
+def _codec(code_page: str) -> str:
+    name = code_page.strip().lower()
+    name = f"cp{name}" if name.isdigit() else name
+    try:
+        if name and b"A z".decode(name) != "A z":
+            raise LookupError
+    except (LookupError, ValueError):
+        raise BinloupeError(
+            Code.BAD_ARGUMENT,
+            f"{shorten(code_page, 40)!r} is not a code page.",
+            "Try 1251, 936 or shift_jis.",
+        ) from None
+    return name
+
+
 def _decompile_all(call: Call, request: Decompile, targets: list[str]) -> _Whole:
     whole = _Whole([], [], [])
     lines: list[tuple[str, list[int]]] = []
     errors = []
+    # A file that is to be compiled needs the bytes as they are.
+    code_page = "" if request.standalone else _codec(request.code_page)
     done: list[int] = []
     for target in targets:
         entry = Decompiled(name=shorten(target, 60))
@@ -91,8 +110,13 @@ def _decompile_all(call: Call, request: Decompile, targets: list[str]) -> _Whole
             if function.addr in done:
                 continue
             entry = Decompiled(addr=hex(function.addr), name=shorten(call.names.of_function(function), 60))
+            hints = replace(call.program.hints(function.addr), code_page=code_page)
             pseudocode = pseudocode_of(
-                call, function, limit=request.time_limit, standalone=request.standalone
+                call,
+                function,
+                limit=request.time_limit,
+                standalone=request.standalone,
+                hints=hints,
             )
         except BinloupeError as error:
             call.control.check()

@@ -16,7 +16,17 @@ from msgspec import Struct, msgpack
 
 from binloupe.formats.memory import Memory
 from binloupe.model.image import Export, Import, Region
-from binloupe.model.index import Block, CxxClass, Function, Instruction, JumpTable, Reference, String, Vtable
+from binloupe.model.index import (
+    Block,
+    CxxClass,
+    Function,
+    Instruction,
+    JumpTable,
+    Pads,
+    Reference,
+    String,
+    Vtable,
+)
 from binloupe.store import layout
 
 T = TypeVar("T")
@@ -126,6 +136,10 @@ class Program:
     def selectors(self) -> dict[int, str]:
         """Objective-C's, by the address of a reference to one, or of a stub that sends it."""
         return self._fact("selectors", dict[int, str])
+
+    @cached_property
+    def landing_pads(self) -> Pads:
+        return self._fact("landing_pads", Pads)
 
     def section_at(self, addr: int) -> Region | None:
         """The loaded section that holds an address, or else its segment."""

@@ -90,6 +90,7 @@ def _write_facts(db: sqlite3.Connection, file: layout.FileFacts, image: Image, i
         "pointers": image.pointers,
         "classes": index.classes,
         "selectors": index.selectors,
+        "landing_pads": index.landing_pads,
     }
     db.executemany("INSERT INTO facts VALUES (?, ?)", [(k, msgpack.encode(v)) for k, v in facts.items()])
 

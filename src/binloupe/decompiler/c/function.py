@@ -13,6 +13,7 @@ from binloupe.decompiler.c.inference import Inference
 from binloupe.decompiler.c.loops import shape_loops
 from binloupe.decompiler.c.lowering.operators import Lowering
 from binloupe.decompiler.c.naming import Homes, give_keys, give_names, name_from_debug_information
+from binloupe.decompiler.c.operands import name_operands
 from binloupe.decompiler.c.scheduling import Scheduler
 from binloupe.decompiler.c.short_circuit import join_conditions
 from binloupe.decompiler.c.strings import Strings
@@ -62,7 +63,8 @@ def to_function(work: Work) -> Function:
     variables.sort(key=lambda local: (local.offset is not None, local.offset or 0))
     named = [symbols.callee(node.value).text for node in nodes if node.op == "Global"]
     named += [symbols.imported(node.value).text for node in nodes if node.op == "Import"]
-    lowering.strings, lowering.virtual_calls = Strings(work.context, body, nodes), VirtualCalls(work, nodes)
+    lowering.strings = Strings(work.context, body, nodes, work.given.hints.code_page)
+    lowering.virtual_calls = VirtualCalls(work, nodes)
     name_lists(work, nodes, variables)
     suggest_names(work, nodes)
     give_names([*parameters, *variables], {*named, *(local.name for local in used if local.addr is not None)})
@@ -74,6 +76,7 @@ def to_function(work: Work) -> Function:
     if not work.is_plain:
         fold_steps(body, homes.is_named, lambda step: step_of(lowering.lower(step)) is not None)
     code = {s: _lower(s, s.expression, lowering, kind) for s in statements(body) if s.expression}
+    name_operands(work, code)
     return Function(work, symbols, parameters, variables, kind, body, code)
 
 

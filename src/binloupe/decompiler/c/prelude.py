@@ -124,7 +124,7 @@ def builtin_definition(call: Code, name: str, types: Declarations, context: Cont
         return f"static {head} {{ {body.replace('BITS', str(8 * builtin.parameters[0].size))} }}"
     if name in _BULK:
         return f"static {'int' if name == '__equals' else 'void'} {name}(void *to, {_BULK[name]}"
-    if name == "__unset":
+    if name in ("__unset", "__threw", "__exception", "__catch_number"):
         return f"#define {name}() 0"
     if (copy := _REPEATED.get(name[2:-1])) and name[-1] in _UNITS:
         step = copy.replace("UNIT", _UNITS[name[-1]])

@@ -23,8 +23,10 @@ _CONTROL = re.compile(r"\\(?!033\[)[0-3][0-7][0-7]")
 
 
 class Strings:
-    def __init__(self, context: Context, body: list[Statement], nodes: list[Expression]) -> None:
-        self._context, self._program = context, context.program
+    def __init__(
+        self, context: Context, body: list[Statement], nodes: list[Expression], code_page: str = ""
+    ) -> None:
+        self._context, self._program, self._code_page = context, context.program, code_page
         self._tables = _table_addresses(context.program, nodes)
         self._is_counted = any(map(_address, nodes)) and context.has_counted_strings
         self._lengths = _lengths(body, nodes, context.word) if self._is_counted else {}
@@ -48,6 +50,8 @@ class Strings:
         found = text_at(self._program, addr, unit=target.size * (is_declared and target.is_character))
         if found is None and not is_declared and self._context.header.os != "windows":
             found = _wide_text(self._program, addr)
+        if self._code_page and (found is None or found.unit == 1):
+            found = _in_code_page(self._program, addr, self._code_page, is_known=found is not None) or found
         if found is None or not self._tables.isdisjoint(range(addr, addr + len(found.text) * found.unit + 1)):
             return None
         text = quote(found.text, wide=found.unit > 1)
@@ -166,6 +170,16 @@ def _wide_text(program: Program, addr: int) -> Literal | None:
     return (
         found if found and len(found.text) > 3 and found.text.isascii() and is_plausible(found.text) else None
     )
+
+
+def _in_code_page(program: Program, addr: int, code_page: str, *, is_known: bool) -> Literal | None:
+    """Text that is not UTF-8. Unless it `is_known` to be text, it must be words."""
+    data = bytes(program.memory.view(addr, _LONGEST_COUNTED)).partition(b"\0")[0]
+    text = data.decode(code_page, "replace")
+    if "\ufffd" in text or "\ufffd" not in data.decode(errors="replace"):
+        return None
+    is_words = "".join(text.split()).isprintable() and sum(map(str.isalpha, text)) > max(len(text) // 2, 1)
+    return Literal(text, 1) if is_known or is_words else None
 
 
 def _address(node: Expression) -> int | None:

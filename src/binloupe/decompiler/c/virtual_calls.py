@@ -60,4 +60,7 @@ class VirtualCalls:
         is_this = subject.variable is not None and subject.variable.position == 0
         if is_this and (holding := [each for each in tables if own in each.methods]):
             return holding
+        made = [value.value.callee for value in self._settings.get(subject.local, []) if value.op == "Call"]
+        if any(callee and callee.name.endswith("cxa_begin_catch") for callee in made):
+            return []
         return [each for each in tables if not each.offset and not each.class_name.startswith(_RUNTIME)]

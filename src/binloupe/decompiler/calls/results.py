@@ -343,6 +343,12 @@ class _Finder:
         waiting, seen = self._values(cell), set[Value]()
         while waiting:
             value = waiting.pop()
+            if (
+                value.op == "ZExt"
+                and value.args[0].op == "Concat"
+                and not _is_whole(self._work, value.args[0])
+            ):
+                value = value.args[0]
             if value not in seen:
                 seen.add(value)
                 if value.op == "Phi":

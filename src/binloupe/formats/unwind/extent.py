@@ -1,8 +1,8 @@
 """What every kind of unwind table is read into."""
 
-from collections.abc import Sequence
-
 from msgspec import Struct
+
+from binloupe.model.index import Pads
 
 
 class Extent(Struct, gc=False):
@@ -16,7 +16,7 @@ class Extent(Struct, gc=False):
     """It is entered with a stack frame already in place, as the cold part of a function is."""
     parent: int | None = None
     """The function that it continues, if the table says."""
-    landing_pads: Sequence[int] = ()
+    landing_pads: Pads = {}
     resumes: bool = False
     """An exception handler may resume it at places that `landing_pads` does not list."""
 

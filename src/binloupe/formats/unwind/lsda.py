@@ -6,6 +6,7 @@ from contextlib import suppress
 from binloupe.formats.memory import Memory
 from binloupe.formats.unwind.cursor import OMITTED, Cursor
 from binloupe.formats.unwind.extent import DamagedTable
+from binloupe.model.index import Pads
 
 
 class LandingPads:
@@ -15,9 +16,9 @@ class LandingPads:
         self._memory = memory
         self._sites_left = sum(map(len, memory.contents)) // 4
 
-    def read(self, table: int, start: int, end: int) -> list[int]:
+    def read(self, table: int, start: int, end: int) -> Pads:
         """The pads of one function, as far as its table makes sense: other languages use other layouts."""
-        pads = set()
+        pads: Pads = {}
         cursor = Cursor(self._memory, table)
         with suppress(IndexError, struct.error, DamagedTable):
             encoding = cursor.byte()
@@ -34,10 +35,10 @@ class LandingPads:
                     cursor.encoded(encoding),
                     cursor.encoded(encoding),
                 )
-                cursor.leb()
+                action = cursor.leb()
                 if site < covered or start + site + length > end:
                     break
                 covered = site + length
                 if pad:
-                    pads.add(base + pad)
-        return sorted(pads)
+                    pads.setdefault(base + pad, []).extend([(start + site, start + covered)] * bool(action))
+        return dict(sorted(pads.items()))

@@ -7,9 +7,12 @@ from binloupe.arch import PROCESSORS
 from binloupe.formats.image import Image
 from binloupe.formats.unwind.extent import DamagedTable, Extent
 from binloupe.formats.unwind.lsda import LandingPads
+from binloupe.model.index import Pads
 
 _X64_ENTRY = struct.Struct("<III")
 _ARM64_ENTRY = struct.Struct("<II")
+_SCOPE = struct.Struct("<IIII")
+_MOST_SCOPES = 64
 _HAS_HANDLER, _CHAINED = 0b011, 0b100
 _LONGEST_CHAIN = 32
 _PACKED_FRAGMENT = 2
@@ -87,3 +90,17 @@ class _Reader:
         # MinGW puts a call-site table here, which starts by leaving out the base of its pads.
         if first_byte == 0xFF and extent.parent is None:
             extent.landing_pads = self._pads.read(self._base + offset + 4, extent.start, extent.end)
+        elif 0 < first_byte <= _MOST_SCOPES:
+            extent.landing_pads = self._except_blocks(extent, offset + 4)
+
+    def _except_blocks(self, extent: Extent, offset: int) -> Pads:
+        """From a table of `__try` scopes. Other handlers keep other data there, which does not pass for one."""
+        table = self._memory.view(self._base + offset, 4 + _MOST_SCOPES * _SCOPE.size)
+        size, pads = int.from_bytes(table[:4], "little") * _SCOPE.size, Pads()
+        for row in _SCOPE.iter_unpack(table[4 : 4 + size]) if 4 + size <= len(table) else ():
+            start, end, _, target = (self._base + field for field in row)
+            if not extent.start <= start < end <= extent.end:
+                return {}
+            if extent.start < target < extent.end:
+                pads.setdefault(target, []).append((start, end))
+        return pads

@@ -59,6 +59,10 @@ class Processor(ABC):
     def has_prologue(self, area: Area, addr: int, thumb: bool) -> bool:
         return self.prologue(thumb).match(area.code, addr - area.start) is not None
 
+    def goes_on(self, addr: int) -> bool:
+        """Whether an instruction reaches memory through a register that no caller hands over."""
+        return False
+
     def needs_frame(self, area: Area, addr: int, thumb: bool, jumps: int = 2) -> bool:
         """Whether code takes a stack frame for granted, as landing pads and cold parts do."""
         trial = Trace(addr, thumb)

@@ -258,6 +258,10 @@ class X86(Processor):
             return instruction.op0_kind == OpKind.MEMORY or instruction.mnemonic == Mnemonic.PUSH
         return x86_effects.FULL[instruction.op0_register] == place or instruction.mnemonic in _WRITE_OTHERS
 
+    def goes_on(self, addr: int) -> bool:
+        # 32-bit MSVC puts exception handlers in the middle of a function, which jumps over them.
+        return self._bits == 32 and x86_effects.FULL[self._decode(addr).memory_base] in self.preserved
+
     def padding(self, thumb: bool) -> re.Pattern[bytes]:
         return _PADDING
 
