@@ -267,3 +267,15 @@ def test_a_decorated_name_gives_a_prototype(raw, wanted):
 JUMPS_OVER = r"""__asm__(".globl _outer; .text; .p2align 4; _outer: push %ebp; mov %esp, %ebp; push $77;"
     "call _filter; jmp 1f; .globl _filter; _filter: mov $1, %eax; ret;"
     ".p2align 4; 1: mov -4(%ebp), %ecx; push %ecx; pop %eax; leave; ret");
+int outer(void); int main(void) { return outer(); }"""
+
+
+def test_a_function_goes_on_past_a_handler_in_its_middle():
+    assert "return 77;" in said(build_source(JUMPS_OVER, "pe-x86"), "outer")
+
+
+def test_a_flag_that_is_set_in_one_byte_of_a_register_is_the_whole_result():
+    source = r"""__asm__(".globl same; .type same, @function; same: push %rbx; call rand@PLT;"
+    "test %eax, %eax; sete %dl; pop %rbx; mov %edx, %eax; ret");
+    char same(void), (*volatile pointer)(void) = same; int main(void) { return pointer(); }"""
+    assert "return rand() == 0;" in said(build_source(source, "elf-x86-64"), "same")
