@@ -88,7 +88,7 @@ class Session:
         return find_address(self._reader(), _text(target))
 
     def xrefs_to(self, target: Target) -> list[Reference]:
-        return _references(xrefs.references_to(self._reader().program, self.address(target)))
+        return _references(xrefs.uses_of(self._reader(), self.address(target)))
 
     def xrefs_from(self, target: Target) -> list[Reference]:
         return _references(xrefs.references_from(self._reader().program, self.address(target)))

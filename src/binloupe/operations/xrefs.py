@@ -10,7 +10,7 @@ from binloupe.operations.framework.operation import Operation
 from binloupe.operations.framework.views import Table, View
 from binloupe.queries.listing import instruction_at, one_line_of
 from binloupe.queries.targets import find_address
-from binloupe.queries.xrefs import references_from, references_to
+from binloupe.queries.xrefs import references_from, uses_of
 
 Kind = Literal["call", "jump", "read", "write", "address"]
 
@@ -56,7 +56,7 @@ def xrefs(call: Call, request: Xrefs) -> CrossReferences:
     addr = find_address(call, request.target)
 
     def select() -> list[Reference]:
-        found = references_to(program, addr) if request.direction == "to" else references_from(program, addr)
+        found = uses_of(call, addr) if request.direction == "to" else references_from(program, addr)
         return [ref for ref in found if request.kind in (None, RefKind(ref[2]).name.lower())]
 
     def row(reference: Reference) -> XrefRow:
@@ -64,6 +64,9 @@ def xrefs(call: Call, request: Xrefs) -> CrossReferences:
         instruction = None if function is None else instruction_at(program, source)
         if instruction:
             text = one_line_of(call, instruction)
+            pointer = names.pointers.at(target) if kind == RefKind.CALL else None
+            if pointer and pointer.evidence not in text:
+                text += f"  ; {pointer.api}, {pointer.evidence}"
         else:
             section = program.section_at(source)
             text = f"data in {names.around(source) or (section and section.name)}"

@@ -70,6 +70,11 @@ def render(
         if not label and kind == RefKind.READ and (pointee := program.pointers.get(target)):
             label = f"-> {names.describe(pointee) or hex(pointee)}"
         remarks.append(label)
+        if kind != RefKind.WRITE and (pointer := names.pointers.at(target)):
+            is_named = known[target] == pointer.api
+            remarks.append(pointer.evidence if is_named else f"{pointer.api}, {pointer.evidence}")
+    if "[" in operands and not references and (pointer := names.pointers.element_at(instruction.addr)):
+        remarks.append(f"{pointer.api}, {pointer.evidence}")
     return f"{instruction.mnemonic} {operands}".strip(), ", ".join(dict.fromkeys(filter(None, remarks)))
 
 

@@ -2,6 +2,7 @@
 
 from binloupe.model.index import Function
 from binloupe.model.text import quoted, safe_name, shorten
+from binloupe.queries.resolved import Pointers
 from binloupe.store.annotated import AnnotatedProgram
 from binloupe.store.program import Name, Program
 
@@ -11,8 +12,8 @@ _STRING_PREVIEW = 120
 class Names:
     """Lives for one call, so what it remembers cannot go stale."""
 
-    def __init__(self, program: AnnotatedProgram) -> None:
-        self._program = program
+    def __init__(self, program: AnnotatedProgram, pointers: Pointers) -> None:
+        self._program, self.pointers = program, pointers
         self._exact: dict[int, str | None] = {}
 
     def of_function(self, function: Function) -> str:
@@ -25,7 +26,7 @@ class Names:
                 self._exact[addr] = self.of_function(function)
             else:
                 name = self._program.name_at(addr)
-                self._exact[addr] = safe_name(name.name) if name else None
+                self._exact[addr] = safe_name(name.name) if name else self.pointers.name_of(addr)
         return self._exact[addr]
 
     def around(self, addr: int) -> str | None:

@@ -2,15 +2,17 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from msgspec import structs
 
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.pseudocode import Line, Pseudocode, Span, Variable
+from binloupe.model.resolved import Resolved
 from binloupe.model.text import one_line, shorten
 from binloupe.queries.reader import Reader
+from binloupe.queries.resolved import Pointers
 from binloupe.queries.targets import fail
 from binloupe.store.annotated import AnnotatedProgram
 from binloupe.store.program import StoredFunction
@@ -30,6 +32,8 @@ def pseudocode_of(
     """`limit` bounds the work. After `wait`, `TimeoutError` is raised and the work goes on."""
     program = reader.program
     hints = program.hints(function.addr) if hints is None else hints
+    pointers = reader.names.pointers.used_by(function.addr)
+    hints = structs.replace(hints, apis={each.addr: each.api for each in pointers})
     decompiled = partial(
         pseudocode,
         reader.workspace.entries,
@@ -51,12 +55,28 @@ def pseudocode_of(
         message = f"Cannot decompile {reader.names.of_function(function)}. {error.message}"
         hint = f"{error.hint} To read it as assembly, disassemble {function.addr:#x}.".strip()
         raise fail(reader, error.code, message, hint) from None
-    shown = with_annotations(program, found, standalone=standalone)
+    shown = found if standalone else _with_pointers(reader.names.pointers, pointers, found)
+    shown = with_annotations(program, shown, standalone=standalone)
     shown = structs.replace(
         shown, warnings=[*_difference(shown), *found.warnings, *_kept_aside(program, found)]
     )
     reader.gaps.note(reader.names.of_function(function), shown.warnings)
     return shown
+
+
+def _with_pointers(pointers: Pointers, used: list[Resolved], pseudocode: Pseudocode) -> Pseudocode:
+    """Each gets its API's name, and a line after the code that says how that is known."""
+    shown = (
+        {span.ref for line in pseudocode.lines for span in line.spans if span.kind == "global"}
+        if used
+        else ()
+    )
+    if not (used := [each for each in used if each.addr in shown]):
+        return pseudocode
+    names: dict[int | str, str | None] = {each.addr: pointers.name_of(each.addr) for each in used}
+    lines = [_respelled(line, lambda span, word: names.get(span.ref) or word) for line in pseudocode.lines]
+    lines += [Line(f"// {each.api} is the pointer at {each.addr:#x}, {each.evidence}") for each in used]
+    return structs.replace(pseudocode, lines=lines)
 
 
 def _difference(pseudocode: Pseudocode) -> Iterator[str]:
@@ -132,20 +152,23 @@ def _variable_names(program: AnnotatedProgram, pseudocode: Pseudocode) -> dict[s
 
 
 def _renamed(program: AnnotatedProgram, line: Line, locals_: dict[str, str], standalone: bool) -> Line:
+    def spell(span: Span, word: str) -> str:
+        if isinstance(span.ref, str):
+            return locals_.get(span.ref, word)
+        if not (given := program.given_name(span.ref)):
+            return word
+        if span.kind == "string":
+            # A string says more than its name, so it gets both.
+            return f"{word} /* {given} */"
+        return re.sub(r"\W", "_", given) if standalone else given
+
+    return _respelled(line, spell)
+
+
+def _respelled(line: Line, spell: Callable[[Span, str], str]) -> Line:
     text, spans, done = "", [], 0
     for span in sorted(line.spans, key=lambda span: span.start):
-        word = line.text[span.start : span.end]
-        if isinstance(span.ref, str):
-            word = locals_.get(span.ref, word)
-        elif given := program.given_name(span.ref):
-            # A string says more than its name, so it gets both.
-            word = (
-                f"{word} /* {given} */"
-                if span.kind == "string"
-                else re.sub(r"\W", "_", given)
-                if standalone
-                else given
-            )
+        word = spell(span, line.text[span.start : span.end])
         text += line.text[done : span.start]
         spans.append(Span(len(text), len(text) + len(word), span.kind, span.ref))
         text, done = text + word, span.end

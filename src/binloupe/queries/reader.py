@@ -3,13 +3,17 @@
 from functools import cached_property
 from typing import TypeVar
 
+from binloupe.model.errors import BinloupeError
 from binloupe.model.image import NO_BASE
+from binloupe.model.resolved import Resolved
 from binloupe.queries.gaps import Gaps
 from binloupe.queries.names import Names
+from binloupe.queries.resolved import Pointers
 from binloupe.store.annotated import AnnotatedProgram
 from binloupe.workers.control import Control
 from binloupe.workers.task import Original, Task
 from binloupe.workspace.binary import Binary
+from binloupe.workspace.decompiling import inferred_pointers
 from binloupe.workspace.workspace import Workspace
 
 T = TypeVar("T")
@@ -42,7 +46,15 @@ class Reader:
 
     @cached_property
     def names(self) -> Names:
-        return Names(self.program)
+        return Names(self.program, Pointers(self.program, self._infer_pointers))
+
+    def _infer_pointers(self) -> list[Resolved]:
+        try:
+            return inferred_pointers(self.workspace.entries, self.binary, self.program, self.control)
+        except BinloupeError as error:
+            self.control.check()
+            self.gaps.note("Calls that are resolved at run time", [f"They have no names. {error.message}"])
+            return []
 
     @property
     def folder(self) -> bytes:

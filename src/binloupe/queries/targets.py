@@ -27,6 +27,8 @@ def find_address(reader: Reader, target: str) -> int:
     if addr is None and (bare := text.strip("<>*&:")) != text:
         addr = _displaced(reader, bare)
     if addr is None:
+        addr = reader.names.pointers.address_named(text)
+    if addr is None:
         near = ", ".join(_near_names(reader.program, text))
         hint = f"Did you mean {near}?" if near else "The lists of functions and symbols show what has a name."
         if string := next((s for s in reader.program.strings() if s.text.strip() == text), None):

@@ -1,6 +1,8 @@
 """Who refers to a thing, and what it refers to."""
 
+from binloupe.analysis.resolved_calls import calls
 from binloupe.model.index import Exit, Reference, RefKind, String
+from binloupe.queries.reader import Reader
 from binloupe.queries.targets import function_holding
 from binloupe.store.program import Program
 
@@ -37,6 +39,13 @@ def references_to(program: Program, addr: int) -> list[Reference]:
     found = [reference for alias in same for reference in program.references_to(alias)]
     own_stubs = same - {addr} if function and function.kind != "thunk" else same
     return sorted((ref for ref in found if ref[3] not in own_stubs), key=lambda reference: reference[:3])
+
+
+def uses_of(reader: Reader, addr: int) -> list[Reference]:
+    """Its references, and for an API those of each pointer that is known to hold it."""
+    program, pointers = reader.program, reader.names.pointers
+    own = [] if pointers.at(addr) else references_to(program, addr)
+    return own + [ref for each in pointers.leading_to(addr) for ref in calls.references_of(program, each)]
 
 
 def _jumps_to(program: Program, addr: int) -> list[Reference]:

@@ -5,6 +5,7 @@ from msgspec import structs
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.index import MANAGED
 from binloupe.model.pseudocode import Pseudocode
+from binloupe.model.resolved import Resolved
 from binloupe.store.annotated import AnnotatedProgram
 from binloupe.store.cache import derived_path, digest, load_derived
 from binloupe.types.c_types import TypeHints
@@ -12,6 +13,7 @@ from binloupe.workers.control import Control
 from binloupe.workers.task import path_of
 from binloupe.workers.tasks.decompile import DecompileTask
 from binloupe.workers.tasks.read_debug import DirectoryTask, HintsTask, Holder
+from binloupe.workers.tasks.resolve_pointers import ResolvePointersTask
 from binloupe.workspace.binary import Binary
 from binloupe.workspace.entries import Entries
 
@@ -44,6 +46,13 @@ def pseudocode(
     limit = limit or entries.settings.decompile_seconds
     found = entries.derive(binary, program, name, task, control, limit, wait)
     return structs.replace(found, warnings=[*found.warnings, problem]) if problem else found
+
+
+def inferred_pointers(
+    entries: Entries, binary: Binary, program: AnnotatedProgram, control: Control
+) -> list[Resolved]:
+    task = ResolvePointersTask(bytes(program.folder))
+    return entries.derive(binary, program, "resolved", task, control, entries.settings.decompile_seconds)
 
 
 def _debug_hints(

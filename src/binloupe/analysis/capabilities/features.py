@@ -96,6 +96,8 @@ class Extracted:
         self.functions: list[int] = []
         """The place of each function's first instruction."""
         self.function_addrs: list[int] = []
+        self.inferred: dict[int | None, str] = {}
+        """For each call that is resolved at run time, how its API is known."""
 
     def begin_function(self, addr: int) -> int:
         self.functions.append(len(self.addrs))

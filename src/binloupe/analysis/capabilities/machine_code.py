@@ -8,9 +8,11 @@ from importlib import import_module
 from itertools import chain
 
 from binloupe.analysis.capabilities.features import Extracted
-from binloupe.analysis.capabilities.names import api_names, plain_names
+from binloupe.analysis.capabilities.names import api_names, called_names, plain_names
+from binloupe.analysis.resolved_calls.calls import references_of
 from binloupe.arch import PROCESSORS
 from binloupe.model.index import MANAGED, Block, RefKind
+from binloupe.model.resolved import Resolved
 from binloupe.store.program import Program, StoredFunction
 
 _LONGEST_BYTES = 0x100
@@ -48,6 +50,20 @@ def extract(program: Program, out: Extracted, report: Callable[[float], None]) -
         targets.note(function, [(part.addr, blocks) for part, blocks in parts if blocks], first)
     reader.finish(targets.imports_read)
     targets.finish()
+
+
+def add_resolved_calls(program: Program, out: Extracted, pointers: list[Resolved]) -> None:
+    calls = {
+        call: pointer
+        for pointer in pointers
+        for call, _, kind, _ in references_of(program, pointer)
+        if kind == RefKind.CALL
+    }
+    for place, addr in enumerate(out.addrs) if calls else ():
+        if pointer := calls.get(addr):
+            out.inferred[addr] = pointer.evidence
+            for name in called_names(pointer.api, pointer.api):
+                out.code.add(("api", name), place)
 
 
 def _shape(out: Extracted, blocks: list[Block], first: int) -> None:

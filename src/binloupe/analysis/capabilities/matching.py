@@ -142,10 +142,14 @@ class Matcher:
             namespace=shorten(one_line(rule.namespace), 120),
             severity=rule.severity,
             addrs=list(dict.fromkeys(addrs)),
-            evidence=[text + _at(addr) for _, text, addr in clues[:_MOST_EVIDENCE]],
+            evidence=[self._evidence(*clue) for clue in clues[:_MOST_EVIDENCE]],
             attack=[shorten(one_line(tag), 80) for tag in rule.attack[:4]],
             mbc=[shorten(one_line(tag), 80) for tag in rule.mbc[:4]],
         )
+
+    def _evidence(self, kind: str, text: str, addr: int | None) -> str:
+        how = self._extracted.inferred.get(addr) if kind == "api" else None
+        return text + _at(addr) + (f" (through a pointer {how})" if how else "")
 
     def _clues(self, node: Node, scope: Scope, unit: int) -> Iterator[Clue]:
         """The features that make a statement hold in one unit."""

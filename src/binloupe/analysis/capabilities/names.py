@@ -18,10 +18,15 @@ def plain_names(name: str, raw: str) -> frozenset[str]:
     return frozenset(names)
 
 
+def called_names(name: str, raw: str) -> set[str]:
+    names = set(plain_names(name, raw))
+    if len(name) > 1 and name.endswith(("A", "W")):
+        names.add(name[:-1])
+    return names
+
+
 def api_names(entry: Import) -> set[str]:
-    names = set(plain_names(entry.name, entry.raw))
-    if len(entry.name) > 1 and entry.name.endswith(("A", "W")):
-        names.add(entry.name[:-1])
+    names = called_names(entry.name, entry.raw)
     if entry.ordinal is not None:
         names.add(f"{_module(entry)}.#{entry.ordinal}")
     return names

@@ -10,17 +10,24 @@ from binloupe.analysis.capabilities.matching import Matcher
 from binloupe.analysis.capabilities.rules import Rule
 from binloupe.model.capabilities import Capability
 from binloupe.model.errors import BinloupeError, Code
+from binloupe.model.resolved import Resolved
 from binloupe.store.program import Program
 
 
 def capabilities_of(
-    program: Program, path: Path, data: bytes, rules: list[Rule], progress: Callable[[float], None]
+    program: Program,
+    path: Path,
+    data: bytes,
+    rules: list[Rule],
+    pointers: list[Resolved],
+    progress: Callable[[float], None],
 ) -> list[Capability]:
     extracted = Extracted(rules)
     file_features.extract(program, data, extracted)
     # The many small lists that this makes all stay in use.
     gc.disable()
     machine_code.extract(program, extracted, progress)
+    machine_code.add_resolved_calls(program, extracted, pointers)
     gc.freeze()
     gc.enable()
     if program.header.details.get("runtime") == ".NET":

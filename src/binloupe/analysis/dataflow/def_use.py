@@ -10,6 +10,7 @@ from binloupe.ir.graph import Dominators, in_order, predecessors_of
 from binloupe.library.effects import Known, known
 from binloupe.model.flow import ENTRY, EXIT, Flow, Term
 from binloupe.model.pseudocode import Variable
+from binloupe.model.resolved import Resolved
 from binloupe.store.program import Program
 
 Thing = str | int
@@ -46,7 +47,12 @@ class Callee(NamedTuple):
     known: Known | None
 
 
-def callee_at(program: Program, addr: int) -> Callee:
+ApiAt = Callable[[int], Resolved | None]
+
+
+def callee_at(program: Program, addr: int, api_at: ApiAt) -> Callee:
+    if pointer := api_at(addr):
+        return Callee(pointer.api, None, known(pointer.api))
     for _ in range(4):
         if imported := program.import_slots.get(addr):
             return Callee(imported.name, None, known(imported.raw))
@@ -59,10 +65,16 @@ def callee_at(program: Program, addr: int) -> Callee:
 
 class Function:
     def __init__(
-        self, program: Program, addr: int, flow: Flow, variables: list[Variable], check: Callable[[], object]
+        self,
+        program: Program,
+        addr: int,
+        flow: Flow,
+        variables: list[Variable],
+        check: Callable[[], object],
+        api_at: ApiAt,
     ) -> None:
         self.program, self.addr, self.flow, self.steps = program, addr, flow, flow.steps
-        self._check = check
+        self._check, self._api_at = check, api_at
         self._terms = [list(step.term.walk()) if step.term else [] for step in self.steps]
         self.calls = [(n, term) for n, terms in enumerate(self._terms) for term in terms if term.op == "Call"]
         self._following = _following(variables)
@@ -84,11 +96,25 @@ class Function:
         references = self.program.references_from(call.value) if isinstance(call.value, int) else []
         direct = [call.operands[0].value] * (call.operands[0].op == "Const")
         target = next((t for t in (*(t for _, t, kind, _ in references if kind < 2), *direct)), None)
+        if target is None and (pointer := self._pointer_in(call.operands[0])) and self._api_at(pointer):
+            target = pointer
         return (
-            callee_at(self.program, target)
+            callee_at(self.program, target, self._api_at)
             if isinstance(target, int)
             else Callee("an indirect call", None, None)
         )
+
+    def _pointer_in(self, term: Term) -> int | None:
+        """The global that a value is read from, directly or by the only assignment of a variable."""
+        if (
+            term.op == "Local"
+            and argument_of(term.value or "") is None
+            and term.value not in self._pointed_at
+        ):
+            given = [t for terms in self._terms for t in terms if t.op == "Assign" and t.operands[0] == term]
+            term = given[0].operands[1] if len(given) == 1 else term
+        place = term.operands[0] if term.op == "Load" else None
+        return place.value if place and place.op == "Const" and isinstance(place.value, int) else None
 
     def callee(self, call: Term) -> Callee:
         return self._callees[id(call)]

@@ -12,6 +12,7 @@ from binloupe.operations.framework.operation import Operation
 from binloupe.operations.framework.views import Table, View
 from binloupe.queries.reader import Reader
 from binloupe.queries.targets import fail
+from binloupe.store.cache import digest
 from binloupe.store.rules import rules_in_use
 from binloupe.workers.tasks.match_rules import MatchRulesTask
 
@@ -68,8 +69,8 @@ class Found(NamedTuple):
 def matched(call: Reader, files: RuleFiles | None = None, *, wait: float | None = None) -> Found:
     """After `wait`, `TimeoutError` is raised and the work goes on."""
     files = files or rules_in_use()
-    task = MatchRulesTask(call.folder, call.original(), task_for(files))
-    name = f"capabilities-{task.rules.name}"
+    task = MatchRulesTask(call.folder, call.original(), task_for(files), call.names.pointers.all)
+    name = f"capabilities-{task.rules.name}" + (f"-{digest(task.pointers)}" if task.pointers else "")
     found = call.derive(name, task, wait)
     return Found(f"{files.label} ({found.rules:,} rule{'s' * (found.rules != 1)})", found.capabilities)
 

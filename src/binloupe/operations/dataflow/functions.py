@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from msgspec import msgpack
 
 from binloupe.analysis.dataflow.def_use import Function, Thing, callee_at
+from binloupe.analysis.resolved_calls.calls import references_of
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.flow import Flow, Term
 from binloupe.model.index import RefKind
@@ -40,6 +41,7 @@ class LineRow(Row, kw_only=True):
 class Reader:
     def __init__(self, call: Call, seconds: float) -> None:
         self.call, self.program = call, call.program
+        self.pointers = call.names.pointers
         self.missing: list[str] = []
         """The functions that could not be decompiled."""
         self._deadline = time.monotonic() + seconds
@@ -64,7 +66,7 @@ class Reader:
             n for n, x in enumerate(code.lines) if not x.text.lstrip().startswith("//")
         ]
         flow = msgpack.decode(code.flow, type=Flow)
-        function = Function(self.program, stored.addr, flow, code.variables, self.check)
+        function = Function(self.program, stored.addr, flow, code.variables, self.check, self.pointers.at)
         self._functions[stored.addr] = function
         return function
 
@@ -89,8 +91,14 @@ class Reader:
             pool.shutdown(wait=False, cancel_futures=True)
 
     def calls_of(self, addr: int) -> Iterator[tuple[Function, int, Term]]:
-        wanted = callee_at(self.program, addr)[:2]
-        for caller in self.functions(f for f in callers_of(self.program, addr) if f.kind != "thunk"):
+        wanted = callee_at(self.program, addr, self.pointers.at)[:2]
+        through = (references_of(self.program, each) for each in self.pointers.leading_to(addr))
+        readers = (owner for found in through for _, _, kind, owner in found if kind <= RefKind.READ)
+        callers = callers_of(self.program, addr)
+        callers += filter(
+            None, (function_holding(self.program, part) for part in readers if part is not None)
+        )
+        for caller in self.functions(f for f in callers if f.kind != "thunk"):
             yield from (
                 (caller, step, call) for step, call in caller.calls[::-1] if caller.callee(call)[:2] == wanted
             )

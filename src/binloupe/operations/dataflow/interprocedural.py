@@ -77,7 +77,8 @@ def at_call_sites(reader: Reader, values: Values, callee: int, argument: int) ->
 def risky_functions(reader: Reader) -> list[int]:
     """Those with the fewest callers first, so that a thousand copies cannot crowd out one command."""
     program = reader.program
-    named = {name.name: name.addr for name in program.names() if name.kind in ("import", "function")}
+    named = {each.api: each.addr for each in reader.pointers.all}
+    named |= {name.name: name.addr for name in program.names() if name.kind in ("import", "function")}
     found = [addr for name, addr in named.items() if (library := known(name)) and library.is_risky]
     return sorted(found, key=lambda addr: len(callers_of(program, addr)))
 
@@ -92,7 +93,7 @@ def _text_of(reader: Reader, found: set[Value]) -> str:
 def paths(reader: Reader, search: Search, sinks: list[int], argument: int) -> Iterator[PathRow]:
     values = Values(lambda _: None, 0)
     for sink in sinks:
-        callee = callee_at(reader.program, sink)
+        callee = callee_at(reader.program, sink, reader.pointers.at)
         name, library = callee.name, callee.known or Known()
         reader.call.control.report(f"Following the arguments of {shorten(name, 40)}")
         for caller, step, call in reader.calls_of(sink):

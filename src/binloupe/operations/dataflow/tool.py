@@ -108,7 +108,9 @@ def dataflow(call: Call, request: Dataflow) -> Flows:
 def _answer(reader: Reader, request: Dataflow, warnings: list[str]) -> Iterator[tuple[str, Any]]:
     call, kind = reader.call, request.kind
     addr = find_address(call, request.target) if request.target else None
-    is_callee = addr is not None and (addr in call.program.import_slots or call.program.function(addr))
+    is_callee = addr is not None and (
+        addr in call.program.import_slots or call.program.function(addr) or reader.pointers.at(addr)
+    )
     values = Values(reader.all_calls_of, request.depth)
     if kind == "paths":
         if addr is not None and not is_callee:

@@ -73,7 +73,8 @@ def reverse_table() -> dict[int, tuple[str, str]]:
     return {value: entry for value, entry in table.items() if _SMALLEST < value < _MASK - _SMALLEST}
 
 
-def api_hashes(program: Program) -> Iterator[Detail]:
+def hash_places(program: Program) -> list[tuple[int, int]]:
+    """The address and value of each."""
     table = reverse_table()
     hits = find_constants(program, table)
     # A table of the program's own symbols by hash, as a linker or a runtime keeps, hides nothing.
@@ -85,5 +86,10 @@ def api_hashes(program: Program) -> Iterator[Detail]:
         found += [
             hit for run in clusters(own, _NEAR) if len({value for _, value in run}) >= _FEWEST for hit in run
         ]
-    for addr, value in sorted(found):
+    return sorted(found)
+
+
+def api_hashes(program: Program) -> Iterator[Detail]:
+    table = reverse_table()
+    for addr, value in hash_places(program):
         yield Detail(table[value][1], f"{value:#010x} by {table[value][0]}", addr)
