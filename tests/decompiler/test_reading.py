@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from binloupe.decompiler.decompile import Decompiler
 from binloupe.index.disassembler import decode
 from binloupe.library.decorated_names import decorated_prototype
 from binloupe.types.c_types import Enumeration, TypeHints
@@ -271,7 +272,9 @@ int outer(void); int main(void) { return outer(); }"""
 
 
 def test_a_function_goes_on_past_a_handler_in_its_middle():
-    assert "return 77;" in said(build_source(JUMPS_OVER, "pe-x86"), "outer")
+    fixture = build_source(JUMPS_OVER, "pe-x86")
+    assert len(stored(fixture.path.read_bytes()).blocks(fixture.symbols["outer"])) == 2
+    assert "return 77;" in said(fixture, "outer")
 
 
 def test_a_flag_that_is_set_in_one_byte_of_a_register_is_the_whole_result():
@@ -279,3 +282,12 @@ def test_a_flag_that_is_set_in_one_byte_of_a_register_is_the_whole_result():
     "test %eax, %eax; sete %dl; pop %rbx; mov %edx, %eax; ret");
     char same(void), (*volatile pointer)(void) = same; int main(void) { return pointer(); }"""
     assert "return rand() == 0;" in said(build_source(source, "elf-x86-64"), "same")
+
+
+def test_microsofts_arm64_code_with_its_fragments_cookies_and_guarded_calls():
+    program = stored((LAUNCHERS / "t64-arm.exe").read_bytes())
+    decompiler = Decompiler(program)
+    small = [f.addr for f in program.functions() if f.parent is None and f.blocks and 8 < f.instructions < 40]
+    found = {addr: decompiler.decompile(addr) for addr in small}
+    assert len(found) > 100
+    assert [hex(addr) for addr, code in found.items() if code.check.verdict == "differs"] == []

@@ -9,13 +9,14 @@ from binloupe.decompiler.go import DUFF
 from binloupe.decompiler.known_offsets import Origins
 from binloupe.ir.code import Piece, Step, Variable
 from binloupe.ir.emitter import constant
+from binloupe.ir.evaluate import ones
 from binloupe.ir.machine import Machine
-from binloupe.library.helpers import Kind, allocates, checks_only, named_helper
+from binloupe.library.helpers import Kind, allocates, checks_only, moves_cookie, named_helper
 from binloupe.store.program import StoredFunction
 
 _LONGEST = 40
 """In instructions."""
-_MOST_PIECES = 200
+_MOST_PIECES, _COOKIE = 200, 16
 _PAGE, _TRIAL_SIZE, _TRIAL_STACK = 0x1000, 0x5000, 0x7F000000
 
 
@@ -34,12 +35,19 @@ class Helpers:
         if context.is_go and (whole := context.program.function_at(addr)) and whole.name in DUFF:
             data = context.program.memory.read(addr, whole.addr + whole.size - addr)
             return Helper(context.lifter.lift(data, addr, lambda _: 1)[0].steps)
+        if function is None and len(callee.chain) > 1 and context.header.format == "pe":
+            # A stub that jumps through Control Flow Guard's slot is as good as a call through it.
+            held = context.function(context.fixed(callee.chain[-1], context.word) or 0)
+            helper = self._straight(held) if held else None
+            return Helper(helper.steps) if helper and helper.only_by_pointer else None
         if function is None or function.instructions > _LONGEST:
             return None
         if checks_only(context.program.memory.read(function.addr, 24)):
             return self._model("nothing")
         if allocates(context.program.memory.read(function.addr, 24)):
             return self._model("allocate")
+        if kind := moves_cookie(context.program.memory.read(function.addr, 24)):
+            return self._model(kind)
         if function.blocks > 1 and (kind := self._probes(function)):
             return self._model(kind)
         return self._straight(function)
@@ -49,7 +57,8 @@ class Helpers:
         registers, processor = context.registers, context.processor
         if kind == "jump":
             return Helper([], registers.cell(register)) if register in registers.spans else None
-        steps = [Step("Add", self._sp, (self._sp, constant(processor.return_address, context.word)), 0)]
+        moved = processor.return_address + {"push": -_COOKIE, "pop": _COOKIE}.get(kind, 0)
+        steps = [Step("Add", self._sp, (self._sp, constant(moved & ones(context.word), context.word)), 0)]
         # Only with four-byte words does Microsoft's `__chkstk` make the frame too.
         if kind == "allocate" and context.word == 4 and processor.probe_size:
             steps.append(Step("Sub", self._sp, (self._sp, registers.cell(processor.probe_size)), 0))

@@ -59,6 +59,8 @@ class Origins:
         elif op == "And" and (mask := args[1].constant) and mask | 1 == ones(step.out.size):
             # This only takes the mode off a pointer to code.
             found = self.of(args[0]) if self.context.processor.mode_bit else UNKNOWN
+        elif op == "Shl" and self.of(args[0])[0] is None and args[1].constant is not None:
+            found = None, self.of(args[0])[1] << args[1].constant & ones(step.out.size)
         elif op == "ZExt" and self.of(args[0])[0] is None:
             found = self.of(args[0])
         if found is not UNKNOWN or step.out.name or step.out in self.known:

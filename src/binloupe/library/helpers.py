@@ -3,8 +3,9 @@
 import re
 from typing import Literal
 
-Kind = Literal["nothing", "probe", "allocate", "return", "jump"]
-"""Changes no register; touches the pages of a new frame; also makes that frame; returns; jumps to a register."""
+Kind = Literal["nothing", "probe", "allocate", "return", "jump", "push", "pop"]
+"""Changes no register; touches the pages of a new frame; also makes that frame; returns; jumps to a register;
+puts the stack guard in 16 bytes of its own on the stack; checks it and takes those off."""
 
 _NAMED: dict[Kind, re.Pattern[str]] = {
     "nothing": re.compile(r"__fentry__|_?_?mcount|@?__security_check_cookie(?:@4)?|_?_RTC_CheckEsp|__chkesp"),
@@ -20,6 +21,11 @@ _CODE = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
+_COOKIES: dict[Kind, re.Pattern[bytes]] = {
+    "push": re.compile(rb"\xff\x43\x00\xd1.{8}\xf1\x63\x31\xcb\xf1\x07\x00\xf9", re.DOTALL),
+    "pop": re.compile(rb".{4}\xf0\x07\x40\xf9.{4}\xf0\x63\x30\xcb\x1f\x02\x11\xeb", re.DOTALL),
+}
+"""`__security_push_cookie` and `__security_pop_cookie`."""
 _ALIGNED_PROBE = re.compile(rb"\x51\x8d\x4c\x24\x08\x2b\xc8\x83\xe1[\x07\x0f]")
 GUARDS = frozenset({"__stack_chk_guard", "__security_cookie", "__guard_local"})
 
@@ -30,6 +36,10 @@ def named_helper(name: str) -> tuple[Kind, str] | None:
         if found := pattern.fullmatch(name):
             return kind, found[1] if found.groups() else ""
     return None
+
+
+def moves_cookie(code: bytes) -> Kind | None:
+    return next((kind for kind, pattern in _COOKIES.items() if pattern.match(code)), None)
 
 
 def allocates(code: bytes) -> bool:

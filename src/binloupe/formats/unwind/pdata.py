@@ -16,7 +16,8 @@ _MOST_SCOPES = 64
 _HAS_HANDLER, _CHAINED = 0b011, 0b100
 _LONGEST_CHAIN = 32
 _PACKED_FRAGMENT = 2
-_END_OF_CHAINED_SCOPE = 0xE5
+_END, _END_OF_CHAINED_SCOPE = 0xE4, 0xE5
+_CODE_SIZES = {0xE0: 4, 0xE2: 2, 0xE7: 3} | dict.fromkeys(range(0xC0, 0xE0), 2)
 
 
 def read(image: Image) -> Iterator[Extent]:
@@ -37,6 +38,14 @@ def read(image: Image) -> Iterator[Extent]:
     yield from map(Extent, sorted(reader.handlers))
     if damaged or len(table) < size:
         raise DamagedTable(f"{damaged + (size - len(table)) // layout.size} entries make no sense")
+
+
+def _is_chained(codes: memoryview) -> bool:
+    """Whether ARM64's codes go on into another prologue, after what the fragment itself saves."""
+    at = 0
+    while at < len(codes) and codes[at] not in (_END, _END_OF_CHAINED_SCOPE):
+        at += _CODE_SIZES.get(codes[at], 1)
+    return at < len(codes) and codes[at] == _END_OF_CHAINED_SCOPE
 
 
 class _Reader:
@@ -78,7 +87,7 @@ class _Reader:
             codes += 4
         if not header >> 21 & 1:
             codes += 4 * epilogues
-        extent.split_off = words > 0 and self._unpack("B", codes)[0] == _END_OF_CHAINED_SCOPE
+        extent.split_off = _is_chained(self._memory.view(self._base + codes, 4 * words))
         if header >> 20 & 1:
             self._add_handler(extent, codes + 4 * words)
         return extent
