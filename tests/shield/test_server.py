@@ -118,9 +118,23 @@ def test_a_refusal_is_an_error(session, tool, arguments, cause):
 def test_an_internal_fault_is_an_error(monkeypatch):
     monkeypatch.setattr(Scanner, "scan_input", lambda *_: 1 / 0)
     request = {"id": 1, "method": "tools/call", "params": {"name": "scan_input", "arguments": {"text": "a"}}}
-    assert server.answer(Tools(), json.dumps(request).encode())["result"]["isError"]
+    assert json.loads(server.answer(Tools(), json.dumps(request).encode()))["result"]["isError"]
     for line in (b"{", b"[" * 100_000, b"[]", b"\xff"):
-        assert "error" in server.answer(Tools(), line)
+        assert "error" in json.loads(server.answer(Tools(), line))
+
+
+def test_it_goes_on_after_a_message_that_it_cannot_take():
+    lines = [
+        " " * 10,
+        "x" * (server.LARGEST_MESSAGE + 10),
+        '{"method": "notifications/initialized"}',
+        '{"id": 0, "method": "resources/list"}',
+        '{"id": 1, "method": "ping"}',
+    ]
+    replies = map(json.loads, run("shield", "serve", input="\n".join(lines)).stdout.splitlines())
+    assert [(reply["id"], reply.get("error", {}).get("code")) for reply in replies] == [
+        (None, -32600), (0, -32601), (1, None),
+    ]  # fmt: skip
 
 
 def test_the_log_is_bounded():

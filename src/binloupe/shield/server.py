@@ -11,8 +11,8 @@ import sys
 from contextlib import suppress
 
 from binloupe import __version__
+from binloupe.jsonrpc import NO_METHOD, Json, RpcError, lines_of, parse, revision_for
 from binloupe.shield import phrases
-from binloupe.shield.audit import Json
 from binloupe.shield.classifier import load
 from binloupe.shield.findings import ShieldError
 from binloupe.shield.leaks import RULES
@@ -23,12 +23,7 @@ from binloupe.shield.tools import Tools
 
 LARGEST_MESSAGE = 32 << 20
 _REVISIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
-_PARSE_ERROR, _BAD_REQUEST, _NO_METHOD = -32700, -32600, -32601
 _log = logging.getLogger(__name__)
-
-
-def _error(request_id: object, code: int, message: str) -> Json:
-    return {"id": request_id, "error": {"code": code, "message": message}}
 
 
 def _call(tools: Tools, params: Json) -> Json:
@@ -46,32 +41,29 @@ def _call(tools: Tools, params: Json) -> Json:
     return {"content": [{"type": "text", "text": text}], "isError": failed}
 
 
-def answer(tools: Tools, line: bytes) -> Json | None:
+def answer(tools: Tools, line: bytes) -> bytes | None:
     try:
-        message = json.loads(line)
-    except (ValueError, RecursionError):
-        return _error(None, _PARSE_ERROR, "The request is not JSON")
-    if not isinstance(message, dict) or not isinstance(params := message.get("params") or {}, dict):
-        return _error(None, _BAD_REQUEST, "A request is one JSON-RPC object")
-    if "id" not in message or "method" not in message:
+        request = parse(line, LARGEST_MESSAGE)
+    except RpcError as error:
+        return error.reply()
+    if request.is_notification:
         return None
-    match message["method"]:
+    match request.method:
         case "tools/call":
-            result = _call(tools, params)
+            result = _call(tools, request.params)
         case "tools/list":
             result = {"tools": tools.describe()}
         case "ping":
             result = {}
         case "initialize":
-            offer = params.get("protocolVersion")
             result = {
-                "protocolVersion": offer if offer in _REVISIONS else _REVISIONS[-1],
+                "protocolVersion": revision_for(request.params, _REVISIONS),
                 "capabilities": {"tools": {}},
                 "serverInfo": {"name": "zugashield", "title": "binloupe shield", "version": __version__},
             }
         case _:
-            return _error(message["id"], _NO_METHOD, "Method not found")
-    return {"id": message["id"], "result": result}
+            return RpcError(NO_METHOD, "Method not found").reply(request.id)
+    return request.reply(result)
 
 
 def _likely_text() -> str:
@@ -106,17 +98,9 @@ def serve(*, strict: bool = False) -> None:
     tools = Tools(strict=strict or _switch("STRICT_MODE", False), enabled=_switch("ENABLED", True))
     _warm_up()
     with suppress(BrokenPipeError, KeyboardInterrupt):
-        while line := sys.stdin.buffer.readline(LARGEST_MESSAGE + 1):
-            if len(line) > LARGEST_MESSAGE:
-                while line and not line.endswith(b"\n"):
-                    line = sys.stdin.buffer.readline(LARGEST_MESSAGE)
-                reply: Json | None = _error(
-                    None, _BAD_REQUEST, f"A message is at most {LARGEST_MESSAGE >> 20} MB"
-                )
-            else:
-                reply = answer(tools, line) if line.strip() else None
-            if reply:
-                sys.stdout.buffer.write(json.dumps({"jsonrpc": "2.0", **reply}).encode() + b"\n")
+        for line in lines_of(sys.stdin.buffer, LARGEST_MESSAGE):
+            if reply := answer(tools, line):
+                sys.stdout.buffer.write(reply + b"\n")
                 sys.stdout.buffer.flush()
 
 
