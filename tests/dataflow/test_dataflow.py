@@ -9,7 +9,7 @@ from binloupe.model.errors import BinloupeError
 from binloupe.workspace.workspace import Workspace
 from tests import support
 from tests.fixtures import build, build_source
-from tests.support import LAUNCHERS, slow_program
+from tests.support import LAUNCHERS, run, slow_program
 
 
 @pytest.fixture(scope="module")
@@ -165,3 +165,10 @@ def test_what_goes_through_a_pointer_or_a_format_is_not_missed(ask):
         ("option", 1, "command"),
         ("unbounded", 2, "unbounded copy"),
     }
+
+
+def test_a_long_line_leaves_the_columns_of_values_in_line():
+    done = run("dataflow", LAUNCHERS / "t64.exe", "values", "SetInformationJobObject", "--depth", "0")
+    heading, *rows = done.stdout.splitlines()
+    assert max(len(row[heading.index("text") :]) for row in rows) > 48
+    assert {row.index("argument") for row in rows} == {heading.index("of")}

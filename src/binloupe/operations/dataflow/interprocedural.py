@@ -16,11 +16,12 @@ from binloupe.queries.function_metrics import callers_of
 class Possible(Row, kw_only=True):
     function: str
     addr: str
-    text: str
     of: str
     values: list[str] = []
     others: list[str] = []
     """Where any further values come from. With none, `values` is complete."""
+    text: str
+    """Last, since a long line of pseudocode would push the columns after it out of line."""
 
 
 class PathRow(Row, kw_only=True):
