@@ -284,6 +284,14 @@ def test_a_flag_that_is_set_in_one_byte_of_a_register_is_the_whole_result():
     assert "return rand() == 0;" in said(build_source(source, "elf-x86-64"), "same")
 
 
+def test_a_thread_variable_on_macos_spares_the_callers_registers(tmp_path):
+    (tmp_path / "in.c").write_text("__thread long own; long add(long *p, long n) { return own += *p + n; }")
+    flags = "--target=arm64-apple-macos11 -O2 -shared -nostdlib -fuse-ld=lld -Wl,-undefined,dynamic_lookup"
+    assert not missing(
+        built(tmp_path, f"clang {flags} in.c -o out.exe")("_add"), "__thread_variable(", "*a1", "a2"
+    )
+
+
 def test_microsofts_arm64_code_with_its_fragments_cookies_and_guarded_calls():
     program = stored((LAUNCHERS / "t64-arm.exe").read_bytes())
     decompiler = Decompiler(program)

@@ -50,6 +50,7 @@ ARM64 = Processor(
     aliases={"fp": "x29", "lr": "x30"},
     threads={"tpidr_el0": "thread", "tpidrro_el0": "thread_ro"},
     thread_register="tpidr_el0",
+    teb="x18",
     scratch=("pc", "tmp", "shift_carry", "glob_mask", "vec", "xzr", "z"),
     stack_pointer="sp",
     link="x30",
@@ -57,7 +58,7 @@ ARM64 = Processor(
     conventions={
         "go": _GO,
         "": replace(_AAPCS64, preserved=_AAPCS64.preserved[1:]),
-        "windows": replace(_AAPCS64, variadic="integers", va_list=None),
+        "windows": replace(_AAPCS64, variadic="integers", va_list=None, threads={"x18": "teb"}),
         "macos": replace(_AAPCS64, variadic="stack", va_list=None),
     },
     system_calls={"": ("x8", *numbered("x", 0, 6)), "macos": ("x16", *numbered("x", 0, 6))},

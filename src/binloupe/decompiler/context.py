@@ -19,7 +19,7 @@ from binloupe.types.c_types import TypeHints
 
 _SET_BY_LOADER = frozenset({
     ".got", ".got.plt", ".data.rel.ro", "__got", "__auth_got", "__la_symbol_ptr", "__nl_symbol_ptr", "__const",
-    "__objc_classrefs", "__objc_superrefs",
+    "__objc_classrefs", "__objc_superrefs", "__thread_vars",
 })  # fmt: skip
 """Sections that can be written, but that only the loader writes."""
 _LONGEST_CHAIN = 4

@@ -59,6 +59,8 @@ class Helpers:
             return Helper([], registers.cell(register)) if register in registers.spans else None
         moved = processor.return_address + {"push": -_COOKIE, "pop": _COOKIE}.get(kind, 0)
         steps = [Step("Add", self._sp, (self._sp, constant(moved & ones(context.word), context.word)), 0)]
+        if kind == "thread":
+            steps.append(Step("Opaque", context.results[0], (context.integers[0],), 0, "thread_variable"))
         # Only with four-byte words does Microsoft's `__chkstk` make the frame too.
         if kind == "allocate" and context.word == 4 and processor.probe_size:
             steps.append(Step("Sub", self._sp, (self._sp, registers.cell(processor.probe_size)), 0))

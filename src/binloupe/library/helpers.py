@@ -3,14 +3,16 @@
 import re
 from typing import Literal
 
-Kind = Literal["nothing", "probe", "allocate", "return", "jump", "push", "pop"]
+Kind = Literal["nothing", "probe", "allocate", "return", "jump", "push", "pop", "thread"]
 """Changes no register; touches the pages of a new frame; also makes that frame; returns; jumps to a register;
-puts the stack guard in 16 bytes of its own on the stack; checks it and takes those off."""
+puts the stack guard in 16 bytes of its own on the stack; checks it and takes those off; gives the address of
+a thread's variable, and changes no other register."""
 
 _NAMED: dict[Kind, re.Pattern[str]] = {
     "nothing": re.compile(r"__fentry__|_?_?mcount|@?__security_check_cookie(?:@4)?|_?_RTC_CheckEsp|__chkesp"),
     "probe": re.compile(r"_+(?:chkstk_ms|chkstk_darwin|rust_probestack|probestack|zig_probe_stack)"),
     "allocate": re.compile(r"_*(?:chkstk|alloca|alloca_probe(?:_8|_16)?)"),
+    "thread": re.compile(r"_+tlv_bootstrap"),
     "return": re.compile(r"__x86_return_thunk"),
     "jump": re.compile(r"__(?:x86_indirect_thunk|llvm_retpoline|x86_retpoline)_(\w+)"),
 }
