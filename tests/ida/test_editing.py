@@ -66,7 +66,7 @@ def test_types(own):
     assert own.one("set_type", edits={"addr": "deposit", "signature": "int f(account *it, int amount)"})["ok"]
     assert "it->balance" in own.code("deposit")
     uses = own.one("xrefs_to_field", queries={"struct": "account", "field": "balance"})["xrefs"]
-    assert {use["fn"]["name"] for use in uses} == {"deposit"}
+    assert {use["fn"]["name"] for use in uses} == {"deposit", "main"}
     assert own.set_lvar_type(addr="deposit", variable="amount", type="unsigned __int32")["ok"]
     assert "unsigned" in own.func_types(addr="deposit")["prototype"] or "uint" in own.code("deposit")
     assert own.type_apply_batch(batch={"edits": ["counter:DWORD", "counter:mystery"]})["applied"] == 1

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.fixtures import build_source
+from tests.fixtures import build, build_source
 from tests.support import ask, run
 from tests.tui.driver import local
 
@@ -27,6 +27,23 @@ async def test_names_comments_and_types_reach_the_store_and_every_view(workspace
         code = t.text_of(t.view)
         assert "who->balance" in code and "cents" in code and "amount" not in code
     assert "int cents" in run("decompile", path, "pay_in").stdout
+
+
+async def test_a_struct_is_made_and_its_uses_are_listed(workspace, own_copy):
+    fixture = build("connections", "elf-x86-64")
+    async with local(workspace, own_copy(fixture.path)) as t:
+        await t.answer("g", hex(fixture.symbols["connect_to"]))
+        await t.press("tab")
+        await t.answer("slash", "a1")
+        await t.answer("Y", "conn")
+        await t.until(lambda: "struct conn *a1" in t.text_of(t.view))
+        await t.answer("slash", "a2")
+        await t.press("x")
+        await t.shows("References to a2 (1)")
+        await t.press("escape")
+        await t.answer("slash", "field_18")
+        await t.press("x")
+        await t.shows("References to .field_18 (3)")
 
 
 async def test_a_refused_edit_is_a_message_and_keeps_what_was_typed(workspace, sample, own_copy):

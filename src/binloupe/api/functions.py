@@ -141,6 +141,10 @@ class Function:
         """Give the function its prototype, or one of its variables its type."""
         self.binary.set_type(self.addr, c_type, variable=variable)
 
+    def make_struct(self, variable: str, name: str) -> None:
+        """Declare a struct from how a variable is used here and where it is passed, and give it that type."""
+        self.binary._edit("struct", target=self.addr, value=name, variable=variable)
+
 
 class Functions:
     """Iterates in address order. Index it by name, or by any address inside a function."""

@@ -50,6 +50,7 @@ ARM = Processor(
     semantics="arm",
     general=(*numbered("r", 0, 13), "sp", "lr"),
     vectors=numbered("q", 0, 16),
+    low_parts={**{f"s{2 * n}": (f"d{n}", 4) for n in range(16)}, **{f"d{n}": (f"d{n}", 8) for n in range(16)}},
     whole=("q", *numbered("ge", 1, 5)),
     flags=("ng", "zr", "cy", "ov"),
     flag_bits={"ng": 31, "zr": 30, "cy": 29, "ov": 28},

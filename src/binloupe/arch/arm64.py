@@ -45,6 +45,10 @@ ARM64 = Processor(
     general=(*numbered("x", 0, 31), "sp"),
     clears_high_half=True,
     vectors=numbered("q", 0, 32),
+    low_parts={
+        **{f"w{n}": (f"x{n}", 4) for n in range(31)},
+        **{f"{letter}{n}": (f"q{n}", size) for n in range(32) for letter, size in (("s", 4), ("d", 8))},
+    },
     flags=("ng", "zr", "cy", "ov"),
     flag_bits={"ng": 31, "zr": 30, "cy": 29, "ov": 28},
     aliases={"fp": "x29", "lr": "x30"},

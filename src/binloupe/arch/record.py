@@ -198,6 +198,8 @@ class Processor(Struct, frozen=True, kw_only=True):
     vectors: tuple[str, ...] = ()
     """Floating-point and vector registers. They are followed in lanes of eight bytes."""
     vector_size: int = 16
+    low_parts: Mapping[str, tuple[str, int]] = {}
+    """Other names for the start of one of those, each with that register and its own size."""
     whole: tuple[str, ...] = ()
     """Other registers that hold a program's values."""
     flags: tuple[str, ...] = ()
@@ -242,6 +244,12 @@ class Processor(Struct, frozen=True, kw_only=True):
 
     def system_call(self, system: str) -> tuple[str, ...]:
         return self.system_calls.get(system) or self.system_calls[""]
+
+    @property
+    def passing(self) -> dict[str, tuple[str, int]]:
+        """Each name that a prototype may put a value in, with the whole register and the most bytes."""
+        found = {name: (name, self.word) for name in self.general if name != self.stack_pointer}
+        return found | {name: (name, 8) for name in self.vectors} | dict(self.low_parts)
 
     @property
     def callees_may_pop(self) -> bool:

@@ -49,6 +49,22 @@ def _jump_through(operand: int) -> bytes:
     return (b"\xff\x25" + struct.pack("<I", operand % (1 << 32))).ljust(STUB_SIZE, b"\xcc")
 
 
+def _low_parts(prefix: str) -> dict[str, tuple[str, int]]:
+    stems = ("ax", "cx", "dx", "bx", "bp", "si", "di")
+    parts = {stem: (prefix + stem, 2) for stem in stems} | {
+        f"{stem[0]}l": (prefix + stem, 1) for stem in stems[:4]
+    }
+    if prefix == "e":
+        return parts | {"st0": ("st0", 10)}
+    parts |= {f"e{stem}": (f"r{stem}", 4) for stem in stems} | {
+        f"{stem}l": (f"r{stem}", 1) for stem in stems[4:]
+    }
+    endings = {"d": 4, "w": 2, "b": 1}
+    return parts | {
+        name + end: (name, size) for name in numbered("r", 8, 16) for end, size in endings.items()
+    }
+
+
 X86 = Processor(
     name=Arch.X86,
     spellings=dict.fromkeys(("i386", "i686", "x86-32", "x32"), Arch.X86),
@@ -59,6 +75,7 @@ X86 = Processor(
     general=("eax", "ecx", "edx", "ebx", "esp", "ebp", "esi", "edi"),
     vectors=numbered("xmm", 0, 8),
     vector_size=64,
+    low_parts=_low_parts("e"),
     whole=(*numbered("st", 0, 8), *numbered("k", 0, 8), *numbered("c", 0, 4), "fpustatusword"),
     flags=("cf", "pf", "af", "zf", "sf", "of"),
     flag_bits={"cf": 0, "pf": 2, "af": 4, "zf": 6, "sf": 7, "df": 10, "of": 11},
@@ -111,6 +128,7 @@ X86_64 = replace(
     language="x86:LE:64:default",
     general=("rax", "rcx", "rdx", "rbx", "rsp", "rbp", "rsi", "rdi", *numbered("r", 8, 16)),
     vectors=numbered("xmm", 0, 32),
+    low_parts=_low_parts("r"),
     clears_high_half=True,
     teb="gs_offset",
     stack_pointer="rsp",

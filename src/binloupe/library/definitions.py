@@ -25,6 +25,7 @@ class Definitions(Mapping[str, CType]):
 
     def __init__(self, header: Header, declared: Mapping[str, CType]) -> None:
         self._declared, self._library = declared, type_library(header).definitions
+        self._enum_of = type_library(header).enum_of
         self._ours, self._theirs = Types(header, self), Types(header, self._library)
         self._kept: dict[str, CType | None] = {}
         self._keeping: set[str] = set()
@@ -59,6 +60,8 @@ class Definitions(Mapping[str, CType]):
 
     def _from_library(self, name: str) -> CType | None:
         kind = self._library.get(name)
+        if kind is None and (enum := self._enum_of(name)):
+            return enum
         if kind is None and (plain := name.removesuffix(_ORIGINAL)) != name:
             kind = self._library.get(plain) or BUILT_IN.get(plain)
             return kind and self._as_it_was(kind)

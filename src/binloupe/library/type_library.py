@@ -123,6 +123,12 @@ class TypeLibrary:
                     return Constants(dict(resolved.members), bits=8 * self._types.size(resolved))
         return None
 
+    def enum_of(self, name: str) -> Enumeration | None:
+        """A set of constants as a type: `PAGE_PROTECTION_FLAGS`, or `signal_constants` for the set `signal`."""
+        own = name.removesuffix("_constants")
+        found = self._constants.get(own) if name.isidentifier() and own.islower() == (own != name) else None
+        return Enumeration(tuple(found.values.items())) if found else None
+
     def _owners(self, owner: str) -> Iterator[tuple[str, tuple[Field, ...]]]:
         """`stat` and `sigaction` each name both a function and a struct."""
         for name in _symbols(owner):

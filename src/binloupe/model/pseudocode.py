@@ -56,6 +56,22 @@ class Structure(Struct):
     """Known only from an array of them."""
 
 
+Use = Literal["read", "write", "address"]
+
+
+class Access(Struct, array_like=True, frozen=True, gc=False):
+    """A member of a struct, where the code names it."""
+
+    owner: str
+    """The struct's spelling."""
+    member: str
+    use: Use
+    line: int
+    """Counted from 0."""
+    addr: int | None
+    """The instruction, where that is certain."""
+
+
 Verdict = Literal["agrees", "differs", "untested"]
 
 
@@ -85,6 +101,8 @@ class Pseudocode(Struct):
     """A `Flow` as MessagePack, which most readers have no need to decode."""
     structures: dict[str, Structure] = {}
     """Those that are inferred, by their spelling: `struct s1`. They have only the members that this function uses."""
+    accesses: list[Access] = []
+    """Of members that lie inside one another, the outer comes first."""
 
     def structure_of(self, variable: Variable) -> list[Member]:
         found = self.structures.get(variable.type.removesuffix(" *"))

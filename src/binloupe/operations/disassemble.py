@@ -13,6 +13,7 @@ from binloupe.operations.framework.messages import PagedRequest, PagedResult, Ta
 from binloupe.operations.framework.operation import Operation
 from binloupe.operations.framework.views import Source, View
 from binloupe.queries.listing import Body, Place, instructions_in, render
+from binloupe.queries.members import member_remark
 from binloupe.queries.targets import fail, find_address, function_holding
 from binloupe.store.program import StoredFunction
 from binloupe.types.printing import declaration
@@ -85,6 +86,7 @@ def _lines(call: Call, place: Place, body: Body | None, with_bytes: bool) -> Ite
         comment = []
     labels = block.successors[:2] if block and addr == block.last else ()
     text, remark = render(call.program, names, instruction, labels)
+    remark = ", ".join(filter(None, [member_remark(call, addr, instruction.operands), remark]))
     if with_bytes:
         text = f"{call.program.memory.read(addr, instruction.size).hex():<20}  {text}"
     remark = "  ; ".join(filter(None, [shorten(remark, 400), *comment]))

@@ -1,18 +1,14 @@
 """What one function is made of, and the references at one address."""
 
-import re
 from collections.abc import Iterator
 
 from binloupe.model.index import Block, Exit, Instruction, Reference, RefKind
 from binloupe.queries.items import listing_of
-from binloupe.queries.listing import instruction_at, instructions_in
-from binloupe.queries.pseudocode import pseudocode_of
+from binloupe.queries.listing import instructions_in
 from binloupe.queries.reader import Reader
 from binloupe.queries.targets import function_holding
 from binloupe.queries.xrefs import references_from, references_to
 from binloupe.store.program import Program, StoredFunction
-from binloupe.types.c_types import Array
-from binloupe.types.layout import Member, mentions
 
 
 def blocks_of(program: Program, function: StoredFunction) -> list[Block]:
@@ -76,34 +72,3 @@ def links_to(reader: Reader, addr: int) -> list[Reference]:
             before = listing_of(reader).before(addr, block.start, 1)
             found += [(item.addr, addr, RefKind.JUMP, item.function) for item in before if item.end == addr]
     return sorted({reference[:2]: reference for reference in found}.values(), key=lambda ref: ref[:2])
-
-
-def uses_of_member(reader: Reader, struct: str, member: Member) -> list[int]:
-    """Where a member is used: in typed data, in operands shown as the struct, and in functions typed with it."""
-    program, found = reader.program, set[int]()
-    annotations, types = program.annotations, program.types
-    record = types.resolve(types.definitions[struct])
-    functions = set()
-    for addr, _, kind in (*annotations.all("type"), *annotations.all("local_type")):
-        resolved = types.resolve(kind)
-        if program.function(addr):
-            if any(types.resolve(name) is record for name in mentions(kind)) or struct in types.needed_by(
-                [kind]
-            ):
-                functions.add(addr)
-        elif types.resolve(resolved.of if isinstance(resolved, Array) else resolved) is record:
-            references = program.references_to(addr, addr + types.size(kind))
-            step = max(types.size(record), 1)
-            found |= {
-                s for s, to, _, _ in references if 0 <= (to - addr) % step - member.offset < member.size
-            }
-    for addr, _, form in annotations.all("operand"):
-        instruction = instruction_at(program, addr) if form == struct else None
-        numbers = re.findall(r"(?<![\w*])(?:0x[0-9a-f]+|\d+)\b", instruction.operands) if instruction else []
-        if any(0 <= int(number, 0) - member.offset < member.size for number in numbers):
-            found.add(addr)
-    access = re.compile(rf"(?:->|\.){re.escape(member.name)}\b")
-    for function in filter(None, map(program.function, functions)):
-        lines = pseudocode_of(reader, function).lines
-        found |= {line.addrs[0] for line in lines if line.addrs and access.search(line.text)}
-    return sorted(found)

@@ -8,6 +8,7 @@ from itertools import islice
 from binloupe.model.text import one_line, quoted, safe_name, shorten
 from binloupe.queries.items import Item, Listing
 from binloupe.queries.listing import render
+from binloupe.queries.members import member_remark
 from binloupe.queries.reader import Reader
 from binloupe.types.c_types import Array, Enumeration, Named, Pointer, Record
 from binloupe.types.layout import Member
@@ -39,7 +40,10 @@ def text_of(reader: Reader, listing: Listing, item: Item) -> tuple[str, str]:
     """The instruction or directive, and a remark on what it refers to."""
     program = reader.program
     if item.instruction:
-        return render(program, reader.names, item.instruction, jump_labels(listing, item))
+        own, remark = render(program, reader.names, item.instruction, jump_labels(listing, item))
+        return own, ", ".join(
+            filter(None, [member_remark(reader, item.addr, item.instruction.operands), remark])
+        )
     if item.form == "padding":
         return f"align {min(item.end & -item.end, 1 << item.size.bit_length()):#x}", ""
     if item.form == "string" and (string := program.string_at(item.addr)):

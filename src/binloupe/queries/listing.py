@@ -7,15 +7,18 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple, overload
 
+from msgspec import structs
+
 from binloupe.arch import starts_in_mode
 from binloupe.index.disassembler import decode
 from binloupe.model.index import MANAGED, Block, Instruction, Reference, RefKind
 from binloupe.model.text import one_line
 from binloupe.queries.names import Names
-from binloupe.queries.operands import formatted
+from binloupe.queries.operands import FORMATS, formatted, number_in, split_operands
 from binloupe.queries.reader import Reader
 from binloupe.store.annotated import AnnotatedProgram
 from binloupe.store.program import Program, StoredFunction
+from binloupe.types.c_types import CType, Enumeration, Named, TypeHints
 
 _NUMBER = re.compile(r"#?0x([0-9a-f]+)")
 
@@ -35,6 +38,27 @@ def instructions_in(
 
 def instruction_at(program: Program, addr: int) -> Instruction | None:
     return next(instructions_in(program, addr, addr + 1, program.function_at(addr)), None)
+
+
+def operand_number(program: Program, addr: int, position: int) -> int | None:
+    instruction = instruction_at(program, addr)
+    operands = split_operands(instruction.operands)[position:] if instruction else []
+    return number_in(operands[0]) if operands else None
+
+
+def with_enum_operands(program: AnnotatedProgram, function: int, hints: TypeHints) -> TypeHints:
+    """The numbers in a function that the user has given an enum."""
+    found: dict[int, tuple[int, CType]] = {}
+    for addr, position, form in program.annotations.all("operand"):
+        holder = None if form in FORMATS else program.function_at(addr)
+        if holder and function in (holder.addr, holder.parent):
+            number = operand_number(program, addr, int(position))
+            if number is not None and isinstance(program.types.resolve(Named(form)), Enumeration):
+                found[addr] = number % (1 << 64), Named(form)
+    if not found:
+        return hints
+    needed = program.types.needed_by([kind for _, kind in found.values()])
+    return structs.replace(hints, operands=found, definitions=hints.definitions | needed)
 
 
 def render(

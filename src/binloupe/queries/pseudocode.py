@@ -11,6 +11,7 @@ from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.pseudocode import Line, Pseudocode, Span, Variable
 from binloupe.model.resolved import Resolved
 from binloupe.model.text import one_line, shorten
+from binloupe.queries.listing import with_enum_operands
 from binloupe.queries.reader import Reader
 from binloupe.queries.resolved import Pointers
 from binloupe.queries.targets import fail
@@ -33,6 +34,7 @@ def pseudocode_of(
     program = reader.program
     hints = program.hints(function.addr) if hints is None else hints
     pointers = reader.names.pointers.used_by(function.addr)
+    hints = with_enum_operands(program, function.addr, hints)
     hints = structs.replace(hints, apis={each.addr: each.api for each in pointers})
     decompiled = partial(
         pseudocode,

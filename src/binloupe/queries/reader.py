@@ -27,6 +27,8 @@ class Reader:
         self.workspace = workspace
         self.control = control
         self.gaps = Gaps()
+        self.member_remarks: dict[int, dict[int, str]] = {}
+        """By function and instruction, for as long as this look lasts."""
         self._subject = ""
 
     @cached_property

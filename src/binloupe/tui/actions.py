@@ -41,6 +41,7 @@ GROUPS = {
     "Edit": [
         Action("rename", "n", "Rename"),
         Action("retype", "y", "Set the type"),
+        Action("struct", "Y", "Make a struct from this variable's accesses"),
         Action("comment", "semicolon,colon", "Comment"),
         Action("code", "c", "Define code"),
         Action("function", "p", "Define a function"),

@@ -11,7 +11,12 @@ from binloupe.workers.control import Control
 
 _NEW_LINE = "↵"
 _FORMATS = ("", "dec", "char", "binary", "octal", "offset")
-_QUESTIONS = {"rename": "Rename {} to", "type": "Type of {}", "comment": "Comment on {}"}
+_QUESTIONS = {
+    "rename": "Rename {} to",
+    "type": "Type of {}",
+    "comment": "Comment on {}",
+    "struct": "Name of a struct for {}",
+}
 
 
 class Editor:
@@ -31,6 +36,9 @@ class Editor:
         piece = view.piece if action != "comment" else None
         target: int | str | None = view.addr
         variable = piece.text if piece and piece.kind == "variable" else ""
+        if action == "struct" and not variable:
+            self._session.say("That works on a variable in the pseudocode.")
+            return
         if piece and piece.ref is not None:
             target = piece.ref
         elif variable or (action != "comment" and view.view == "pseudocode"):

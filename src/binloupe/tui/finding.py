@@ -1,5 +1,6 @@
 """The keys that find a place: going to a name, following, references, symbols and search."""
 
+import re
 from collections.abc import Callable
 
 from binloupe.model.text import shorten
@@ -13,9 +14,27 @@ from binloupe.tui.views.table import Columns, TableView
 from binloupe.tui.views.view import Session, View
 from binloupe.workers.control import Control
 
+_MEMBER = re.compile(r"(?:->|\.)([A-Za-z_]\w*)")
+
 
 def _leads_on(piece: Piece | None, addr: int | None) -> bool:
     return bool(piece and piece.ref is not None and piece.kind != "byte" and piece.ref != addr)
+
+
+def _local_name(view: View) -> str:
+    """The variable under the cursor or, after a dot, the member."""
+    piece = view.piece
+    if (
+        view.view != "pseudocode"
+        or piece is None
+        or piece.ref is not None
+        or piece.kind in ("comment", "string")
+    ):
+        return ""
+    if piece.kind == "variable":
+        return piece.text
+    members = (found for found in _MEMBER.finditer(view.line.text) if found.start(1) <= view.at < found.end())
+    return next((f".{found[1]}" for found in members), "")
 
 
 class Finder:
@@ -104,9 +123,10 @@ class Finder:
             if isinstance(target, int)
             else target
         )
+        variable = _local_name(view) if self._session.overview.kind != "remote" else ""
         self.pick(
-            f"References to {subject}",
-            lambda control: self._backend.references(control, self._address(control, target)),
+            f"References to {shorten(variable, 40) or subject}",
+            lambda control: self._backend.references(control, self._address(control, target), variable),
             lambda row: self.jump(row.addr or 0),
         )
 

@@ -258,6 +258,7 @@ class Workbench(Screen[None]):
             "opcodes": self._cycle_opcodes,
             "rename": lambda: self._editor.ask("rename", self.pane),
             "retype": lambda: self._editor.ask("type", self.pane),
+            "struct": lambda: self._editor.ask("struct", self.pane),
             "comment": lambda: self._editor.ask("comment", self.pane),
             **{name: partial(self._define, name) for name in _DEFINITIONS},
             "format": lambda: self._editor.format(1, self.pane),

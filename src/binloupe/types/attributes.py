@@ -41,6 +41,8 @@ class Attributes:
     pointer_bytes: int = 0
     bit_fields: str = ""
     """`ms_struct` or `gcc_struct`."""
+    register: str = ""
+    """From IDA's `@<eax>` after a parameter."""
 
 
 class AttributeReader:
@@ -83,8 +85,12 @@ class AttributeReader:
         elif word in ("__asm__", "__asm", "asm") and tokens.peek(1) == "(":
             tokens.take()
             tokens.skip()
-        elif word in ("__usercall", "__userpurge"):
-            raise tokens.error(f"{word} is not supported.", "Use a standard convention.")
+        elif tokens.accept("__usercall", "__userpurge"):
+            # The registers say the rest. In the second, the callee pops what is on the stack.
+            into.convention = "stdcall" if word == "__userpurge" else into.convention
+        elif word == "__spoils" and tokens.peek(1) == "<":
+            tokens.skip_to(">")
+            tokens.take()
         elif word in _QUALIFIERS or _NAMELESS.fullmatch(word):
             tokens.take()
         else:

@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from binloupe.arch import PROCESSORS
+from binloupe.model.text import shorten
 from binloupe.types.attributes import AttributeReader, Attributes
 from binloupe.types.c_types import Array, CType, Field, Named, Pointer, Signature
 from binloupe.types.constants import Constants
@@ -47,6 +49,7 @@ class Declarator(NamedTuple):
 class Declarators:
     def __init__(self, tokens: Tokens, names: Names, scope: Scope) -> None:
         self.tokens, self.names, self.types = tokens, names, names.types
+        self._processor = PROCESSORS[scope.header.arch]
         self.constants = Constants(tokens, names, scope, self._type_in_parentheses)
         self.attributes = AttributeReader(tokens, self.count, self._alignment, names.is_own)
 
@@ -139,6 +142,7 @@ class Declarators:
             if isinstance(step, Signature):
                 marked = _marked(step, attributes) if step is nearest else step
                 kind = replace(marked, returns=kind)
+                self._check_registers(kind)
             elif isinstance(step, Array):
                 kind = Array(kind, step.count)
             else:
@@ -185,14 +189,54 @@ class Declarators:
             name = tokens.take()
         elif not abstract:
             raise tokens.unexpected()
+        register = self._register()
         while tokens.peek() == "(" or (tokens.peek() == "[" and tokens.peek(1) != "["):
             if tokens.peek() == "(":
-                steps.append(_marked(self._parameters(), pointed))
+                steps.append(_marked(replace(self._parameters(), result_register=register), pointed))
+                register = ""
             else:
                 steps.append(Array(_VOID, self._length(unused=parameter and not steps)))
+        if register := register or self._register():
+            if not parameter:
+                raise tokens.error(f"@<{register}> can follow only a function's name or a parameter.")
+            attributes.register = register
         attributes.convention = own.convention or attributes.convention
         attributes.noreturn |= own.noreturn
         return name, steps + pointers[::-1], before
+
+    def _register(self) -> str:
+        """As IDA writes it: `@<ecx>`."""
+        tokens, processor = self.tokens, self._processor
+        if not tokens.accept("@"):
+            return ""
+        tokens.expect("<")
+        name = ""
+        while not tokens.accept(">"):
+            name += tokens.take().lower()
+        if name == ":".join(processor.convention("").results[1::-1]) and tokens.peek() == "(":
+            return ""  # Where a result of two words is anyway.
+        if not name.isalnum():
+            hint = "Leave @<…> out for what is on the stack."
+            raise tokens.error(f"@<{shorten(name, 40)}> is not one register.", hint)
+        if name not in processor.passing:
+            usual = [each for each in processor.general if each in processor.passing]
+            message = f"{processor.name} has no register {shorten(name, 40)} that can pass a value."
+            raise tokens.error(message, f"It has {', '.join(usual)}, their low parts, and those for floats.")
+        return name
+
+    def _check_registers(self, signature: Signature) -> None:
+        passing, taken = self._processor.passing, dict[str, str]()
+        placed = [Field("the result", signature.returns, register=signature.result_register)]
+        for position, each in enumerate([*placed, *signature.parameters]):
+            if not each.register:
+                continue
+            subject, (whole, room) = each.name or f"parameter {position}", passing[each.register]
+            if self.types.resolve(each.type) == _VOID:
+                raise self.tokens.error(f"A void function has no result to put in {each.register}.")
+            if (size := self.types.size(each.type)) > room:
+                raise self.tokens.error(f"{each.register} can pass {room} bytes, and {subject} has {size}.")
+            if position and taken.setdefault(whole, subject) != subject:
+                raise self.tokens.error(f"{taken[whole]} and {subject} are both in {whole}.")
 
     def _starts_parameters(self) -> bool:
         """In `int (…`, with no name yet."""
@@ -218,12 +262,15 @@ class Declarators:
         tokens, parameters, variadic = self.tokens, list[Field](), False
         tokens.take()
         while tokens.peek() != ")" and not (variadic := tokens.accept("...")):
-            name, kind, _ = self.declarator(self.specifiers(parameter=True), abstract=True, parameter=True)
+            name, kind, marks = self.declarator(
+                self.specifiers(parameter=True), abstract=True, parameter=True
+            )
             resolved = self.types.resolve(kind)
             if isinstance(resolved, Array) and not resolved.vector:
                 kind = Pointer(resolved.of)
             if not (isinstance(resolved, Named) and resolved.name == "void"):
-                parameters.append(Field(name, Pointer(kind) if isinstance(resolved, Signature) else kind))
+                kind = Pointer(kind) if isinstance(resolved, Signature) else kind
+                parameters.append(Field(name, kind, register=marks.register))
             if not tokens.accept(","):
                 break
         self.check_distinct(parameters)

@@ -14,7 +14,7 @@ _MODES = {1: "QI", 2: "HI", 8: "DI"}
 def declaration(kind: CType, name: str = "") -> str:
     """`char *name[4]`, or without a name `char *[4]`."""
     match kind:
-        case Pointer(Signature(convention=convention) as inner) if convention:
+        case Pointer(Signature(convention=convention) as inner) if convention and not _is_usercall(inner):
             return declaration(replace(inner, convention=""), f"(__{convention} *{name})")
         case Pointer(inner):
             binds = isinstance(inner, Signature) or (isinstance(inner, Array) and not inner.vector)
@@ -26,11 +26,21 @@ def declaration(kind: CType, name: str = "") -> str:
             return declaration(inner, f"{name}[{count or ''}]")
         case Signature(returns, parameters, variadic, convention, noreturn):
             listed = ", ".join([*map(_field, parameters), *["..."] * variadic]) or "void"
+            if _is_usercall(kind):
+                convention = {"": "usercall", "stdcall": "userpurge"}.get(convention, convention)
             marks = "__noreturn " * noreturn + (f"__{convention} " if convention else "")
-            return declaration(returns, f"{marks}{name}({listed})")
+            return declaration(returns, f"{marks}{name}{_at(kind.result_register)}({listed})")
         case Named(base, keyword, const):
             return " ".join(filter(None, ("const" * const, keyword, base, name)))
     return f"{_body(kind, '', ' ')} {name}".strip()
+
+
+def _is_usercall(signature: Signature) -> bool:
+    return bool(signature.result_register) or any(each.register for each in signature.parameters)
+
+
+def _at(register: str) -> str:
+    return f"@<{register}>" if register else ""
 
 
 def _attributes(align: int, packed: bool = False, mode: str = "") -> str:
@@ -40,7 +50,7 @@ def _attributes(align: int, packed: bool = False, mode: str = "") -> str:
 
 def _field(field: Field) -> str:
     width = "" if field.bits is None else f" : {field.bits}"
-    text = declaration(field.type, field.name) + width
+    text = declaration(field.type, field.name) + _at(field.register) + width
     if not field.name and field.bits is None and field.align:
         # After the brace of an anonymous member, an attribute would be its type's.
         return f"_Alignas({field.align}) {text}"

@@ -1,6 +1,7 @@
 """Prints a function as lines that know their instructions and the names in them."""
 
 from binloupe.decompiler.c import numbers
+from binloupe.decompiler.c.accesses import accesses_in
 from binloupe.decompiler.c.function import Function, name_structures
 from binloupe.decompiler.c.scopes import first_settings, starts_loop
 from binloupe.decompiler.c.spelling import ASSIGNMENT, CHOICE, COMMA, Speller
@@ -55,8 +56,19 @@ class Printer:
         structures = {record.name: _described(record, members) for record, members in records.items()}
         legend = [Line(text) for name, structure in structures.items() for text in _legend(name, structure)]
         legend += [Line(f"// {remark}") for remark in function.work.remarks]
+        accesses = [
+            access
+            for statement, line in self.line_of.items()
+            if statement.expression and statement in function.code
+            for access in accesses_in(function.code[statement], statement.expression, line)
+        ]
         return Pseudocode(
-            addr, prototype.text, [*head, *body, Line("}"), *legend], described, structures=structures
+            addr,
+            prototype.text,
+            [*head, *body, Line("}"), *legend],
+            described,
+            structures=structures,
+            accesses=list(dict.fromkeys(accesses)),
         )
 
     def body(self) -> list[Line]:

@@ -19,6 +19,7 @@ Action = Literal[
     "comment",
     "type",
     "declare",
+    "struct",
     "bookmark",
     "note",
     "define",

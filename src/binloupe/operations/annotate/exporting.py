@@ -158,10 +158,10 @@ def _spellings(program: AnnotatedProgram) -> list[str]:
     waiting = [named.name for _, _, kind in items for named in mentions(_as_stored(program, kind))]
     waiting += [form for _, _, form in annotations.all("operand") if form not in FORMATS]
     needed: dict[str, CType] = {}
-    library = type_library(program.header).definitions
+    library = type_library(program.header)
     for name in waiting:
         if name not in needed and name not in annotations.at("declaration"):
-            kind = library.get(name) or BUILT_IN.get(name)
+            kind = library.definitions.get(name) or library.enum_of(name) or BUILT_IN.get(name)
             if kind is not None:
                 needed[name] = kind
                 waiting += [named.name for named in mentions(kind)]

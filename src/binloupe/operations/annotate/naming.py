@@ -24,6 +24,10 @@ def _check_spelling(name: str, pattern: re.Pattern[str]) -> None:
         raise BinloupeError(Code.BAD_NAME, f"{quoted(shorten(name, 80))} cannot be a name.", hint)
 
 
+def check_identifier(name: str) -> None:
+    _check_spelling(name, _IDENTIFIER)
+
+
 def usable_name(name: str) -> str:
     """The nearest to a name from a file that a user could give."""
     is_fine = _NAME.fullmatch(name) and name not in KEYWORDS
@@ -128,7 +132,7 @@ def find_variable(draft: Draft, edit: Edit) -> tuple[int, str, list[Variable]]:
 
 def _rename_variable(draft: Draft, edit: Edit, name: str) -> str:
     if name:
-        _check_spelling(name, _IDENTIFIER)
+        check_identifier(name)
     function, key, others = find_variable(draft, edit)
     given = draft.annotations.at("local_name", function)
     # A name whose variable is gone is kept, but is free for another.

@@ -4,9 +4,9 @@ from binloupe.model.errors import BinloupeError, Code
 from binloupe.operations.annotate.draft import Draft, Edit
 from binloupe.operations.annotate.naming import find_variable
 from binloupe.queries.listing import instruction_at
-from binloupe.queries.operands import FORMATS, split_operands
+from binloupe.queries.operands import FORMATS, enum_names, number_in, split_operands
 from binloupe.store.annotations.state import Item
-from binloupe.types.c_types import CType, Named, Pointer, Record, Signature
+from binloupe.types.c_types import CType, Enumeration, Named, Pointer, Record, Signature
 from binloupe.types.layout import Types, mentions
 from binloupe.types.printing import declaration
 
@@ -131,13 +131,23 @@ def _check_place(draft: Draft, addr: int, kind: CType) -> None:
 
 
 def format_operand(draft: Draft, edit: Edit) -> str:
-    addr, form = draft.address(edit), draft.value(edit).strip().removeprefix("struct ")
-    if form and form not in FORMATS and not isinstance(draft.types.resolve(Named(form)), Record):
-        raise BinloupeError(Code.BAD_ARGUMENT, f"{form} is neither a struct nor one of {', '.join(FORMATS)}.")
+    addr, form = draft.address(edit), draft.value(edit).strip().removeprefix("struct ").removeprefix("enum ")
+    kind = draft.types.resolve(Named(form)) if form and form not in FORMATS else None
+    if kind and not isinstance(kind, Record | Enumeration):
+        raise BinloupeError(
+            Code.BAD_ARGUMENT, f"{form} is neither a struct, an enum nor one of {', '.join(FORMATS)}."
+        )
     instruction = instruction_at(draft.program, addr)
     if instruction is None or not 0 <= edit.operand < len(split_operands(instruction.operands)):
         raise BinloupeError(
             Code.BAD_ARGUMENT, f"{addr:#x} has no operand {edit.operand}.", "They count from 0."
         )
+    if isinstance(kind, Enumeration):
+        operand = split_operands(instruction.operands)[edit.operand]
+        if (number := number_in(operand)) is None:
+            message = f"Operand {edit.operand} at {addr:#x}, {operand}, is not a number."
+            raise BinloupeError(Code.BAD_ARGUMENT, message, "They count from 0.")
+        if enum_names(draft.types, kind, number) is None:
+            raise BinloupeError(Code.BAD_ARGUMENT, f"{form} has no name for {number:#x}.")
     draft.set("operand", addr, form or None, str(edit.operand))
     return draft.keep(f"operand {edit.operand} of {draft.label(addr)} shows as {form or 'usual'}", addr)

@@ -8,7 +8,7 @@ from msgspec import Meta
 from binloupe.model.annotations import Entry
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.text import shorten
-from binloupe.operations.annotate import definitions, naming, retyping, undoing
+from binloupe.operations.annotate import definitions, naming, retyping, structs, undoing
 from binloupe.operations.annotate.draft import Action, Draft, Edit
 from binloupe.operations.annotate.replacing import what_it_replaced
 from binloupe.operations.framework.call import Call, json_size
@@ -26,6 +26,7 @@ _EDITORS: dict[Action, Callable[[Draft, Edit], str]] = {
     "note": naming.note,
     "declare": retyping.declare,
     "type": retyping.set_type,
+    "struct": structs.make_struct,
     "format": retyping.format_operand,
     "define": definitions.define,
     "undefine": definitions.undefine,
@@ -66,9 +67,9 @@ class Outcomes(Result, kw_only=True):
 def annotate(call: Call, request: Annotate) -> Outcomes:
     """Record what you learn, as a batch of edits. It shows everywhere at once and is kept for good. By action,
     `value` is: rename, the name; comment, bookmark, the text; note, the text (target: a title); declare, C
-    structs, enums or typedefs; type, a C type or prototype; define, function, code, data, string or utf-16;
-    patch, hex bytes (the file is untouched); format, how the operand shows: dec, char, offset or a struct; undo,
-    a history entry, else the last batch. An empty value removes."""
+    structs, enums or typedefs; type, a C type or prototype; struct, a name for one made from variable's accesses;
+    define, function, code, data, string or utf-16; patch, hex bytes (the file is untouched); format, dec, char,
+    offset, a struct or an enum; undo, a history entry, else the last batch. An empty value removes."""
     if call.paged and len(request.edits) > MOST_OVER_MCP:
         raise BinloupeError(
             Code.TOO_LARGE, f"A call takes at most {MOST_OVER_MCP} edits.", "Nothing was changed."
@@ -109,8 +110,8 @@ def _apply(draft: Draft, edit: Edit) -> tuple[Outcome, Entry | None]:
     before = len(draft.entries)
     draft.call.control.check()
     try:
-        if edit.variable and edit.action not in ("rename", "type"):
-            raise BinloupeError(Code.BAD_ARGUMENT, "Only rename and type take a variable.")
+        if edit.variable and edit.action not in ("rename", "type", "struct"):
+            raise BinloupeError(Code.BAD_ARGUMENT, "Only rename, type and struct take a variable.")
         summary = _EDITORS[edit.action](draft, edit)
     except BinloupeError as error:
         draft.call.control.check()

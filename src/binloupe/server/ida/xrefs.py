@@ -2,8 +2,9 @@
 
 from collections import deque
 
-from binloupe.queries.function_metrics import callees_of, links_from, links_to, uses_of_member
+from binloupe.queries.function_metrics import callees_of, links_from, links_to
 from binloupe.queries.item_text import text_of
+from binloupe.queries.members import member_uses
 from binloupe.server.ida.context import IdaCall, refusal
 from binloupe.server.ida.shapes import At, callee, clamp, fn_at, ordered, page, xref_type
 from binloupe.server.ida.tool import Item, Json, tool
@@ -99,7 +100,7 @@ def xrefs_to_field(call: IdaCall, queries: list[FieldQuery]) -> list[Json]:
         member = next((member for member in members(call, query.struct) if member.name == query.field), None)
         if member is None:
             raise refusal(f"Field {query.field!r} not found in {query.struct!r}")
-        uses = uses_of_member(call, query.struct, member)
+        uses = sorted({usage.addr for usage in member_uses(call, query.struct, member.name)})
         rows = [{"addr": hex(addr), "type": "data", "fn": fn_at(call, addr)} for addr in uses]
         return {"struct": query.struct, "field": query.field, "xrefs": rows, **_remark(rows)}
 

@@ -85,7 +85,8 @@ class Backend(Protocol):
 
     def table(self, control: Control, name: TableName) -> Table: ...
 
-    def references(self, control: Control, addr: int) -> Table: ...
+    def references(self, control: Control, addr: int, variable: str = "") -> Table:
+        """`variable` is one of the function at `addr` or, after a dot, a member that it uses."""
 
     def triage(self, control: Control, full: bool) -> Report: ...
 

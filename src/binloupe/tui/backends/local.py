@@ -142,8 +142,8 @@ class Local:
                 ]
                 return Table(("time", "by", "edit"), rows)
 
-    def references(self, control: Control, addr: int) -> Table:
-        found = self._run(control, "xrefs", target=hex(addr)).xrefs
+    def references(self, control: Control, addr: int, variable: str = "") -> Table:
+        found = self._run(control, "xrefs", target=hex(addr), variable=variable).xrefs
         rows = [Row(int(x.addr, 16), (x.kind, x.function or "", x.text)) for x in found]
         return Table(("kind", "function", "text"), rows)
 
@@ -162,6 +162,8 @@ class Local:
         function = reader.program.function(addr)
         if edit.action == "comment":
             return str(reader.program.annotations.get("comment", addr) or "")
+        if edit.action == "struct":
+            return ""
         if edit.action == "rename":
             return edit.variable or reader.names.at(addr) or ""
         if not edit.variable and (given := reader.program.type_at(addr)):

@@ -38,7 +38,7 @@ _NEEDS = {
     "format": "set_op_type",
     "save": "idb_save",
 }
-_NEVER = {"triage", "activity", "undo", "thumb"}
+_NEVER = {"triage", "activity", "undo", "thumb", "struct"}
 
 
 def _explained(method: Callable[P, T]) -> Callable[P, T]:
@@ -217,7 +217,7 @@ class Remote:
                 yield Row(None, (kind["size"], kind["name"]), remote_text.definition(kind))
 
     @_explained
-    def references(self, control: Control, addr: int) -> Table:
+    def references(self, control: Control, addr: int, variable: str = "") -> Table:
         found = self._pages(control, "xref_query", addr=hex(addr), direction="to", include_fn=True)
         rows = [Row(int(x["from"], 16), (x["type"], (x.get("fn") or {}).get("name", ""))) for x in found]
         return Table(("kind", "function"), rows)
