@@ -157,3 +157,25 @@ def test_a_name_cannot_carry_anything_into_c():
         "_1st",
         "std_pair_int_char",
     ]
+
+
+@pytest.mark.parametrize("kind", ["pdb-x86", "build-id"])
+def test_retype_and_declare_know_the_types(ask, tmp_path, kind):
+    path, _ = make(kind, tmp_path, "-O1 -fno-builtin")
+
+    def edit(**fields):
+        return ask("annotate", path, edits=[fields])["results"][0]
+
+    def sizes():
+        return {row["name"]: row["size"] for row in ask("inspect", path, part="types")["types"]}
+
+    assert edit(action="type", target="fill", variable="text", value="struct account *")["ok"]
+    assert sizes()["account"] == (20 if kind == "pdb-x86" else 24)
+    assert edit(action="undo")["ok"] and not sizes()
+    assert edit(action="declare", value="struct span { date first, last; enum state state; };")["ok"]
+    assert sizes() == {"span": 12, "date": 4, "state": 4}
+    assert edit(action="undo")["ok"]
+    assert (
+        "ledger is not a known type"
+        in edit(action="type", target="audited", value="ledger")["error"]["message"]
+    )

@@ -58,20 +58,33 @@ def directory_of(program: Program, data: bytes, shared: bytes = b"") -> Director
         return Directory(damage=cause(error))
 
 
+def _reader(program: Program, data: bytes, directory: Directory, shared: bytes) -> Reader:
+    if info := _dwarf(program, data, shared, directory.shared_sections):
+        return DwarfReader(info, program.header, directory)
+    return PdbReader(Database(data), program.header, program.summary.sections, directory)
+
+
+def types_named(
+    program: Program, data: bytes, directory: Directory, names: list[str], shared: bytes
+) -> dict[str, CType]:
+    """Those of the names that are types, with the definitions behind them."""
+    try:
+        reader = _reader(program, data, directory, shared)
+        kinds = [reader.type(directory.types[name]) for name in names if name in directory.types]
+        return reader.definitions.behind(filter(None, kinds))
+    except DAMAGE:
+        return {}
+
+
 def hints_for(
     program: Program, data: bytes, directory: Directory, addr: int, shared: bytes = b""
 ) -> tuple[TypeHints, str]:
     """With the damage that has cost some of them."""
-    function, header = program.function(addr), program.header
+    function = program.function(addr)
     if function is None:
         return TypeHints(), ""
     try:
-        reader: Reader = (
-            DwarfReader(info, header, directory)
-            if (info := _dwarf(program, data, shared, directory.shared_sections))
-            else PdbReader(Database(data), header, program.summary.sections, directory)
-        )
-        hints = _Gatherer(program, reader, directory).hints(function)
+        hints = _Gatherer(program, _reader(program, data, directory, shared), directory).hints(function)
     except (BinloupeError, *DAMAGE) as error:
         return TypeHints(), cause(error)
     if (source := program.summary.debug) and source.shared and not directory.shared_sections:

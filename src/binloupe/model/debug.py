@@ -47,6 +47,8 @@ class Directory(Struct):
     """Functions that are only declared, by name."""
     completions: dict[int, int] = {}
     """For each declaration of a type, its definition."""
+    types: dict[str, int] = {}
+    """The first definition of each name."""
     type_offsets: bytes = b""
     damage: str = ""
     shared_sections: dict[str, DebugSection] = {}

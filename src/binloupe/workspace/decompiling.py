@@ -8,11 +8,11 @@ from binloupe.model.pseudocode import Pseudocode
 from binloupe.model.resolved import Resolved
 from binloupe.store.annotated import AnnotatedProgram
 from binloupe.store.cache import derived_path, digest, load_derived
-from binloupe.types.c_types import TypeHints
+from binloupe.types.c_types import CType, TypeHints
 from binloupe.workers.control import Control
 from binloupe.workers.task import path_of
 from binloupe.workers.tasks.decompile import DecompileTask
-from binloupe.workers.tasks.read_debug import DirectoryTask, HintsTask, Holder
+from binloupe.workers.tasks.read_debug import DirectoryTask, HintsTask, Holder, TypesTask
 from binloupe.workers.tasks.resolve_pointers import ResolvePointersTask
 from binloupe.workspace.binary import Binary
 from binloupe.workspace.entries import Entries
@@ -55,6 +55,43 @@ def inferred_pointers(
     return entries.derive(binary, program, "resolved", task, control, entries.settings.decompile_seconds)
 
 
+def debug_types(
+    entries: Entries, binary: Binary, program: AnnotatedProgram, names: list[str], control: Control
+) -> dict[str, CType]:
+    """Those of the names that the debug information has as types, with the definitions behind them."""
+    if not names or (holder := _holder(entries, binary, program)) is None:
+        return {}
+    _prepare(entries, binary, program, holder, control, None)
+    name, task = holder.name_for(f"types-{digest(names)}"), TypesTask(bytes(program.folder), holder, names)
+    return entries.derive(binary, program, name, task, control, entries.settings.index_seconds)
+
+
+def _holder(entries: Entries, binary: Binary, program: AnnotatedProgram) -> Holder | None:
+    source = program.summary.debug
+    if source is None or source.kind == "symbols":
+        return None
+    holder = Holder(separate=None if source.file is None else binary.source.debug_files[source.file])
+    if source.shared:
+        near = path_of(holder.separate.path) if holder.separate else binary.source.path
+        holder.shared = entries.files.debug.shared(near, source.shared)
+    return holder
+
+
+def _prepare(
+    entries: Entries,
+    binary: Binary,
+    program: AnnotatedProgram,
+    holder: Holder,
+    control: Control,
+    wait: float | None,
+) -> None:
+    """Gives a holder its file, and has the directory made once for all tasks."""
+    holder.program = None if holder.separate else entries.files.original(binary)
+    if not derived_path(program, name := holder.name_for()).exists():
+        task = DirectoryTask(bytes(program.folder), holder)
+        entries.derive(binary, program, name, task, control, entries.settings.index_seconds, wait)
+
+
 def _debug_hints(
     entries: Entries,
     binary: Binary,
@@ -64,21 +101,14 @@ def _debug_hints(
     wait: float | None,
 ) -> tuple[TypeHints, str]:
     """With a warning. Damaged debug information costs its types, not the function."""
-    source, folder = program.summary.debug, bytes(program.folder)
-    if source is None or source.kind == "symbols":
+    if (holder := _holder(entries, binary, program)) is None:
         return TypeHints(), ""
-    holder = Holder(separate=None if source.file is None else binary.source.debug_files[source.file])
-    if source.shared:
-        near = path_of(holder.separate.path) if holder.separate else binary.source.path
-        holder.shared = entries.files.debug.shared(near, source.shared)
     name, limit = holder.name_for(f"{addr:x}"), entries.settings.index_seconds
     found = load_derived(derived_path(program, name), HintsTask.result_type())
     try:
         if found is None:
-            holder.program = None if holder.separate else entries.files.original(binary)
-            if not derived_path(program, whole := holder.name_for()).exists():
-                entries.derive(binary, program, whole, DirectoryTask(folder, holder), control, limit, wait)
-            task = HintsTask(folder, holder, addr)
+            _prepare(entries, binary, program, holder, control, wait)
+            task = HintsTask(bytes(program.folder), holder, addr)
             found = entries.derive(binary, program, name, task, control, limit, wait)
     except BinloupeError as error:
         control.check()

@@ -45,12 +45,12 @@ def _check_usable(types: Types, kind: CType) -> None:
 
 def declare(draft: Draft, edit: Edit) -> str:
     """Declaring a name again replaces it. With a name as the target and no text, the type is removed."""
-    from binloupe.operations.annotate.scope import ProgramScope
+    from binloupe.operations.annotate.debug_types import parsed
     from binloupe.types.parsing import parse_definitions
 
     if not draft.value(edit).strip() and edit.target:
         return _remove(draft, edit.target.strip())
-    defined, warnings = parse_definitions(draft.value(edit), ProgramScope(draft.call))
+    defined, warnings = parsed(draft, draft.value(edit), parse_definitions, lambda found: found.definitions)
     changed = [
         name for name, kind in defined.items() if kind != draft.annotations.get("declaration", 0, name)
     ]
@@ -78,11 +78,11 @@ def _remove(draft: Draft, name: str) -> str:
 
 
 def set_type(draft: Draft, edit: Edit) -> str:
-    from binloupe.operations.annotate.scope import ProgramScope
+    from binloupe.operations.annotate.debug_types import parsed
     from binloupe.types.parsing import parse_type
 
     text = draft.value(edit).strip()
-    kind = parse_type(text, ProgramScope(draft.call)) if text else None
+    kind = parsed(draft, text, parse_type, lambda found: {"": found}) if text else None
     resolved = kind and draft.types.resolve(kind)
     if kind:
         _check_usable(draft.types, kind)

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from binloupe.model.debug import Directory
 from binloupe.store.cache import derived_path, digest, load_derived
-from binloupe.types.c_types import TypeHints
+from binloupe.types.c_types import CType, TypeHints
 from binloupe.workers.task import DebugFile, Original, ProgramTask, Reporter
 from binloupe.workers.tasks.decompile import DecompileTask
 
@@ -40,6 +40,23 @@ class DirectoryTask(ProgramTask[Directory]):
         from binloupe.analysis.debug_hints import directory_of
 
         return directory_of(self.program(), self.holder.read(), self.holder.read_shared())
+
+
+class TypesTask(ProgramTask[dict[str, CType]]):
+    activity = "Reading debug information"
+    preloads = DecompileTask.preloads
+
+    holder: Holder
+    names: list[str]
+
+    def run(self, report: Reporter) -> dict[str, CType]:
+        from binloupe.analysis.debug_hints import directory_of, types_named
+
+        program, data, shared = self.program(), self.holder.read(), self.holder.read_shared()
+        directory = load_derived(derived_path(program, self.holder.name_for()), Directory)
+        return types_named(
+            program, data, directory or directory_of(program, data, shared), self.names, shared
+        )
 
 
 class HintsTask(ProgramTask[tuple[TypeHints, str]]):

@@ -12,7 +12,8 @@ from binloupe.model.debug import Directory
 from binloupe.model.image import Symbol
 from binloupe.model.survey import Detail
 
-_WANTED = frozenset({Tag.SUBPROGRAM, Tag.VARIABLE, Tag.NAMESPACE, *KEYWORDS})
+_ONLY_NAMED = (Tag.TYPEDEF, Tag.ENUMERATION_TYPE)
+_WANTED = frozenset({Tag.SUBPROGRAM, Tag.VARIABLE, Tag.NAMESPACE, *_ONLY_NAMED, *KEYWORDS})
 
 
 def units(info: Info) -> Iterator[Detail]:
@@ -70,6 +71,9 @@ class _Scan:
                     self._function(Entry(unit, offset))
                 elif depth == 1 and At.PROTOTYPED in forms and At.EXTERNAL in forms:
                     self.found.declared.setdefault(Entry(unit, offset).name(At.LINKAGE_NAME, At.NAME), key)
+            elif tag in _ONLY_NAMED:
+                if depth == 1 and At.NAME in forms and At.DECLARATION not in forms:
+                    self.found.types.setdefault(Entry(unit, offset).text(At.NAME), key)
             elif At.NAME in forms and (own := (entry := Entry(unit, offset)).text(At.NAME)):
                 name = scopes[depth] + own
                 scopes[depth + 1] = f"{name}::"
@@ -77,6 +81,7 @@ class _Scan:
                     self.declarations[key] = name
                 elif At.BYTE_SIZE in forms and At.SPECIFICATION not in forms:
                     self.definitions.setdefault(name, {}).setdefault(entry.number(At.BYTE_SIZE), key)
+                    self.found.types.setdefault(own, key)
 
     def _function(self, entry: Entry) -> None:
         with suppress(NoCType):

@@ -36,6 +36,11 @@ class DwarfReader:
     def variable(self, key: int) -> CType | None:
         return self._type_of(self._info.entry(key))
 
+    def type(self, key: int) -> CType | None:
+        with suppress(NoCType):
+            return self._types.named(self._info.entry(key))
+        return None
+
     def _type_of(self, entry: Entry) -> CType | None:
         with suppress(NoCType):
             # The strings and slices of other languages are passed in pieces, which no struct of C's is.

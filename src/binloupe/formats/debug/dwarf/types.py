@@ -45,6 +45,10 @@ class TypeReader:
         holder = entry.holder(At.TYPE)
         return self._type(holder.linked(At.TYPE)) if holder else _VOID
 
+    def named(self, entry: Entry) -> CType:
+        """The type that an entry itself describes."""
+        return self._type(entry)
+
     def signature(self, function: Entry, listed: list[Entry]) -> Signature:
         fields = []
         for entry in listed:

@@ -54,6 +54,9 @@ class PdbReader:
         self.definitions = self._types.definitions
 
     def variable(self, key: int) -> CType | None:
+        return self.type(key)
+
+    def type(self, key: int) -> CType | None:
         with suppress(NoCType):
             return self._types.of(key)
         return None

@@ -88,6 +88,7 @@ def list_types(stream: bytes, directory: Directory) -> None:
                 forward[index] = found.unique_name
             else:
                 defined.setdefault(found.unique_name, {})[found.size] = index
+                directory.types.setdefault(identifier(found.name), index)
     directory.type_offsets = offsets.tobytes()
     for index, name in forward.items():
         # Two files of C may each have a struct of their own under one name.
