@@ -15,6 +15,7 @@ import pytest
 from mcp import MCPError
 
 import binloupe
+from binloupe.model.annotations import Change, Entry
 from binloupe.model.errors import BinloupeError
 from binloupe.store.annotations import schema
 from binloupe.store.annotations.database import AnnotationDatabase
@@ -149,6 +150,23 @@ def test_every_released_database_opens_whole(fresh_home, version):
         assert json.loads(program.export_annotations())["edits"] == EVERY_KIND
         program.undo()
         assert json.loads(program.export_annotations())["edits"] == []
+
+
+def test_a_kind_of_a_later_release_is_kept_and_can_be_undone(fresh_home):
+    with binloupe.open(T64) as program:
+        path = fresh_home / "data/annotations" / f"{program.sha256}.sqlite"
+        restore(FORMATS / "database-1.sql", path)
+        later = Change("trace", 0x140001000, "first", None, {"hits": [1, 2]})
+        AnnotationDatabase(path).edit(
+            "later", lambda _: [Entry(summary="traced", addr=None, changes=[later])]
+        )
+        assert json.loads(program.export_annotations())["edits"] == EVERY_KIND
+        assert AnnotationDatabase(path).current().get("trace", 0x140001000, "first") == later.new
+        program.undo()
+        assert AnnotationDatabase(path).current().get("trace", 0x140001000, "first") is None
+        assert json.loads(program.export_annotations())["edits"] == EVERY_KIND
+    with closing(sqlite3.connect(path)) as db:
+        assert db.execute("PRAGMA user_version").fetchone() == (len(schema.MIGRATIONS),)
 
 
 def test_a_migration_is_all_or_nothing_and_a_newer_format_is_left_alone(tmp_path, monkeypatch):

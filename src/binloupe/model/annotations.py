@@ -16,8 +16,11 @@ ItemKind = Literal[
     "define",
     "patch",
     "operand",
+    "region",
 ]
+"""Those that this release knows. A database may hold others, which are kept as they are."""
 DefinedAs = Literal["function", "code", "data", "string", "utf-16", "undefined"]
+RegionKind = Literal["ram", "peripheral", "copy"]
 PATCH_CHUNK = 64
 """Patches are kept in aligned chunks of hex digits, with `..` for each byte that is left alone."""
 
@@ -31,10 +34,21 @@ class Definition(Struct, frozen=True, omit_defaults=True):
     thumb: bool = False
 
 
+class MappedRegion(Struct, frozen=True, omit_defaults=True):
+    """Memory that the file does not describe."""
+
+    kind: RegionKind
+    size: int
+    name: str
+    source: int | None = None
+    """Where the bytes of a `copy` come from."""
+
+
 class Change(Struct, array_like=True, frozen=True):
     """One item's value before and after, as JSON. None is no value."""
 
-    kind: ItemKind
+    kind: str
+    """An `ItemKind`, or a later release's."""
     addr: int
     """0 for a note or a declaration, which have only a key."""
     key: str

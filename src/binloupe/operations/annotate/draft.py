@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Struct
 
-from binloupe.model.annotations import Change, Entry, ItemKind
+from binloupe.model.annotations import Change, Entry
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.text import one_line, shorten
 from binloupe.operations.framework.call import Call
@@ -80,7 +80,7 @@ class Draft:
     def label(self, addr: int) -> str:
         return self.call.names.around(addr) or hex(addr)
 
-    def set(self, kind: ItemKind, addr: int, value: Any, key: str = "") -> None:
+    def set(self, kind: str, addr: int, value: Any, key: str = "") -> None:
         change = self.annotations.set(kind, addr, key, value)
         if change.old != change.new:
             self._changes.append(change)

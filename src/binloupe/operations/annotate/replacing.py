@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import convert
 
-from binloupe.model.annotations import Change, Entry, ItemKind
+from binloupe.model.annotations import Change, Entry
 from binloupe.model.text import one_line, quoted, shorten
 from binloupe.types.c_types import CType
 from binloupe.types.printing import declaration
@@ -14,7 +14,7 @@ _LONGEST = 200
 
 def what_it_replaced(entry: Entry) -> str:
     """Empty if it only added or removed."""
-    first: dict[tuple[ItemKind, int, str], Change] = {}
+    first: dict[tuple[str, int, str], Change] = {}
     for change in entry.changes:
         earlier = first.get(item := (change.kind, change.addr, change.key), change)
         first[item] = Change(*item, earlier.old, change.new)
@@ -39,6 +39,8 @@ def _described(change: Change) -> Iterator[str]:
             )
             if lost := [(n // 2, old) for n, old, new in pairs if old not in ("..", new) and new.strip(".")]:
                 yield f"the patch {' '.join(old for _, old in lost)} at {change.addr + lost[0][0]:#x}"
+        case _ if not isinstance(change.old, str):
+            yield f"the {change.kind} at {change.addr:#x}"
         case _:
             word = {"local_name": "name", "operand": "format"}.get(change.kind, change.kind)
             yield f"the {word} {quoted(shorten(change.old, _LONGEST))}"

@@ -17,6 +17,9 @@ MIGRATIONS: list[Sequence[str]] = [
             author TEXT NOT NULL, summary TEXT NOT NULL, addr TEXT, changes TEXT NOT NULL,
             undoes INTEGER, undone_by INTEGER)""",
     ),
+    # The same tables, but now items may be of kinds that the reader does not know, and it must keep them.
+    # Readers of format 1 fail on those. From here on, a new kind needs no step.
+    (),
 ]
 STANDING = "undoes IS NULL AND undone_by IS NULL"
 INDEX_STANDING = f"CREATE INDEX IF NOT EXISTS standing ON journal (id) WHERE {STANDING}"

@@ -2,21 +2,24 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator
-from typing import Any, get_args
+from typing import Any
 
 import msgspec
 
-from binloupe.model.annotations import PATCH_CHUNK, Change, Definition, ItemKind
+from binloupe.model.annotations import PATCH_CHUNK, Change, Definition, ItemKind, MappedRegion
 from binloupe.types.c_types import CType, Enumeration
 from binloupe.types.layout import mentions
 
-_VALUE_TYPES: dict[ItemKind, Any] = {
+_VALUE_TYPES: dict[str, Any] = {
     "type": CType,
     "declaration": CType,
     "local_type": CType,
     "define": Definition,
+    "region": MappedRegion,
 }
-Item = tuple[ItemKind, int, str]
+"""Any other kind's value stays in its JSON form."""
+_NONE: dict[int, dict[str, Any]] = {}
+Item = tuple[str, int, str]
 """A kind, an address and a key."""
 
 
@@ -26,15 +29,15 @@ class Annotations:
     def __init__(self, revision: int = 0) -> None:
         self.revision = revision
         """0 before the first edit. No other state that this process has read has the same, so it can key a cache."""
-        self._items: dict[ItemKind, dict[int, dict[str, Any]]] = {kind: {} for kind in get_args(ItemKind)}
-        self._owned = set(self._items)
-        self._owned_places: set[tuple[ItemKind, int]] = set()
+        self._items: dict[str, dict[int, dict[str, Any]]] = {}
+        self._owned: set[str] = set()
+        self._owned_places: set[tuple[str, int]] = set()
         self._addresses: dict[str, int] = {}
         self._enums: dict[str, set[str]] = {}
         """The declarations that have ever held each enumerator. Copies share it, so it only says where to look."""
         self._holders: dict[str, set[Item]] = {}
         """In the same way, the items that have ever held each type, and not just pointed to it."""
-        self._sorted: dict[ItemKind, list[int]] = {}
+        self._sorted: dict[str, list[int]] = {}
 
     def copy(self) -> "Annotations":
         """Cheap: each kind is copied only when it is first changed."""
@@ -44,21 +47,21 @@ class Annotations:
         self._owned, self._owned_places = set(), set()
         return other
 
-    def get(self, kind: ItemKind, addr: int, key: str = "") -> Any:
-        at = self._items[kind].get(addr)
+    def get(self, kind: str, addr: int, key: str = "") -> Any:
+        at = self._items.get(kind, _NONE).get(addr)
         return at.get(key) if at else None
 
     def at(self, kind: ItemKind, addr: int = 0) -> dict[str, Any]:
         """The values at one address, by key."""
-        return self._items[kind].get(addr, {})
+        return self._items.get(kind, _NONE).get(addr, {})
 
     def all(self, kind: ItemKind) -> Iterator[tuple[int, str, Any]]:
-        for addr, values in sorted(self._items[kind].items()):
+        for addr, values in sorted(self._items.get(kind, _NONE).items()):
             for key, value in values.items():
                 yield addr, key, value
 
     def has(self, kind: ItemKind) -> bool:
-        return bool(self._items[kind])
+        return bool(self._items.get(kind, _NONE))
 
     def address_named(self, name: str) -> int | None:
         return self._addresses.get(name)
@@ -78,11 +81,11 @@ class Annotations:
             found |= dict.fromkeys(users)
         return waiting
 
-    def set(self, kind: ItemKind, addr: int, key: str, value: Any) -> Change:
+    def set(self, kind: str, addr: int, key: str, value: Any) -> Change:
         """Takes a value as an object or as its JSON form. None removes it."""
         if kind not in self._owned:
             self._owned.add(kind)
-            self._items[kind] = dict(self._items[kind])
+            self._items[kind] = dict(self._items.get(kind, _NONE))
             self._addresses = dict(self._addresses) if kind == "name" else self._addresses
         self._sorted.pop(kind, None)
         plain = as_json(value)
@@ -95,7 +98,7 @@ class Annotations:
         if kind == "name" and self._addresses.get(old) == addr:
             del self._addresses[old]
         if value is not None:
-            values[key] = msgspec.convert(plain, _VALUE_TYPES.get(kind, str))
+            values[key] = msgspec.convert(plain, _VALUE_TYPES.get(kind, Any))
             if kind == "name":
                 self._addresses[value] = addr
             elif kind == "declaration" and isinstance(values[key], Enumeration):
@@ -110,7 +113,7 @@ class Annotations:
 
     def _starts(self, kind: ItemKind) -> list[int]:
         if kind not in self._sorted:
-            self._sorted[kind] = sorted(self._items[kind])
+            self._sorted[kind] = sorted(self._items.get(kind, _NONE))
         return self._sorted[kind]
 
     def nearest(self, kind: ItemKind, addr: int) -> list[int]:
