@@ -119,6 +119,18 @@ def in_wheel(requirement: str, platform: str, pattern: str = "*.so") -> Callable
     return download
 
 
+def in_debian(package: str) -> Path:
+    """The folder that a package is unpacked into. Nothing is installed."""
+    folder = CACHE / "debian" / package.replace(":", "-")
+    if not folder.exists():
+        output_of("apt-get", "download", package)
+        folder.parent.mkdir(exist_ok=True)
+        archive = next(CACHE.glob(f"{package.partition(':')[0]}_*.deb"))
+        output_of("dpkg", "--extract", archive, folder)
+        archive.unlink()
+    return folder
+
+
 PROGRAMS: dict[str, Callable[[], Path]] = {
     "C, x86-64: libpython": libpython,
     "C, ARM64: libgomp and glibc": _built(

@@ -160,7 +160,8 @@ def test_raw_code_and_its_mistakes(sample):
     assert "placed at 0" in load(b"\xc3", LoadOptions(Arch.X86)).warnings[0]
     for data, options, words in [
         (b"\x90\xc3", LoadOptions(Arch.X86, 0xFFFFFFFF), "does not fit"),
-        (b"\x90\xc3", LoadOptions(None, 0x1000), "only for raw code"),
+        (b"\x90\xc3", LoadOptions(None, 0x1000), "give arch"),
+        (sample.path.read_bytes(), LoadOptions(None, 0x1000), "only for raw code"),
         (sample.path.read_bytes(), LoadOptions(Arch.ARM64), "holds x86-64 code"),
     ]:
         with pytest.raises(BinloupeError, match=words):

@@ -135,13 +135,30 @@ def declare(header: BinaryIO, include: tuple[str, ...], define: tuple[str, ...])
 
 @_editing
 @_file
+@click.argument("address", required=False)
+@click.argument("size", required=False)
+@click.argument("kind", nargs=-1)
+@click.option(
+    "--svd", type=click.Path(readable=False), help="Map and name a chip's peripherals from CMSIS-SVD."
+)
+def map_command(
+    address: str | None, size: str | None, kind: tuple[str, ...], svd: str | None
+) -> dict[str, Any]:
+    """Add memory to the map. KIND is ram, peripheral or copy SOURCE, then a name. ADDRESS alone removes one."""
+    if (address is None) == (svd is None) or bool(size) != bool(kind):
+        raise click.UsageError("Give ADDRESS SIZE KIND, or ADDRESS alone, or --svd.")
+    return {"action": "map", "target": address, "value": svd or " ".join(kind), "size": size}
+
+
+@_editing
+@_file
 @click.argument("edits", type=click.File("rb"), required=False)
 @click.option(
     "--action", type=click.Choice(get_args(Action)), help="Make one edit from the options, with no EDITS."
 )
 @click.option("--target", shell_complete=complete_name)
 @click.option("--value")
-@click.option("--size", help="Bytes, for define and undefine.")
+@click.option("--size", help="Bytes, for define, undefine and map.")
 @click.option("--operand", help="Which operand to format, from 0.")
 @_variable
 @click.option("--atomic", is_flag=True, help="Keep none unless all succeed.")

@@ -11,10 +11,10 @@ from typing import NamedTuple
 from msgspec import msgpack
 
 from binloupe.corpus.executors import Executor, scheduler_lost
-from binloupe.corpus.one_file import ARCHIVE, Outcome, Plan, verdict
+from binloupe.corpus.one_file import Outcome, Plan, verdict
 from binloupe.corpus.rows import Row, Rows
 from binloupe.corpus.sources import Item
-from binloupe.formats.sniff import choose_format
+from binloupe.formats.sniff import ARCHIVE, choose_format
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.image import LoadOptions
 from binloupe.store.corpus import writing

@@ -12,6 +12,7 @@ from typing import Any, Literal, get_args
 
 from msgspec import Struct, msgpack, structs
 
+from binloupe.formats.sniff import ARCHIVE
 from binloupe.model.capabilities import RuleFiles, Severity
 from binloupe.model.corpus import Record
 from binloupe.model.errors import BinloupeError, Code
@@ -33,7 +34,6 @@ from binloupe.workers.tasks.sketch_archive import SketchArchiveTask
 from binloupe.workspace.workspace import Workspace
 
 Depth = Literal["index", "triage", "capabilities", "yara"]
-ARCHIVE = b"!<arch>\n"
 SKIPPED = (Code.UNKNOWN_FORMAT, Code.UNSUPPORTED, Code.NOT_A_FILE, Code.EMPTY_FILE, Code.TOO_LARGE)
 _MOST_LISTED = 100
 _SHORTEST_STRING, _LONGEST_TERM, _MOST_STRINGS = 5, 1000, 200_000

@@ -10,6 +10,7 @@ from binloupe.decompiler import go
 from binloupe.decompiler.catching import Catching
 from binloupe.decompiler.context import Context
 from binloupe.decompiler.known_offsets import Origins
+from binloupe.decompiler.switch_helpers import jump_as_helper_does
 from binloupe.ir.code import NOWHERE, Piece, Step, Variable
 from binloupe.ir.emitter import constant
 from binloupe.ir.graph import in_order
@@ -148,7 +149,11 @@ class Body:
         if piece.ending == "branch" and self._growth and self._growth.start in piece.targets:
             piece.targets = [target for target in piece.targets if target != self._growth.start]
             piece.ending, piece.operand = "jump", NOWHERE
-        elif ending == Exit.SWITCH and piece.ending in ("indirect", "return"):
+        elif (ending == Exit.SWITCH and piece.ending in ("indirect", "return")) or (
+            ending == Exit.SWITCH
+            and piece.ending == "call"
+            and jump_as_helper_does(self.context, piece, block)
+        ):
             self._switch(piece, block)
         elif piece.ending == "indirect" and ending == Exit.RETURN:
             piece.ending = "return"

@@ -31,13 +31,15 @@ class Image:
     """Whether `pointers` is complete. If not, addresses in code and data have to be guessed."""
     tables: dict[str, tuple[int, int]] = field(default_factory=dict)
     """Address and size of tables that the headers point to: `eh_frame_hdr`, `arm_exidx`, `got` (ELF);
-    `exception`, `load_config` (PE)."""
+    `exception`, `load_config` (PE); `vectors` (Cortex-M)."""
     bookkeeping: list[int] = field(default_factory=list)
     """Where the linker's own tables start, in a format that mixes them with the program's data."""
     declared_starts: list[int] = field(default_factory=list)
     """Function starts that the headers list, Thumb bit and all: Mach-O's table, PE's guard and SEH tables."""
     mapping: list[tuple[int, str]] = field(default_factory=list)
     """Where Arm code (`a`, `x`), Thumb code (`t`) and data (`d`) begin, if the file says."""
+    copied: list[tuple[int, int]] = field(default_factory=list)
+    """The ranges that are copied to RAM. Code in them runs there, not here."""
     debug_link: DebugLink = field(default_factory=DebugLink)
     debug: DebugSource | None = None
     warnings: list[str] = field(default_factory=list)

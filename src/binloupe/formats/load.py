@@ -2,20 +2,23 @@
 
 import io
 
-from binloupe.arch import PROCESSORS
+from binloupe.arch import PROCESSORS, cortex_m
+from binloupe.formats import archives
+from binloupe.formats.firmware.raw import load_raw
+from binloupe.formats.firmware.vector_table import note_table
 from binloupe.formats.image import Image
 from binloupe.formats.parts import BAD_FIELD, ONLY_DEBUG_INFORMATION, damaged
-from binloupe.formats.segments import map_segments
-from binloupe.formats.sniff import choose_format, executable_format
+from binloupe.formats.sniff import ARCHIVE, choose_format
 from binloupe.model.errors import BinloupeError, Code
-from binloupe.model.image import NO_BASE, Arch, Format, Header, LoadOptions, Region
+from binloupe.model.image import Format, LoadOptions
 
 
 def load(data: bytes, options: LoadOptions) -> Image:
     chosen = choose_format(io.BytesIO(data), options)
     if chosen == "raw":
-        assert options.arch is not None
-        return _load_raw(data, options.arch, options.base)
+        if options.arch is None and data.startswith(ARCHIVE):
+            raise archives.not_a_program(data)
+        return load_raw(data, options)
     image = _parse(data, chosen, options)
     found = image.header.arch
     if options.arch and PROCESSORS[options.arch] is not PROCESSORS[found]:
@@ -25,6 +28,8 @@ def load(data: bytes, options: LoadOptions) -> Image:
             "Leave arch out, or give base too to read the bytes as raw code.",
         )
     _drop_unmapped(image)
+    if found in (cortex_m.PROCESSOR, cortex_m.ARCH) and chosen == "elf" and not image.relocatable:
+        note_table(image)
     code = [section for section in image.sections if section.executable]
     has_debug = any("debug_" in section.name for section in image.sections) or image.symbols
     if code and has_debug and not any(section.file_size for section in code) and chosen != "macho":
@@ -35,14 +40,17 @@ def load(data: bytes, options: LoadOptions) -> Image:
 def _parse(data: bytes, chosen: Format, options: LoadOptions) -> Image:
     import lief
 
-    from binloupe.formats import elf, macho, pe
+    from binloupe.formats import coff, elf, kernel_module, macho, pe
 
     lief.logging.disable()
     lief.disable_leak_warning()
     try:
         if chosen == "macho":
             return macho.load(data, options)
-        return elf.load(data) if chosen == "elf" else pe.load(data)
+        if chosen == "elf":
+            kernel_module.describe(image := elf.load(data))
+            return image
+        return coff.load(data) if chosen == "coff" else pe.load(data)
     except BAD_FIELD:
         damaged("file's")
 
@@ -61,17 +69,3 @@ def _drop_unmapped(image: Image) -> None:
     for export in image.exports:
         if export.addr is not None and export.addr not in memory:
             export.addr = None
-
-
-def _load_raw(data: bytes, arch: Arch, base: int | None) -> Image:
-    warnings = []
-    if base is None:
-        warnings.append(NO_BASE)
-    if found := executable_format(io.BytesIO(data)):
-        warnings.append(f"The file's {found.upper()} headers are ignored, because a base address was given.")
-    base = base or 0
-    if not 0 <= base <= (1 << 8 * arch.pointer_size) - len(data):
-        raise BinloupeError(Code.BAD_ARGUMENT, f"At base {base:#x} the file does not fit in {arch} memory.")
-    segment = Region("raw", base, len(data), 0, len(data), "rwx")
-    header = Header(format="raw", arch=arch, os="unknown", type="raw", base=base)
-    return Image(header, map_segments(data, [segment], arch, warnings), warnings=warnings)

@@ -8,7 +8,7 @@ from lief import PE
 from msgspec.structs import replace
 
 from binloupe.arch import ALL, PROCESSORS, in_mode, starts_in_mode
-from binloupe.formats import parts
+from binloupe.formats import delay_imports, parts
 from binloupe.formats.debug.pdb.streams import pdb_id
 from binloupe.formats.demangling import coff_name, short_name, text
 from binloupe.formats.image import Image
@@ -143,6 +143,11 @@ def _read_imports(binary: PE.Binary, image: Image) -> None:
         for position, late in enumerate(late_module.entries):
             ordinal = late.ordinal if late.is_ordinal else None
             add(late_module.iat + position * step, library, late.name, ordinal, delayed=True)
+    # Microsoft's linker, which signs with a Rich header, always lists them.
+    if not binary.has_rich_header and not len(binary.delay_imports):
+        for slot, library, name, ordinal in delay_imports.unlisted(image):
+            image.header.libraries += [library] * (library not in image.header.libraries)
+            add(slot, library, name, ordinal, delayed=True)
     if _directory(binary, _Directory.IMPORT_TABLE) and not image.imports:
         image.warnings.append("The import table is empty or damaged.")
 

@@ -6,12 +6,12 @@ from collections import Counter
 
 from binloupe.arch import starts_in_mode
 from binloupe.formats.unwind import Extent, read_extents
+from binloupe.index.firmware.microcontroller import add_handlers
 from binloupe.index.function_starts import Starts
 from binloupe.index.processors import Processor
 from binloupe.index.space import Space
 
 _COLD_NAME = re.compile(r"\.cold(?:\.\d+)?$")
-_MOST_VECTORS = 512
 _OVERHANG = 64
 """How far padding may carry the last extent past the end of its section."""
 
@@ -28,10 +28,13 @@ def seed(space: Space, processor: Processor, warnings: list[str]) -> Starts:
                 extents[symbol.addr] = Extent(symbol.addr, symbol.addr + symbol.size)
             if _COLD_NAME.search(symbol.raw):
                 starts.cold.add(symbol.addr)
-    has_vectors = image.header.format == "raw" and space.has_thumb and _add_vectors(space, starts)
+    if "vectors" in image.tables:
+        add_handlers(space, starts)
     for entry in image.entry_points:
-        if not (has_vectors and entry.addr == space.low):
-            starts.add(entry.addr, "base" if image.header.format == "raw" else "entry", entry.thumb)
+        if image.header.format != "raw":
+            starts.add(entry.addr, "entry", entry.thumb)
+        elif "vectors" not in image.tables:
+            starts.add(entry.addr, "base" if entry.addr == space.low else "entry", entry.thumb)
     for pointer in image.declared_starts:
         addr, thumb = space.split_mode(pointer)
         starts.add(addr, "header", thumb)
@@ -77,29 +80,6 @@ def _add_unwind_tables(
         latest = extents.setdefault(start, extent)
 
 
-def _add_vectors(space: Space, starts: Starts) -> bool:
-    """A Cortex-M image opens with its stack pointer, then the odd addresses of its handlers."""
-    stack = space.memory.integer(space.low, 4)
-    if not stack or stack % 4:
-        return False
-    handlers: list[int] = []
-    for place in range(space.low + 4, space.low + 4 * _MOST_VECTORS, 4):
-        pointer = space.memory.integer(place, 4)
-        if pointer is None or (handlers and place >= min(handlers)):
-            break
-        if pointer & 1 and pointer > place and space.area_at(pointer):
-            handlers.append(pointer - 1)
-        # The seventh vector is reserved, and some boot loaders want a checksum in it.
-        elif not handlers or (pointer and place != space.low + 4 * 7):
-            break
-    for handler in handlers:
-        starts.add(handler, "vector", thumb=True)
-    if handlers and (area := space.area_at(space.low)):
-        area.claim(space.low, place, space.low)
-        starts.names[handlers[0]] = "reset"
-    return bool(handlers)
-
-
 class Modes:
     """Tells ARM from Thumb at an address that comes without the bit that would say."""
 
@@ -114,6 +94,8 @@ class Modes:
         space = self._space
         if not space.has_thumb or (area := space.area_at(addr)) is None:
             return False
+        if space.only_thumb:
+            return True
         if position := bisect_right(self._marks, addr):
             return space.image.mapping[position - 1][1] == "t"
         if addr % 4:

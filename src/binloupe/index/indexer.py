@@ -12,6 +12,7 @@ from binloupe.index.blocks import Body
 from binloupe.index.data_pointers import find_pointers, guess_pointers
 from binloupe.index.declared_functions import seed
 from binloupe.index.discovery import Discovery
+from binloupe.index.firmware.microcontroller import believable
 from binloupe.index.forking import CAN_FORK
 from binloupe.index.go_rust_strings import cut_counted
 from binloupe.index.main_function import find_main
@@ -24,6 +25,7 @@ from binloupe.index.strings import find_strings
 from binloupe.index.trace import ADDRESS
 from binloupe.index.tracer import Context, OutOfBudget
 from binloupe.index.uncalled_functions import Search
+from binloupe.library.helpers import switch_helper
 from binloupe.model.index import Block, Function, Index, Reference
 
 # An ordinary program is read less than three times over, with every probe and every second look.
@@ -62,6 +64,8 @@ def build_index(
         index.references += _data_references(space, pointers, discovery.bodies)
         if space.has_thumb:
             index.references = _without_thumb_bits(index.references, starts.thumb)
+        if image.header.format == "raw" or image.overrides.regions or space.only_thumb:
+            index.references = believable(image, index.references)
         taken = {target for _, target, kind, _ in index.references if kind == ADDRESS}
         # The low bytes of a relocated pointer can pass for a short string.
         taken -= image.pointers.keys()
@@ -161,6 +165,8 @@ def _add_functions(index: Index, discovery: Discovery) -> None:
             )
             if part not in named:
                 function.name = starts.names.get(part)
+                if thumb and (helper := switch_helper(bytes(context.space.memory.view(part, 24)))):
+                    function.name = helper.name
             if part != addr:
                 function.kind, function.parent = "fragment", addr
             elif (target := body.forwards_to) is not None and function.name != "main":

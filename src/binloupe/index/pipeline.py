@@ -10,15 +10,36 @@ from binloupe.formats import dotnet
 from binloupe.formats.debug.dwarf import directory
 from binloupe.formats.debug.dwarf.entries import Info
 from binloupe.formats.debug.dwarf.sections import Sections
+from binloupe.formats.firmware.raw import NeedsProcessor
 from binloupe.formats.image import Image
+from binloupe.formats.load import load
+from binloupe.index.firmware.microcontroller import add_memory_map
+from binloupe.index.firmware.suggestions import advice
 from binloupe.index.indexer import build_index
+from binloupe.model.errors import BinloupeError
+from binloupe.model.image import NO_BASE, LoadOptions
 from binloupe.model.index import Index
+
+
+def load_with_advice(data: bytes, options: LoadOptions) -> Image:
+    """Where a raw file's processor or base is missing, the error or the warning suggests one."""
+    try:
+        image = load(data, options)
+    except NeedsProcessor as error:
+        largest = max((run.data for run in error.contents.runs), key=len)
+        found = advice(bytes(largest), None, needs_base=not error.contents.is_placed)
+        raise BinloupeError(error.code, error.message, found or error.hint) from None
+    if NO_BASE in image.warnings:
+        found = advice(bytes(image.memory.contents[0]), image.header.arch, needs_base=True)
+        image.warnings[image.warnings.index(NO_BASE)] = f"{NO_BASE} {found}".strip()
+    return image
 
 
 def index_file(
     data: bytes, image: Image, progress: Callable[[float], None], *, may_fork: bool, debug_data: bytes = b""
 ) -> Index:
     """`debug_data` is the separate file that `image.debug` speaks of."""
+    add_memory_map(image)
     assembly = _managed_part(data, image)
     _add_debug_names(debug_data or data, image)
     index = build_index(image, progress, may_fork=may_fork)

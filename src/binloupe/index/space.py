@@ -1,6 +1,6 @@
 """Where a program's code can be, and which function has claimed which bytes."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 
 from binloupe.arch import PROCESSORS
@@ -100,6 +100,7 @@ class Space:
         self.arch = image.header.arch
         self.record = PROCESSORS[self.arch]
         self.has_thumb = bool(self.record.mode_bit)
+        self.only_thumb = "vectors" in image.tables
         self.low, self.high = self.memory.segments[0].start, self.memory.segments[-1].end
         self.areas = _code_areas(image)
         self._area_starts = [area.start for area in self.areas]
@@ -127,6 +128,19 @@ class Space:
     def area_at(self, addr: int) -> Area | None:
         position = bisect_right(self._area_starts, addr) - 1
         return self.areas[position] if position >= 0 and addr < self.areas[position].end else None
+
+    def outside_functions(self, region: Region) -> Iterator[tuple[int, int, Area | None]]:
+        """The ranges of a region that no function has, each with the area that it lies in."""
+        addr = region.start
+        for area in self.areas[
+            bisect_left(self._area_starts, addr) : bisect_left(self._area_starts, region.end)
+        ]:
+            if addr < area.start:
+                yield addr, area.start, None
+            yield from ((start, end, area) for start, end in area.gaps())
+            addr = area.end
+        if addr < region.end:
+            yield addr, region.end, None
 
     def in_code(self, pointers: dict[int, int]) -> dict[int, int]:
         """Those of some pointers, given by their places, that lead to code."""
@@ -160,9 +174,9 @@ def _code_areas(image: Image) -> list[Area]:
         if not any(_holds(region, addr) for region in regions):
             regions.append(Region("", addr, size or _LONGEST_IN_DATA, 0, 0, "r-x"))
     areas: list[Area] = []
-    done = 0
+    done, holes = 0, sorted([*image.overrides.not_code, *image.copied])
     for region in sorted(regions, key=lambda region: region.start):
-        for start, end in _without(max(region.start, done), region.end, image.overrides.not_code):
+        for start, end in _without(max(region.start, done), region.end, holes):
             if code := bytes(image.memory.view(start, end - start)):
                 areas.append(Area(start, code, stubs=region.name.endswith(_STUB_SECTIONS)))
                 done = areas[-1].end
@@ -174,7 +188,7 @@ def _without(start: int, end: int, holes: Iterable[tuple[int, int]]) -> Iterator
     for first, last in holes:
         if first < end and last > start:
             yield start, first
-            start = last
+            start = max(start, last)
     yield start, end
 
 

@@ -58,8 +58,7 @@ def find_strings(space: Space, taken: Sequence[int], targets: Sequence[int]) -> 
     regions = [region for region in data_regions(space.image) if not region.name.startswith(_NO_TEXT)]
     found: list[String] = []
     for region in regions:
-        area = space.area_at(region.start)
-        for start, end in area.gaps() if area else [(region.start, region.end)]:
+        for start, end, area in space.outside_functions(region):
             if end - start > 1 and (
                 not area
                 or _MAY_BE_TEXT.search(area.code, start - area.start, end - area.start)

@@ -7,6 +7,7 @@ from itertools import takewhile
 from binloupe.index.blocks import merge
 from binloupe.index.declared_functions import Modes
 from binloupe.index.discovery import Discovery
+from binloupe.index.firmware.vetting import Vetting
 from binloupe.index.function_starts import FUNCTION_ALIGNMENT
 from binloupe.index.space import Area
 from binloupe.index.trace import ADDRESS, CALL, NOWHERE, Halt, Trace
@@ -28,6 +29,7 @@ class Search:
         """Addresses that are taken, each with its pointer."""
         self._refused: set[int] = set()
         """Pointers that were tried."""
+        self._vetting = Vetting(context) if self._space.image.header.format == "raw" else None
 
     def stubs(self) -> None:
         """Import stubs lie in rows, between pieces of the lazy-binding code."""
@@ -87,6 +89,8 @@ class Search:
             area = self._space.area_at(addr)
             if area is None or area.stubs or self._starts.extent_around(addr):
                 continue
+            if self._space.only_thumb and not thumb:
+                continue
             if prologues_only and not self._processor.has_prologue(area, addr, thumb):
                 continue
             owner = area.owner(addr)
@@ -125,7 +129,10 @@ class Search:
                 if extent := self._starts.extent_around(addr):
                     addr = extent.end
                     continue
-                addr = self._fill(area, addr, end, modes)
+                if self._vetting and (data := self._vetting.data.first_from(addr)) and data[0] < end:
+                    addr = data[1] if data[0] <= addr else self._fill(area, addr, data[0], modes)
+                else:
+                    addr = self._fill(area, addr, end, modes)
 
     def _fill(self, area: Area, addr: int, end: int, modes: Modes) -> int:
         """Find the first code in a gap. Returns where to go on from."""
@@ -170,11 +177,13 @@ class Search:
             is_piece = rejoins or (source == "gap" and (misaligned or enclosed))
         if not is_piece and not self._processor.needs_frame(area, trace.start, trace.thumb):
             return None
+        if self._vetting and not hosts and not (before in bodies and bodies[before].reach > trace.start):
+            return None
         owner = before if before in hosts or not hosts else hosts[0]
         return owner if owner in bodies and (owner in starts.thumb) == trace.thumb else None
 
     def _prologues(self, area: Area, addr: int, end: int) -> Iterable[tuple[int, bool]]:
-        for thumb in (True, False) if self._space.has_thumb else (False,):
+        for thumb in (True, False)[not self._space.has_thumb : 2 - self._space.only_thumb]:
             alignment = self._space.instruction_alignment(thumb)
             pattern, position = self._processor.prologue(thumb), addr - area.start
             while match := pattern.search(area.code, position, end - area.start):
@@ -187,14 +196,16 @@ class Search:
         if addr in self._starts or addr % self._space.instruction_alignment(thumb):
             return False
         tracer = Tracer.probe(self._context, area, addr, thumb)
-        if not self._is_code(tracer):
+        # Shellcode starts at its first byte, whatever it looks like.
+        vetting = None if addr == self._space.image.header.base else self._vetting
+        if not self._is_code(tracer) or (vetting and not vetting.passes(tracer)):
             return False
         if source not in _NAMED:
             if (owner := self._owner_of_piece(tracer, source)) is not None:
                 if not area.is_claimed(addr):
                     self._discovery.attach(owner, addr, merge(tracer.trace.runs + tracer.trace.data))
                 return True
-            if not self._is_function(tracer, source):
+            if not self._is_function(tracer, source) or (vetting and not vetting.is_whole_function(tracer)):
                 return False
         self._starts.add(addr, source, thumb)
         self._discovery.trace_new()

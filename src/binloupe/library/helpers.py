@@ -1,7 +1,7 @@
 """Functions that compilers call for their own purposes, under rules other than the calling convention."""
 
 import re
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Kind = Literal["nothing", "probe", "allocate", "return", "jump", "push", "pop", "thread"]
 """Changes no register; touches the pages of a new frame; also makes that frame; returns; jumps to a register;
@@ -30,6 +30,35 @@ _COOKIES: dict[Kind, re.Pattern[bytes]] = {
 """`__security_push_cookie` and `__security_pop_cookie`."""
 _ALIGNED_PROBE = re.compile(rb"\x51\x8d\x4c\x24\x08\x2b\xc8\x83\xe1[\x07\x0f]")
 GUARDS = frozenset({"__stack_chk_guard", "__security_cookie", "__guard_local"})
+
+
+class SwitchHelper(NamedTuple):
+    """It returns to `factor` times an entry past the start of the table. The index is in r0."""
+
+    name: str
+    size: int
+    signed: bool
+    factor: int
+
+    def table_after(self, call_end: int) -> int:
+        return call_end + -call_end % self.size
+
+
+_SWITCHES = {
+    bytes.fromhex(code): SwitchHelper(f"__gnu_thumb1_case_{name}", size, signed, factor)
+    for code, name, size, signed, factor in (
+        ("02b4 7146 4908 4900 095c 4900 8e44 02bc 7047", "uqi", 1, False, 2),
+        ("02b4 7146 4908 4900 0956 4900 8e44 02bc 7047", "sqi", 1, True, 2),
+        ("03b4 7146 4908 4000 4900 095a 4900 8e44 03bc 7047", "uhi", 2, False, 2),
+        ("03b4 7146 4908 4000 4900 095e 4900 8e44 03bc 7047", "shi", 2, True, 2),
+        ("03b4 7146 0231 8908 8000 8900 0858 4018 8646 03bc f746", "si", 4, True, 1),
+    )
+}
+
+
+def switch_helper(code: bytes) -> SwitchHelper | None:
+    """From a function's first bytes."""
+    return next((helper for start, helper in _SWITCHES.items() if code.startswith(start)), None)
 
 
 def named_helper(name: str) -> tuple[Kind, str] | None:

@@ -8,7 +8,7 @@ from typing import ClassVar, Literal
 
 from msgspec import Struct
 
-Format = Literal["pe", "elf", "macho", "raw"]
+Format = Literal["pe", "elf", "macho", "coff", "raw"]
 NO_BASE = "No base address was given, so the code is placed at 0."
 """The one warning about a file that leaves nothing out of an answer."""
 
@@ -36,6 +36,8 @@ class LoadOptions(Struct, frozen=True):
     """Which of a fat Mach-O's slices for `arch`, such as `arm64e`."""
     debug_file: bytes = b""
     """The path of one that the user names, or of its folder."""
+    afresh: bool = False
+    """Forget how the user chose to read it before."""
 
 
 class Region(Struct, frozen=True):
@@ -51,6 +53,8 @@ class Region(Struct, frozen=True):
     file_size: int
     perms: str
     """Three characters, such as `r-x`. `---` marks a section that is not loaded."""
+    kind: Literal["", "ram", "peripheral", "copy"] = ""
+    """Only a region of the memory map has one: the file does not describe it."""
 
     @property
     def end(self) -> int:

@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from binloupe.model.annotations import MappedRegion
 from binloupe.model.image import Symbol
 
 FunctionKind = Literal["function", "library", "thunk", "fragment"]
@@ -154,6 +155,7 @@ class Overrides(Struct, frozen=True):
     """Start, size (0 to trace it to its end), and whether it is Thumb code."""
     not_code: tuple[tuple[int, int], ...] = ()
     """Ranges that no function may start in or run into."""
+    regions: tuple[tuple[int, MappedRegion], ...] = ()
 
     def __bool__(self) -> bool:
-        return bool(self.patches or self.functions or self.not_code)
+        return bool(self.patches or self.functions or self.not_code or self.regions)

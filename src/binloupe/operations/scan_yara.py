@@ -9,6 +9,7 @@ from typing import Annotated
 from binloupe.analysis.triage.structure import place_of
 from binloupe.model import extras
 from binloupe.model.errors import BinloupeError, Code
+from binloupe.model.image import Region
 from binloupe.model.survey import Detail, YaraMatch
 from binloupe.model.text import one_line, quoted, shorten
 from binloupe.operations.framework.call import Call
@@ -105,6 +106,11 @@ def scan_yara(call: Call, request: ScanYara) -> YaraResult:
         )
 
     result = YaraResult()
+    header, first = call.program.header, call.program.memory.segments[0]
+    if "container" in header.details and first.offset == Region.NOT_IN_FILE:
+        result.warnings.append(
+            f"The {header.details['container']} file was scanned as it is, not the image in it."
+        )
     result.matches = call.fill(result, found, row)
     return result
 

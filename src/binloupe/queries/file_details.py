@@ -11,7 +11,7 @@ from binloupe.workers.tasks.survey import SurveyTask
 
 ONLY_IN = {
     "pe": ("resources", "manifest", "version", "rich", "load_config", "imphash"),
-    "elf": ("notes", "dynamic"),
+    "elf": ("notes", "dynamic", "modinfo", "operations"),
     "macho": ("load_commands", "entitlements"),
 }
 FOR_TRIAGE = (
@@ -32,7 +32,7 @@ FOR_TRIAGE = (
 def applies(reader: Reader, part: str) -> bool:
     kind = reader.program.header.format
     if part in ("signature", "debug", "overlay"):
-        return kind != "raw" and (part, kind) != ("signature", "elf")
+        return kind not in ("raw", "coff") and (part, kind) != ("signature", "elf")
     return all(part not in parts or kind == owner for owner, parts in ONLY_IN.items())
 
 

@@ -43,7 +43,7 @@ class Reader:
     def program(self) -> AnnotatedProgram:
         """Fixed from its first use, whatever others edit meanwhile."""
         program = self.workspace.current(self.binary, self.control)
-        self.gaps.note(self._subject, (text for text in program.summary.warnings if text != NO_BASE))
+        self.gaps.note(self._subject, (text for text in program.summary.warnings if NO_BASE not in text))
         return program
 
     @cached_property

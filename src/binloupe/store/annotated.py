@@ -26,6 +26,7 @@ def overrides(program: Program, annotations: Annotations) -> Overrides:
             for addr, d in run
             if (section := program.section_at(addr)) and section.executable
         ),
+        tuple((addr, region) for addr, _, region in annotations.all("region")),
     )
 
 

@@ -3,13 +3,17 @@
 import os
 from pathlib import Path
 
+from msgspec import structs
+
+from binloupe.formats.sniff import executable_format
 from binloupe.model.image import LoadOptions
+from binloupe.store import load_choices
 from binloupe.store.children import DEEPEST, Children
 from binloupe.workers.task import Original
 from binloupe.workspace.binary import Binary
 from binloupe.workspace.debug_files import DebugFiles
 from binloupe.workspace.paths import PathPolicy, resolve
-from binloupe.workspace.source_file import Source, examine, naming
+from binloupe.workspace.source_file import Source, examine, naming, open_regular, sha256_of
 
 
 class Files:
@@ -22,6 +26,22 @@ class Files:
     def examine(self, path: Path, options: LoadOptions) -> Source:
         path = self.children.locate(path)
         return examine(path, options, self._policy_for(path), self._largest_mb)
+
+    def as_last_chosen(self, path: Path, options: LoadOptions) -> LoadOptions:
+        """With the processor and base that a file with no headers was last given, unless it has new ones."""
+        path = self.children.locate(path)
+        if not self._policy_for(path).allows(path):
+            return options
+        with open_regular(path) as file:
+            if executable_format(file):
+                return options
+            size = file.seek(0, os.SEEK_END)
+        if options.afresh:
+            load_choices.remember(size, sha256_of(path), load_choices.Choice())
+        if options.afresh or options.arch or options.base is not None:
+            return structs.replace(options, afresh=False)
+        choice = load_choices.recall(size, lambda: sha256_of(path))
+        return structs.replace(options, arch=choice.arch, base=choice.base)
 
     def original(self, binary: Binary) -> Original:
         """The user's file, for a worker that needs more of it than is loaded into memory."""

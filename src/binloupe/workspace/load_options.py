@@ -28,7 +28,7 @@ def load_options(arch: str, base: str, debug_file: str = "") -> LoadOptions:
     spelling = arch.strip().lower().replace("_", "-")
     kind = re.sub(r"\.\d+$", "", spelling)
     found = _VARIANTS.get(kind) or _ARCH_SPELLINGS.get(kind)
-    if spelling and found is None:
+    if spelling not in ("", "auto") and found is None:
         raise BinloupeError(
             Code.UNSUPPORTED, f"Unsupported processor: {arch}.", f"binloupe reads {', '.join(Arch)}."
         )
@@ -40,4 +40,5 @@ def load_options(arch: str, base: str, debug_file: str = "") -> LoadOptions:
         address,
         spelling if address is None and (kind != spelling or kind in _VARIANTS) else "",
         os.fsencode(resolve(debug_file)) if debug_file else b"",
+        spelling == "auto",
     )

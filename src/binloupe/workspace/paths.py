@@ -1,6 +1,7 @@
 """Which files may be read and written."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,3 +46,9 @@ def resolve(path: str | os.PathLike[str]) -> Path:
         return Path(os.path.realpath(os.path.expanduser(path)))  # noqa: PTH111 (Path's fails on `~name`)
     except ValueError:
         raise BinloupeError(Code.BAD_ARGUMENT, f"{os.fspath(path)!r} is not a valid path.") from None
+
+
+def member_named(path: str) -> tuple[str, str] | None:
+    """The archive and the member in `libz.a(inflate.o)`, as linkers write it."""
+    found = re.fullmatch(r"(.+\.(?:a|lib|rlib))\((.+)\)", path, re.IGNORECASE)
+    return (found[1], found[2]) if found and not os.path.lexists(path) else None

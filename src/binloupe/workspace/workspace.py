@@ -10,6 +10,8 @@ from typing import Any, Self
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.image import LoadOptions
 from binloupe.model.index import Overrides
+from binloupe.model.text import one_line
+from binloupe.store import load_choices
 from binloupe.store.annotated import AnnotatedProgram
 from binloupe.store.annotations.state import Annotations
 from binloupe.store.cache import Cache
@@ -20,8 +22,10 @@ from binloupe.store.program import Program
 from binloupe.store.settings import Settings, load_settings
 from binloupe.workers.control import Control
 from binloupe.workers.pool import Pool
+from binloupe.workers.task import Original
 from binloupe.workers.tasks.decompile import DecompileTask
 from binloupe.workers.tasks.index import IndexTask
+from binloupe.workers.tasks.member import MemberTask
 from binloupe.workspace.being_indexed import Unfinished
 from binloupe.workspace.binary import Binary
 from binloupe.workspace.decompiling import pseudocode
@@ -29,7 +33,7 @@ from binloupe.workspace.entries import Entries
 from binloupe.workspace.files import Files
 from binloupe.workspace.jobs import Jobs
 from binloupe.workspace.lru import Recent
-from binloupe.workspace.paths import PathPolicy, resolve
+from binloupe.workspace.paths import PathPolicy, member_named, resolve
 from binloupe.workspace.prefetch import Prefetcher
 from binloupe.workspace.registry import Registry
 from binloupe.workspace.source_file import naming
@@ -113,7 +117,12 @@ class Workspace:
         to_decompile: bool = False,
     ) -> Binary:
         """With `to_decompile`, the decompiler starts on another core while the file is being indexed."""
+        if member := member_named(os.fspath(path)):
+            return self._open_member(*member, options, control)
         with naming(os.fspath(path)):
+            chosen = load_choices.Choice(options.arch, options.base)
+            if not self._scratch:
+                options = self.files.as_last_chosen(resolve(path), options)
             source, program = self.entries.cached(self.files.examine(resolve(path), options), options)
             if program is None:
                 if to_decompile:
@@ -122,9 +131,21 @@ class Workspace:
                 with self._unfinished.holding(source, options):
                     source, program = self.entries.first_index(source, options, control)
             control.check()
+        if source.raw and chosen != load_choices.Choice() and not self._scratch:
+            load_choices.remember(source.size, source.sha256, chosen)
         return self.binaries.add(
             Binary(source, options, program, Path(path).name, self.settings.idle_seconds)
         ).used_by(control.client)
+
+    def _open_member(self, archive: str, name: str, options: LoadOptions, control: Control) -> Binary:
+        with naming(archive):
+            source = self.files.examine(resolve(archive), LoadOptions())
+            original = Original(os.fsencode(source.path), source.sha256, source.size)
+            data = self.pool.run(MemberTask(original, name), control, self.settings.index_seconds)
+        lineage = Lineage(one_line(str(source.path)), source.sha256, one_line(f"the member {name}"), 1)
+        binary = self.open_child(data, lineage, options, control)
+        binary.name = f"{source.path.name}({name})"
+        return binary
 
     def outline(self, reference: str, control: Control) -> Binary | None:
         """A large file that is being indexed, with what can be known before its code is."""
@@ -159,6 +180,7 @@ class Workspace:
 
     def cached_program(self, path: Path, options: LoadOptions) -> Program | None:
         """A file's index, only if it is already there."""
+        options = self.files.as_last_chosen(resolve(path), options)
         return self.entries.cached(self.files.examine(resolve(path), options), options)[1]
 
     def binary(self, reference: str | None, control: Control, *, to_decompile: bool = False) -> Binary:
@@ -172,7 +194,7 @@ class Workspace:
             return self.open(unfinished[0].path, unfinished[1], control)
         if changed := self.binaries.places(reference):
             return self._reopen(*changed[-1], control, to_decompile)
-        if Path(reference).name == reference and not os.path.lexists(reference):
+        if Path(reference).name == reference and not (os.path.lexists(reference) or member_named(reference)):
             raise BinloupeError(
                 Code.UNKNOWN_BINARY,
                 f"{reference!r} is not the id or name of an open binary, nor a file.",

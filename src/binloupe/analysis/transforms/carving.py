@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-from binloupe.analysis.transforms import decompression
+from binloupe.analysis.transforms import decompression, kernels
 from binloupe.formats.sniff import kind_of
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.survey import Detail
@@ -108,7 +108,13 @@ def embedded(data: bytes) -> list[Detail]:
                     and 0 < (size := measure(view[match.start() :])) <= len(data) - match.start()
                 ):
                     found.append(Detail(kind, "", offset=match.start(), size=size))
-    found += [*_zips(data), *_tars(data), *_streams(data)]
+    kernel = next(kernels.kernel_in(data), None)
+    if kernel and kernel.offset and kernel.size:
+        # What lies inside its stream is only found whole in the kernel itself.
+        stream = range(kernel.offset, kernel.offset + kernel.size)
+        found = [item for item in found if item.offset not in stream]
+        data = data[: stream.start] + bytes(len(stream)) + data[stream.stop :]
+    found += [*_zips(data), *_tars(data), *_streams(data), *filter(None, [kernel])]
     return sorted(found, key=lambda item: item.offset or 0)[:_MOST_ITEMS]
 
 
@@ -169,6 +175,8 @@ def content_of(data: bytes, item: Detail) -> bytes:
     kind, _, member = item.name.partition(":")
     held = data[start:] if kind in _STREAMS else data[start : start + (item.size or 0)]
     try:
+        if kind == "kernel":
+            return kernels.unpack(data, start)[1]
         if kind == "zip" and member:
             with zipfile.ZipFile(io.BytesIO(held)).open(member) as file:
                 held = file.read(decompression.LARGEST + 1)

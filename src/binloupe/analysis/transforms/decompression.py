@@ -22,32 +22,32 @@ STREAM_ERRORS = (zlib.error, lzma.LZMAError, OSError, EOFError)
 _PIECE = 1 << 16
 
 
-def too_large() -> BinloupeError:
-    return BinloupeError(Code.TOO_LARGE, f"The result is larger than {LARGEST >> 20} MB.")
+def too_large(largest: int = LARGEST) -> BinloupeError:
+    return BinloupeError(Code.TOO_LARGE, f"The result is larger than {largest >> 20} MB.")
 
 
-def read_stream(kind: str, data: bytes | memoryview) -> tuple[bytes, int | None]:
+def read_stream(kind: str, data: bytes | memoryview, largest: int = LARGEST) -> tuple[bytes, int | None]:
     """The content, and how many bytes the stream took: None if it is cut short."""
     decoder, output = STREAMS[kind](), bytearray()
     # In pieces, so that a false start costs little however much data follows it.
     for start in range(0, len(data), _PIECE):
         piece = data[start : start + _PIECE]
-        output += decoder.decompress(piece, LARGEST + 1 - len(output))
-        if len(output) > LARGEST:
-            raise too_large()
+        output += decoder.decompress(piece, largest + 1 - len(output))
+        if len(output) > largest:
+            raise too_large(largest)
         if decoder.eof:
             return bytes(output), start + len(piece) - len(decoder.unused_data)
     return bytes(output), None
 
 
-def into_buffer(kind: str, data: bytes) -> bytes:
+def into_buffer(kind: str, data: bytes, largest: int = LARGEST) -> bytes:
     import cramjam
 
-    buffer = bytearray(LARGEST + 1)
+    buffer = bytearray(largest + 1)
     try:
         size: int = getattr(cramjam, kind).decompress_into(data, buffer)
     except cramjam.DecompressionError as error:
-        raise too_large() if "whole buffer" in str(error) else ValueError(str(error)) from None
+        raise too_large(largest) if "whole buffer" in str(error) else ValueError(str(error)) from None
     return bytes(buffer[:size])
 
 

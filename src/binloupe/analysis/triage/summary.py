@@ -8,7 +8,7 @@ from binloupe.model.survey import Detail
 from binloupe.model.text import quoted, shorten
 from binloupe.store.program import Program
 
-_SYSTEMS = {"pe": "Windows", "elf": "ELF", "macho": "macOS"}
+_SYSTEMS = {"pe": "Windows", "elf": "ELF", "macho": "macOS", "coff": "Windows"}
 _SUBSYSTEMS = {
     "windows_cui": "console program",
     "windows_gui": "graphical program",

@@ -6,7 +6,15 @@ from itertools import chain, islice
 from typing import Any
 
 from binloupe.analysis.transforms import carving
-from binloupe.analysis.triage.scans import api_hashes, classes, crypto, layout, runtimes, toolchain
+from binloupe.analysis.triage.scans import (
+    api_hashes,
+    classes,
+    crypto,
+    kernel_module,
+    layout,
+    runtimes,
+    toolchain,
+)
 from binloupe.formats import dotnet
 from binloupe.formats.details import elf, macho, pe
 from binloupe.model.errors import BinloupeError
@@ -61,6 +69,8 @@ class _Surveyor:
             "crypto": lambda: crypto.crypto_constants(program),
             "api_hashes": lambda: api_hashes.api_hashes(program),
             "classes": lambda: classes.classes(program),
+            "modinfo": lambda: kernel_module.modinfo(program),
+            "operations": lambda: kernel_module.operations(program),
             "toolchain": lambda: toolchain.toolchain(program, data),
             "embedded": lambda: carving.embedded(data),
             "runtime": lambda: (

@@ -10,6 +10,7 @@ from binloupe.index.processors.arm_effects import ALIGNED_PC, IP, LR, PC, SCRATC
 from binloupe.index.processors.base import Processor
 from binloupe.index.space import Area, Space
 from binloupe.index.trace import ADDRESS, BRANCH, CALL, NOWHERE, READ, WRITE, Halt, Registers, Stop, Trace
+from binloupe.library.helpers import switch_helper
 
 _WORD = 0xFFFF_FFFF
 # Runs are short, and whatever Capstone decodes past the end of one is wasted.
@@ -41,7 +42,7 @@ class Arm(Processor):
             True: capstone.Cs(capstone.CS_ARCH_ARM, capstone.CS_MODE_THUMB),
         }
         self._conditional: dict[int, Operation] = {}
-        """Decoded alone, a Thumb instruction would not show that it is conditional."""
+        """Decoded alone, a Thumb instruction would not show that it is conditional, or that it is a switch."""
         # These add the system registers of microcontrollers and what ARMv8 brought, but drop other things.
         self._fallbacks = {
             False: [capstone.Cs(capstone.CS_ARCH_ARM, capstone.CS_MODE_ARM | capstone.CS_MODE_V8)],
@@ -79,6 +80,12 @@ class Arm(Processor):
             previous, addr = addr, addr + size
             if operation is None:
                 return previous, addr, Halt.FAILED, NOWHERE, held
+            if (
+                operation.flow == "call"
+                and trace.thumb
+                and (switch := self._switch(trace, previous, operation))
+            ):
+                operation = self._conditional[previous] = switch
             held[PC] = previous + (4 if trace.thumb else 8)
             held[ALIGNED_PC] = held[PC] & ~3
             if operation.conditional:
@@ -88,6 +95,17 @@ class Arm(Processor):
             elif halt := self._halt(trace, previous, addr, operation, held):
                 return previous, addr, *halt, held
         return previous, addr, Halt.FELL, addr, held
+
+    def _switch(self, trace: Trace, addr: int, call: Operation) -> Operation | None:
+        """A call to one of libgcc's helpers for Thumb-1 is a jump through the table that follows it."""
+        helper = call.effect.target
+        assert isinstance(helper, int)
+        if (form := switch_helper(bytes(self.space.memory.view(helper, 24)))) is None:
+            return None
+        self.refer(trace, addr, helper, CALL)
+        table = form.table_after(addr + 4)
+        entry = Load(Sum(table, Scale(Var(0), form.size)), form.size, form.signed)
+        return Operation("indirect jump", Effect(target=Sum(table, Scale(entry, form.factor))))
 
     def _step(self, trace: Trace, addr: int, operation: Operation, held: Registers) -> None:
         """Note what an instruction refers to, and the addresses that it leaves in registers."""
@@ -134,7 +152,7 @@ class Arm(Processor):
     ) -> tuple[int, int] | None:
         """Whether an instruction that changes the flow stops the decoding, and its target."""
         flow, target = operation.flow, operation.effect.target
-        if flow == "odd":
+        if flow == "odd" or (flow == "switching call" and self.space.only_thumb):
             trace.oddities += 1
             return None
         # Before `blx`, a call was `mov lr, pc` and a jump. Compilers still call so what never returns.
@@ -202,6 +220,24 @@ class Arm(Processor):
             case Scale(inner, factor):
                 return Scale(self._bind(inner, pc), factor)
         return value
+
+    def keeps_its_frame(self, trace: Trace) -> bool:
+        if not trace.thumb:
+            return True
+        saved, restored = set(), set()
+        for addr in trace.came_from:
+            first, second = (self.space.memory.integer(addr + at, 2) or 0 for at in (0, 2))
+            if (
+                first >> 8 == 0xB5
+                or (first == 0xE92D and second & 0x4000)
+                or (first, second) == (0xF84D, 0xED04)
+            ):
+                saved.add({0xE92D: second, 0xF84D: 0}.get(first, first) & 0xF0)
+            elif first >> 8 == 0xBD or (first == 0xE8BD and second & 0x8000):
+                restored.add((second if first == 0xE8BD else first) & 0xF0)
+            elif first >> 8 == 0xB4:
+                saved |= {registers | first & 0xF0 for registers in saved}
+        return restored <= saved
 
     def padding(self, thumb: bool) -> re.Pattern[bytes]:
         return _PADDING[thumb]

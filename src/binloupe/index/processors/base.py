@@ -59,6 +59,10 @@ class Processor(ABC):
     def has_prologue(self, area: Area, addr: int, thumb: bool) -> bool:
         return self.prologue(thumb).match(area.code, addr - area.start) is not None
 
+    def keeps_its_frame(self, trace: Trace) -> bool:
+        """False if it plainly restores other registers than it saved, as data that decodes does."""
+        return True
+
     def goes_on(self, addr: int) -> bool:
         """Whether an instruction reaches memory through a register that no caller hands over."""
         return False

@@ -25,6 +25,7 @@ Action = Literal[
     "define",
     "undefine",
     "patch",
+    "map",
     "format",
     "undo",
 ]
@@ -35,7 +36,7 @@ class Edit(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True, omit_d
     target: str = ""
     variable: Annotated[str, about("A local or argument of the target function")] = ""
     value: str | None = None
-    size: Annotated[int, about("Bytes, for define and undefine")] = 0
+    size: Annotated[int, about("Bytes, for define, undefine and map")] = 0
     operand: int = 0
 
 
@@ -51,6 +52,8 @@ class Draft:
         self.undone_from = 1 << 62
         """The first entry of the last batch that a plain undo took back."""
         self.warnings: list[str] = []
+        self.is_map_stale = False
+        """Regions have been edited since `program` was made."""
         self._changes: list[Change] = []
 
     @property
@@ -63,6 +66,8 @@ class Draft:
 
     def reanalyse(self) -> None:
         """Bring the index up to date with the draft's patches and definitions. Few edits need that."""
+        self.is_map_stale = False
+        vars(self.call).pop("names", None)
         self.call.program = self.call.workspace.entries.annotated(
             self.call.binary, self.annotations, self.call.control
         )

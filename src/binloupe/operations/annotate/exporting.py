@@ -12,6 +12,7 @@ from binloupe.arch import PROCESSORS
 from binloupe.library.type_library import type_library
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.operations.annotate.draft import Edit
+from binloupe.operations.annotate.memory_map import spelled
 from binloupe.queries.operands import FORMATS
 from binloupe.store.annotated import AnnotatedProgram
 from binloupe.types.c_types import CType, Named, Signature
@@ -36,6 +37,8 @@ def as_edits(program: AnnotatedProgram) -> Iterator[Edit]:
     annotations = program.annotations
     if annotations.has("declaration"):
         yield Edit(action="declare", value=_declarations(program))
+    for addr, _, region in annotations.all("region"):
+        yield Edit(action="map", target=hex(addr), value=spelled(region), size=region.size)
     for addr, data in annotations.patches():
         yield Edit(action="patch", target=hex(addr), value=data.hex())
     for addr, _, defined in annotations.all("define"):

@@ -8,7 +8,7 @@ from msgspec import Meta
 from binloupe.model.annotations import Entry
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.text import shorten
-from binloupe.operations.annotate import definitions, naming, retyping, structs, undoing
+from binloupe.operations.annotate import definitions, memory_map, naming, retyping, structs, undoing
 from binloupe.operations.annotate.draft import Action, Draft, Edit
 from binloupe.operations.annotate.replacing import what_it_replaced
 from binloupe.operations.framework.call import Call, json_size
@@ -31,6 +31,7 @@ _EDITORS: dict[Action, Callable[[Draft, Edit], str]] = {
     "define": definitions.define,
     "undefine": definitions.undefine,
     "patch": definitions.patch,
+    "map": memory_map.map_region,
     "undo": undoing.undo,
 }
 
@@ -65,11 +66,12 @@ class Outcomes(Result, kw_only=True):
 
 
 def annotate(call: Call, request: Annotate) -> Outcomes:
-    """Record what you learn, as a batch of edits. It shows everywhere at once and is kept for good. By action,
+    """Record what you learn, as a batch of edits, kept for good. By action,
     `value` is: rename, the name; comment, bookmark, the text; note, the text (target: a title); declare, C
     structs, enums or typedefs; type, a C type or prototype; struct, a name for one made from variable's accesses;
-    define, function, code, data, string or utf-16; patch, hex bytes (the file is untouched); format, dec, char,
-    offset, a struct or an enum; undo, a history entry, else the last batch. An empty value removes."""
+    define, function, code, data, string or utf-16; patch, hex bytes (the file is untouched); map, ram,
+    peripheral or copy SOURCE (no target: an SVD path); format, dec, char, offset, a struct or an enum; undo, a
+    history entry, else the last batch. An empty value removes."""
     if call.paged and len(request.edits) > MOST_OVER_MCP:
         raise BinloupeError(
             Code.TOO_LARGE, f"A call takes at most {MOST_OVER_MCP} edits.", "Nothing was changed."
@@ -112,6 +114,8 @@ def _apply(draft: Draft, edit: Edit) -> tuple[Outcome, Entry | None]:
     try:
         if edit.variable and edit.action not in ("rename", "type", "struct"):
             raise BinloupeError(Code.BAD_ARGUMENT, "Only rename, type and struct take a variable.")
+        if draft.is_map_stale and edit.action != "map":
+            draft.reanalyse()
         summary = _EDITORS[edit.action](draft, edit)
     except BinloupeError as error:
         draft.call.control.check()

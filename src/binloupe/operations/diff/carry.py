@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from functools import cache
 
 from msgspec import structs
@@ -9,13 +10,15 @@ from msgspec import structs
 from binloupe.model.comparison import Comparison
 from binloupe.operations.annotate.draft import Edit
 from binloupe.operations.annotate.exporting import as_edits
+from binloupe.operations.annotate.naming import usable_name
 from binloupe.operations.annotate.tool import Annotate, annotate
 from binloupe.operations.framework.call import Call
 from binloupe.queries.function_metrics import instructions_of
 from binloupe.queries.targets import function_holding
 
 _ADDRESS_IN_KEY = re.compile(r"(?<=@)0x[0-9a-f]+")
-_KINDS = {"rename": "name", "type": "type", "format": "operand"}
+_ALIKE = 0.5
+_KINDS = {"map": "region", "rename": "name", "type": "type", "format": "operand"}
 
 
 class _Places:
@@ -50,6 +53,8 @@ class _Places:
         for place in self._old.import_places.get(addr, ()):
             if place in self._old.import_slots:
                 return self._imports.get(self._old.import_slots[place].raw)
+        if (segment := self._old.memory.segment_at(addr)) and segment.kind == "peripheral":
+            return addr
         if self._old.function_at(addr):
             return self._in_code(addr)
         # Data is wherever the unchanged instructions that used it now point.
@@ -62,10 +67,12 @@ class _Places:
         return next((target for target, count in votes.items() if 2 * count > votes.total()), None)
 
     def moved(self, edit: Edit) -> Edit | None:
-        if edit.action in ("declare", "note"):
+        if edit.action in ("declare", "note") or (
+            edit.action == "map" and not (edit.value or "").startswith("copy")
+        ):
             return edit
         addr, variable = int(edit.target, 16), edit.variable
-        if edit.action == "patch" or (target := self.find(addr)) is None:
+        if edit.action in ("patch", "map") or (target := self.find(addr)) is None:
             return None
         if variable and not variable.startswith("key:arg") and not self.is_unchanged(addr):
             return None
@@ -84,7 +91,27 @@ def _is_taken(new: Call, edit: Edit) -> bool:
         return bool(annotations.get("note", 0, edit.target))
     kind = "local_" * bool(edit.variable) + _KINDS.get(edit.action, edit.action.removeprefix("un"))
     key = str(edit.operand) if edit.action == "format" else edit.variable.removeprefix("key:")
-    return bool(annotations.get(kind, int(edit.target, 16), key))  # type: ignore[arg-type]
+    return bool(annotations.get(kind, int(edit.target, 16), key))
+
+
+def _symbols(old: Call, new: Call, comparison: Comparison, places: _Places) -> Iterator[Edit]:
+    """The old build's own names, for what has none in the new one."""
+    sure = {pair.old for pair in comparison.pairs if not pair.differs or pair.similarity >= _ALIKE}
+    used = {name.name for name in new.program.names()} | {
+        name for _, _, name in old.program.annotations.all("name")
+    }
+    seen = set[int]()
+    for name in old.program.indexed.names():
+        old.control.check()
+        is_wanted = name.addr in sure if old.program.function(name.addr) else name.kind == "data"
+        if is_wanted and name.addr not in seen and not old.program.given_name(name.addr):
+            seen.add(name.addr)
+            target = places.find(name.addr)
+            if target is not None and target in new.program.memory and not new.program.name_at(target):
+                text = usable_name(name.name)
+                text = f"{text}_{target:x}"[:255] if text in used else text
+                used.add(text)
+                yield Edit(action="rename", target=hex(target), value=text)
 
 
 def carry(old: Call, new: Call, comparison: Comparison) -> tuple[int, list[tuple[Edit, str]]]:
@@ -100,6 +127,11 @@ def carry(old: Call, new: Call, comparison: Comparison) -> tuple[int, list[tuple
             left.append((edit, "the new build declares one of these types differently"))
         elif not _is_taken(new, moved):
             edits.append((edit, moved))
+    named = {moved.target for _, moved in edits if moved.action == "rename" and not moved.variable}
+    for edit in _symbols(old, new, comparison, places):
+        if edit.target not in named:
+            named.add(edit.target)
+            edits.append((edit, edit))
     outcomes = annotate(new, Annotate(edits=tuple(moved for _, moved in edits))).results if edits else []
     left += [
         (edit, str(outcome.error))

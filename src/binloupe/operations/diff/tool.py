@@ -46,7 +46,7 @@ class Diff(ListRequest, kw_only=True, frozen=True):
         Literal["changes", "unchanged", "strings", "data", "hashes"],
         about("hashes gives TLSH and ssdeep distances"),
     ] = "changes"
-    carry: Annotated[bool, about("Copy annotations from the old build to the new")] = False
+    carry: Annotated[bool, about("Copy annotations and symbols to the new build")] = False
 
 
 class Matched(Row, kw_only=True):

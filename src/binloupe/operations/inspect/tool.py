@@ -38,7 +38,7 @@ Part = Literal[
     "headers", "segments", "sections", "libraries", "imports", "exports", "symbols", "entry_points", "relocations",
     "resources", "manifest", "version", "rich", "load_config", "notes", "dynamic", "load_commands", "entitlements",
     "signature", "debug", "overlay", "runtime", "classes", "toolchain", "hashes", "entropy", "crypto", "api_hashes",
-    "caves", "indicators", "annotations", "types", "history",
+    "caves", "modinfo", "operations", "indicators", "annotations", "types", "history",
 ]  # fmt: skip
 _IN_THE_HEADERS = (
     "headers",
@@ -95,6 +95,8 @@ class Inspection(PagedResult, kw_only=True):
     crypto: Details = UNSET
     api_hashes: Details = UNSET
     caves: Details = UNSET
+    modinfo: Details = UNSET
+    operations: Details = UNSET
     indicators: list[Indicator] | UnsetType = UNSET
     annotations: list[user_data.AnnotationRow] | UnsetType = UNSET
     types: list[user_data.TypeRow] | UnsetType = UNSET
@@ -124,9 +126,9 @@ _LISTS: dict[str, Callable[[Call], Any]] = {
 
 
 def inspect(call: Call, request: Inspect) -> Inspection:
-    """Show headers, imports, IOCs or another part. For `part`, runtime is .NET, Go or Rust metadata; classes are
-    C++ RTTI and vtables; toolchain is compiler and packer; hashes has imphash; indicators are IOCs; api_hashes
-    finds API hashing; caves are code caves; annotations, types and history are your own."""
+    """Show headers, imports, IOCs or another part. runtime is .NET, Go or Rust metadata; classes are
+    C++ RTTI and vtables; toolchain is compiler and packer; hashes has imphash; indicators are IOCs; operations
+    are a driver's callbacks; annotations, types and history are your own."""
     result = Inspection(part=request.part, warnings=list(call.program.summary.warnings))
     matches = name_filter(request.filter)
     if request.part == "headers":

@@ -7,6 +7,7 @@ from functools import partial
 from binloupe.model.annotations import Entry, ItemKind
 from binloupe.model.errors import BinloupeError
 from binloupe.model.text import quoted, shorten
+from binloupe.operations.annotate.memory_map import spelled
 from binloupe.operations.framework.call import Call
 from binloupe.operations.framework.messages import Row
 from binloupe.types.c_types import Named, Record
@@ -58,6 +59,7 @@ def annotations(call: Call) -> Iterator[AnnotationRow]:
         ("define", a, "", f"{d.kind}, {d.size} bytes" if d.size else d.kind)
         for a, _, d in stored.all("define")
     ]
+    items += [("region", a, "", f"{spelled(r)}, {r.size} bytes") for a, _, r in stored.all("region")]
     items += [("patch", addr, "", data.hex(" ")) for addr, data in stored.patches()]
     for name, addr, key, value in items:
         where = quoted(key) if addr is None else f"{call.names.around(addr) or ''} {key}".strip()

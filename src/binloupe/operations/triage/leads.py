@@ -24,6 +24,10 @@ def leads_of(call: Call, findings: list[Finding]) -> list[Lead]:
     for kind, reason in (("tls", "TLS callback: runs before the entry point"), ("entry", "entry point")):
         for entry in [entry for entry in program.summary.entry_points if entry.kind == kind][:2]:
             reasons.setdefault(entry.addr, reason)
+    for entry in program.summary.entry_points if program.header.details.get("vermagic") else ():
+        reasons.setdefault(
+            entry.addr, f"runs when the module is {'loaded' if entry.kind == 'init' else 'removed'}"
+        )
     functions = [function for function in program.functions() if function.kind == "function"]
     if main is None:
         exported = {export.addr for export in program.exports}

@@ -31,16 +31,15 @@ class IndexTask(Task[None]):
 
     def run(self, report: Reporter) -> None:
         from binloupe.adapters.flirt import bundled_for, name_library_functions
-        from binloupe.formats.load import load
         from binloupe.index.indexer import build_outline
-        from binloupe.index.pipeline import index_file
+        from binloupe.index.pipeline import index_file, load_with_advice
         from binloupe.store.writer import write_entry
 
         # Nearly everything that indexing makes lives to the end, so the collector would only cost time.
         gc.disable()
         report("Loading", 0.0)
         data = self.original.read()
-        image = load(data, self.options)
+        image = load_with_advice(data, self.options)
         debug_data = self._add_debug_file(data, image, report) if self.debug_files else b""
         image.override(self.overrides)
         if self.outline:

@@ -1,0 +1,1 @@
+"""Raw images, and the containers that flashing tools keep them in."""
