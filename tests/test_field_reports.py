@@ -26,7 +26,7 @@ FAULTS = {
     "orphan processes": [f"{SLOW}:no_child_outlives_the_server"],
     "raw firmware": ["index.test_real_programs:cortex_m_firmware"],
     "a parser crashes": [
-        "formats.test_damaged:a_pe_cut_every_64_bytes",
+        "formats.test_damaged:a_pe_cut_at_many_places",
         "formats.test_damaged:a_damaged_hash_table_costs_no_code",
     ],
     "unsupported looks like clean": ["test_field_reports:what_an_engine_lacks_is_an_error"],

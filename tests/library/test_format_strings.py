@@ -17,5 +17,5 @@ def test_the_arguments_of_a_format(text, scanning, types):
 
 
 def test_which_fields_copy_without_a_bound():
-    assert known("__isoc99_scanf").risks_with("%*s %7s %ms %[a-z] %s").keys() == {3, 4}
+    assert known("__isoc99_scanf").risks_with("%*s %7s %ms %[a-z] %s").keys() == {1, 3, 4}
     assert known("sprintf").risks_with("%*d %.*s %20s").keys() == {1, 6}

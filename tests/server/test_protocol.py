@@ -40,6 +40,7 @@ def test_schemas_suit_every_host(session):
             tool["name"]
             not in (
                 "annotate",
+                "decompile",
                 "close_binary",
                 "job",
                 "transform",

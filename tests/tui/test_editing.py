@@ -46,6 +46,17 @@ async def test_a_struct_is_made_and_its_uses_are_listed(workspace, own_copy):
         await t.shows("References to .field_18 (3)")
 
 
+async def test_taint_paths_are_listed_and_walked(workspace, own_copy):
+    async with local(workspace, own_copy(build("flows", "elf-x86-64").unstripped)) as t:
+        await t.press("P")
+        await t.shows("argv -> system")
+        await t.type("-> system")
+        await t.press("enter")
+        await t.shows(": return system(")
+        await t.press("left_square_bracket")
+        await t.shows(": int launch(")
+
+
 async def test_a_refused_edit_is_a_message_and_keeps_what_was_typed(workspace, sample, own_copy):
     async with local(workspace, own_copy(sample.unstripped)) as t:
         await t.answer("n", "fibonacci")

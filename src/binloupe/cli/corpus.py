@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, get_args
 import click
 
 from binloupe.cli import output
-from binloupe.cli.destination import Destination, force_option
+from binloupe.cli.destination import force_option
 from binloupe.cli.operation_commands import (
     answer,
     json_errors,
@@ -30,6 +30,7 @@ from binloupe.operations.framework.operation import execute
 from binloupe.operations.framework.views import facts
 from binloupe.operations.search_corpus.tool import OF_A_BINARY, SearchCorpus
 from binloupe.store.corpus.schema import default_corpus, opened
+from binloupe.store.destination import Destination
 from binloupe.workspace.paths import resolve
 from binloupe.workspace.workspace import Workspace
 

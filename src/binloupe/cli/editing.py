@@ -9,7 +9,7 @@ from typing import Any, BinaryIO, get_args
 import click
 
 from binloupe.cli import output
-from binloupe.cli.destination import Destination, force_option, refuse_the_input
+from binloupe.cli.destination import force_option, refuse_the_input
 from binloupe.cli.operation_commands import (
     answer,
     complete_name,
@@ -26,6 +26,7 @@ from binloupe.operations.annotate.exporting import ExportFormat, export, is_expo
 from binloupe.operations.annotate.tool import Outcomes
 from binloupe.operations.catalogue import CATALOGUE
 from binloupe.store.annotated import AnnotatedProgram
+from binloupe.store.destination import Destination
 from binloupe.workers.control import Control
 from binloupe.workspace.binary import Binary
 from binloupe.workspace.workspace import Workspace
@@ -113,6 +114,16 @@ def retype(target: str, c_type: str, variable: str | None) -> dict[str, Any]:
 
 @_editing
 @_file
+@_target
+@click.argument("role")
+@click.option("--argument", type=int, default=0, help="From 1. Left out, it is the result.")
+def taint(target: str, role: str, argument: int) -> dict[str, Any]:
+    """Mark a function's argument or result as a source, sink or sanitiser. An empty ROLE removes the mark."""
+    return {"action": "taint", "target": target, "value": role, "argument": argument}
+
+
+@_editing
+@_file
 @click.argument("header", type=click.File("rb"))
 @click.option(
     "-I",
@@ -160,6 +171,7 @@ def map_command(
 @click.option("--value")
 @click.option("--size", help="Bytes, for define, undefine and map.")
 @click.option("--operand", help="Which operand to format, from 0.")
+@click.option("--argument", help="Which argument to mark, from 1.")
 @_variable
 @click.option("--atomic", is_flag=True, help="Keep none unless all succeed.")
 @click.option("--dry-run", is_flag=True, help="Check the edits and keep none.")

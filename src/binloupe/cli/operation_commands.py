@@ -114,7 +114,7 @@ def _parameter(field: types.Field, *, positional: bool) -> click.Parameter:
         several = isinstance(kind, types.VarTupleType)
         return click.Argument(
             [field.name],
-            required=field.required or field.name == "targets",
+            required=field.required,
             nargs=-1 if several else 1,
             **settings,
         )

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from binloupe.cli.destination import Destination, force_option, refuse_the_input
+from binloupe.cli.destination import force_option, refuse_the_input
 from binloupe.cli.operation_commands import (
     answer,
     command_for,
@@ -23,6 +23,7 @@ from binloupe.operations.reputation import look_up
 from binloupe.operations.triage import documents
 from binloupe.queries.file_details import details
 from binloupe.queries.reader import Reader
+from binloupe.store.destination import Destination
 from binloupe.store.keys import load_key
 from binloupe.workers.control import Control
 from binloupe.workspace.binary import Binary
@@ -85,9 +86,9 @@ def _transform() -> click.Command:
             with_file(file=file, steps=steps, **given)
             return
         as_json = given.pop("as_json")
-        values = {name: value for name, value in given.items() if name not in ("arch", "base")}
+        take_load_options(given)
         with json_errors(as_json), Workspace() as workspace:
-            request = operation.parse({**values, "steps": [file, *steps]})
+            request = operation.parse({**given, "steps": [file, *steps]})
             result = waiting(lambda control: execute(operation, request, workspace, control))
         show(result, as_json)
 

@@ -49,10 +49,10 @@ class Conversion(NamedTuple):
             name = _INTEGERS.get(length) or (_NARROW.get(length) if scanning else None) or "int"
         return [*stars, name + "*" * (scanning or kind == "n")]
 
-    def is_unbounded(self, *, scanning: bool) -> bool:
-        """Whether it copies text of any length. A width bounds what `scanf` copies, and a precision `printf`."""
-        is_bounded = self.width if scanning else self.precision is not None
-        return self.kind[0] in "s[" and self.length != "m" and not is_bounded
+    @property
+    def is_text(self) -> bool:
+        """Whether it copies a text from or to memory that the caller gives."""
+        return self.kind[0] in "s[" and self.length != "m"
 
     def size(self, long: int, word: int) -> int:
         """Of its integer."""

@@ -17,8 +17,11 @@ ItemKind = Literal[
     "patch",
     "operand",
     "region",
+    "taint",
 ]
 """Those that this release knows. A database may hold others, which are kept as they are."""
+Role = Literal["source", "sink", "sanitiser"]
+"""The value of a `taint` item. Its key is an argument's number from 1, or 0 for the result."""
 DefinedAs = Literal["function", "code", "data", "string", "utf-16", "undefined"]
 RegionKind = Literal["ram", "peripheral", "copy"]
 PATCH_CHUNK = 64

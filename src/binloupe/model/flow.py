@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 ENTRY, EXIT = 0, 1
+UNNAMED = "va_args"
+"""The key that stands for the unnamed arguments of a variadic function."""
 
 
 class Term(Struct, array_like=True, omit_defaults=True, gc=False):
@@ -24,6 +26,8 @@ class Term(Struct, array_like=True, omit_defaults=True, gc=False):
     operands: list["Term"] = []
     value: int | str | None = None
     signed: bool = False
+    is_address: bool = False
+    """For a constant: that of a global, a function or an import."""
 
     def walk(self) -> Iterator["Term"]:
         """Itself and all below it, each before its operands."""
@@ -39,6 +43,8 @@ class Step(Struct, array_like=True, gc=False):
     term: Term | None
     successors: list[int]
     returns: bool = False
+    is_test: bool = False
+    """Then its first successor is for true, and its second for false."""
 
 
 class Flow(Struct, array_like=True):
@@ -47,3 +53,5 @@ class Flow(Struct, array_like=True):
     convention: str
     places: list[str]
     """Where each argument is passed."""
+    frame: dict[str, int]
+    """The offset of each variable that is in memory on the stack."""

@@ -50,6 +50,17 @@ class Member(Struct, array_like=True):
     """Another of the function's structures."""
 
 
+class Global(Struct, array_like=True, frozen=True, gc=False):
+    """With the type that one function gives it."""
+
+    addr: int
+    before: str
+    after: str
+    """What goes on each side of its name in a declaration."""
+    size: int
+    """0 unless it is an integer or a pointer."""
+
+
 class Structure(Struct):
     members: list[Member]
     size: int = 0
@@ -103,6 +114,7 @@ class Pseudocode(Struct):
     """Those that are inferred, by their spelling: `struct s1`. They have only the members that this function uses."""
     accesses: list[Access] = []
     """Of members that lie inside one another, the outer comes first."""
+    globals: list[Global] = []
 
     def structure_of(self, variable: Variable) -> list[Member]:
         found = self.structures.get(variable.type.removesuffix(" *"))

@@ -14,7 +14,7 @@ _MODULES = (
     "inspect.tool",
     "list_functions",
     "list_strings.tool",
-    "decompile",
+    "decompile.tool",
     "disassemble",
     "xrefs",
     "graph.tool",

@@ -12,7 +12,6 @@ from msgspec import Meta
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.index import Instruction, Reference
 from binloupe.model.notation import hex_words, number
-from binloupe.model.pseudocode import Pseudocode
 from binloupe.model.text import one_line, quoted, shorten
 from binloupe.operations.framework.call import Call
 from binloupe.operations.framework.messages import ListRequest, PagedResult, Row, about
@@ -20,7 +19,8 @@ from binloupe.operations.framework.operation import Operation
 from binloupe.operations.framework.views import Table, View
 from binloupe.queries.listing import instructions_in, one_line_of
 from binloupe.queries.patterns import regular_expression
-from binloupe.queries.pseudocode import pseudocode_of
+from binloupe.queries.pseudocode import pseudocode_of_each
+from binloupe.queries.sweep import Sweep, is_native
 from binloupe.queries.targets import find_function, function_holding
 from binloupe.queries.xrefs import strings_of
 from binloupe.store.program import StoredFunction
@@ -296,25 +296,27 @@ def _constant(scan: _Scan) -> Iterator[_Hit | None]:
 
 def _pseudocode(scan: _Scan) -> Iterator[_Hit | None]:
     matches = scan.matcher()
-    functions = [function for function in scan.functions() if function.kind in ("function", "library")]
-    for position, function in enumerate(functions):
-        scan.fraction = position / len(functions)
-        pseudocode: Pseudocode | None = None
-        while pseudocode is None:
-            call = scan.call
-            wait = min(max(scan.deadline - time.monotonic(), 0), 3600)
-            try:
-                pseudocode = pseudocode_of(call, function, wait=wait)
-            except TimeoutError:
-                pass
-            except BinloupeError as error:
-                if error.code != Code.CANCELLED:
-                    scan.failures += 1
-                    break
-            yield None
-        for line in pseudocode.lines if pseudocode else []:
-            if matches(line.text):
-                yield _Hit(line.addrs[0] if line.addrs else function.addr, line.text.strip())
+    sweep = Sweep(scan.call, list(filter(is_native, scan.functions())), pseudocode_of_each)
+    while True:
+        try:
+            if not (batch := sweep.take(scan.call.control, "Searching", scan.deadline)):
+                return
+        except TimeoutError:
+            batch = []
+        except BinloupeError:
+            # The next page takes a cancelled search up again.
+            if not scan.call.control.cancelled:
+                raise
+            batch = []
+        for function, found in batch:
+            if isinstance(found, BinloupeError):
+                scan.failures += 1
+                continue
+            for line in found.lines:
+                if matches(line.text):
+                    yield _Hit(line.addrs[0] if line.addrs else function.addr, line.text.strip())
+        scan.fraction = sweep.fraction
+        yield None
 
 
 _SEARCHES = {

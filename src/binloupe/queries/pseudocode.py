@@ -18,7 +18,7 @@ from binloupe.queries.targets import fail
 from binloupe.store.annotated import AnnotatedProgram
 from binloupe.store.program import StoredFunction
 from binloupe.types.c_types import TypeHints
-from binloupe.workspace.decompiling import pseudocode
+from binloupe.workspace.decompiling import decompile_ahead, pseudocode
 
 
 def pseudocode_of(
@@ -32,10 +32,8 @@ def pseudocode_of(
 ) -> Pseudocode:
     """`limit` bounds the work. After `wait`, `TimeoutError` is raised and the work goes on."""
     program = reader.program
-    hints = program.hints(function.addr) if hints is None else hints
     pointers = reader.names.pointers.used_by(function.addr)
-    hints = with_enum_operands(program, function.addr, hints)
-    hints = structs.replace(hints, apis={each.addr: each.api for each in pointers})
+    hints = _completed(program, function, program.hints(function.addr) if hints is None else hints, pointers)
     decompiled = partial(
         pseudocode,
         reader.workspace.entries,
@@ -64,6 +62,35 @@ def pseudocode_of(
     )
     reader.gaps.note(reader.names.of_function(function), shown.warnings)
     return shown
+
+
+def pseudocode_of_each(
+    reader: Reader, functions: list[StoredFunction], *, limit: float = 0, code_page: str = ""
+) -> list[Pseudocode | BinloupeError]:
+    """For one batch of a `Sweep`."""
+    program, used_by = reader.program, reader.names.pointers.used_by
+    given = {f.addr: structs.replace(program.hints(f.addr), code_page=code_page) for f in functions}
+    wanted = {f.addr: _completed(program, f, given[f.addr], used_by(f.addr)) for f in functions}
+    errors = decompile_ahead(reader.workspace.entries, reader.binary, program, wanted, reader.control, limit)
+
+    def outcome(function: StoredFunction) -> Pseudocode | BinloupeError:
+        try:
+            return errors.get(function.addr) or pseudocode_of(
+                reader, function, limit=limit, hints=given[function.addr]
+            )
+        except BinloupeError as error:
+            if error.code == Code.CANCELLED:
+                raise
+            return error
+
+    return list(map(outcome, functions))
+
+
+def _completed(
+    program: AnnotatedProgram, function: StoredFunction, hints: TypeHints, pointers: list[Resolved]
+) -> TypeHints:
+    hints = with_enum_operands(program, function.addr, hints)
+    return structs.replace(hints, apis={each.addr: each.api for each in pointers})
 
 
 def _with_pointers(pointers: Pointers, used: list[Resolved], pseudocode: Pseudocode) -> Pseudocode:

@@ -50,6 +50,12 @@ class Reader:
     def names(self) -> Names:
         return Names(self.program, Pointers(self.program, self._infer_pointers))
 
+    def apart(self) -> "Reader":
+        """The same look, for work that is cancelled on its own."""
+        other = Reader(self.workspace, Control(), self.binary)
+        other.program, other.gaps = self.program, self.gaps
+        return other
+
     def _infer_pointers(self) -> list[Resolved]:
         try:
             return inferred_pointers(self.workspace.entries, self.binary, self.program, self.control)

@@ -130,7 +130,9 @@ class NativeTools:
     ) -> tuple[Request, Hashable | None]:
         """Fix which binary a request means as it arrives, and give the key that its reply is kept under."""
         binary = (
-            self._workspace.binaries.find(getattr(request, "binary", "")) if operation.repeatable else None
+            self._workspace.binaries.find(getattr(request, "binary", ""))
+            if operation.repeatable and not request.writes
+            else None
         )
         if binary is None:
             return request, None

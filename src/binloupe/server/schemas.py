@@ -45,6 +45,8 @@ def _schema(kind: types.Type, *, output: bool = False) -> dict[str, Any]:
 def input_schema(request: type[Struct]) -> dict[str, Any]:
     properties = {}
     for field in _fields(request):
+        if isinstance(field.type, types.Metadata) and field.type.extra:
+            continue  # It is `command_only`.
         properties[field.encode_name] = _schema(field.type)
         if field.default is not NODEFAULT and field.default:
             properties[field.encode_name]["default"] = field.default

@@ -16,6 +16,9 @@ GROUPS = {
         Action("back", "escape", "Go back, or cancel slow work"),
         Action("forward", "ctrl+f", "Go forward again"),
         Action("references", "x", "References to this"),
+        Action("paths", "P", "Taint paths, from input to risky calls"),
+        Action("next-step", "right_square_bracket", "Next step of the path"),
+        Action("previous-step", "left_square_bracket", "Previous step of the path"),
         Action("symbols", "ctrl+n", "Find a symbol"),
         Action("everywhere", "f2", "Find a symbol or string in all binaries"),
         Action("search", "slash", "Search this view, or filter this list"),
@@ -85,6 +88,8 @@ _SIGNS = {
     "quotation_mark": '"',
     "semicolon": ";",
     "colon": ":",
+    "right_square_bracket": "]",
+    "left_square_bracket": "[",
 }
 
 

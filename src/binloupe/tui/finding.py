@@ -42,6 +42,10 @@ class Finder:
         self._navigator, self._session = navigator, session
         self._backend, self._prompt = session.backend, prompt
         self._last_query = ""
+        self._paths: tuple[int, Table] | None = None
+        """With the revision that they were found in."""
+        self._steps: list[Row] = []
+        self._step = 0
 
     def _address(self, control: Control, target: int | str) -> int:
         return self._backend.resolve(control, target) if isinstance(target, str) else target
@@ -129,6 +133,29 @@ class Finder:
             lambda control: self._backend.references(control, self._address(control, target), variable),
             lambda row: self.jump(row.addr or 0),
         )
+
+    def paths(self) -> None:
+        def find(control: Control) -> Table:
+            revision = self._backend.revision(control)
+            if not self._paths or self._paths[0] != revision:
+                self._paths = revision, self._backend.table(control, "paths")
+            return self._paths[1]
+
+        def chosen(row: Row) -> None:
+            rows = self._paths[1].rows if self._paths else []
+            self._steps = [each for each in rows if each.key and each.cells[0] == row.cells[0]]
+            self._step = next((n for n, each in enumerate(self._steps) if each == row), len(self._steps) - 1)
+            self.step(0)
+
+        self.pick("Taint paths", find, chosen)
+
+    def step(self, by: int) -> None:
+        if not self._steps:
+            self._session.say("Choose a path first, with P.")
+            return
+        self._step = max(0, min(self._step + by, len(self._steps) - 1))
+        self.jump((row := self._steps[self._step]).addr or 0)
+        self._session.say(f"Step {self._step + 1} of {len(self._steps)}: {str(row.cells[-1]).strip()}")
 
     def symbols(self) -> None:
         self.pick(

@@ -27,6 +27,7 @@ from binloupe.workers.protocol import Done, Failed, Order, Report
 from binloupe.workers.task import Readable, Writable, paths_in
 
 _SET_PARENT_DEATH_SIGNAL = 1
+_BACKGROUND_NICENESS = 10
 
 
 def main() -> None:
@@ -76,6 +77,8 @@ def _work(failure: Failed | None, orders: BinaryIO, replies: BinaryIO) -> NoRetu
             logging.getLogger("binloupe").setLevel(logging.DEBUG)
         try:
             task = json.decode(order.task, type=pkgutil.resolve_name(order.kind))
+            if task.in_background and sys.platform != "win32":
+                os.nice(_BACKGROUND_NICENESS)
             if order.require_sandbox:
                 require_all()
             confine(paths_in(task, Readable), paths_in(task, Writable))

@@ -1,5 +1,6 @@
 """Runs tasks in workers, within the limits on their number, time and memory."""
 
+import os
 import signal
 import threading
 import time
@@ -32,7 +33,9 @@ class Pool:
             require_all()
         self._settings = settings
         self._fork = fork
-        self._slots = threading.Semaphore(settings.workers)
+        self.cores = min(settings.workers, os.cpu_count() or 1)
+        """How many tasks run in the background at once."""
+        self._slots = {False: threading.Semaphore(settings.workers), True: threading.Semaphore(self.cores)}
         self._lock = threading.RLock()
         self._launchers: dict[Preloads, Launcher] = {}
         self._active: Counter[Preloads] = Counter()
@@ -81,7 +84,7 @@ class Pool:
         order = Order(
             kind, message, settings.worker_memory_mb, seconds, settings.require_sandbox, settings.verbose
         )
-        with self._slot(preloads, control):
+        with self._slot(task, control):
             with self._lock:
                 worker = self._launcher(preloads).launch()
             with closing(worker), control.stopping_with(worker.kill):
@@ -97,8 +100,9 @@ class Pool:
                             self._launchers[preloads].stop()
 
     @contextmanager
-    def _slot(self, preloads: Preloads, control: Control) -> Iterator[None]:
-        while not self._slots.acquire(timeout=POLL_SECONDS):
+    def _slot(self, task: Task[T], control: Control) -> Iterator[None]:
+        preloads, slots = task.preloads, self._slots[task.in_background]
+        while not slots.acquire(timeout=POLL_SECONDS):
             control.report("Waiting for a free worker")
             control.check()
         with self._lock:
@@ -108,7 +112,7 @@ class Pool:
         finally:
             with self._lock:
                 self._active[preloads] -= 1
-            self._slots.release()
+            slots.release()
 
     def rest(self) -> None:
         """Give back the memory of the preloaded parents that have no task."""

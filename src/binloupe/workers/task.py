@@ -31,6 +31,8 @@ class Task(Struct, Generic[T]):
     """For progress and errors: "Decompiling"."""
     preloads: ClassVar[tuple[str, ...]] = ()
     """Modules to import once, before forking. Tasks that name the same ones share a parent process."""
+    in_background: ClassVar[bool] = False
+    """It is part of a long job, so it neither takes a worker nor the processor from a request that someone awaits."""
 
     def run(self, report: Reporter) -> T:
         raise NotImplementedError

@@ -1,5 +1,7 @@
 """Gets a function's pseudocode from the cache or a worker, with what the debug information says of it."""
 
+from typing import NamedTuple
+
 from msgspec import structs
 
 from binloupe.model.errors import BinloupeError, Code
@@ -7,15 +9,22 @@ from binloupe.model.index import MANAGED
 from binloupe.model.pseudocode import Pseudocode
 from binloupe.model.resolved import Resolved
 from binloupe.store.annotated import AnnotatedProgram
-from binloupe.store.cache import derived_path, digest, load_derived
+from binloupe.store.cache import derived_path, digest, load_derived, save_derived
 from binloupe.types.c_types import CType, TypeHints
 from binloupe.workers.control import Control
 from binloupe.workers.task import path_of
 from binloupe.workers.tasks.decompile import DecompileTask
+from binloupe.workers.tasks.decompile_batch import DecompileBatchTask
 from binloupe.workers.tasks.read_debug import DirectoryTask, HintsTask, Holder, TypesTask
 from binloupe.workers.tasks.resolve_pointers import ResolvePointersTask
 from binloupe.workspace.binary import Binary
 from binloupe.workspace.entries import Entries
+
+
+class _Failure(NamedTuple):
+    code: Code
+    message: str
+    hint: str
 
 
 def pseudocode(
@@ -34,18 +43,73 @@ def pseudocode(
     if (function := program.function(addr)) and function.source == MANAGED:
         raise BinloupeError(Code.UNSUPPORTED, "It is a .NET method, and only native code is decompiled.")
     known, problem = _debug_hints(entries, binary, program, addr, control, wait)
-    if known:
-        hints = structs.replace(
-            hints,
-            addresses=known.addresses | hints.addresses,
-            definitions=known.definitions | hints.definitions,
-            locals=known.locals,
-        )
-    name = f"{'standalone' if standalone else 'c'}-{addr:x}" + (f"-{digest(hints)}" if hints else "")
+    hints = _merged(known, hints)
+    name = _name("standalone" if standalone else "c", addr, hints)
     task = DecompileTask(bytes(program.folder), addr, hints, standalone)
     limit = limit or entries.settings.decompile_seconds
     found = entries.derive(binary, program, name, task, control, limit, wait)
     return structs.replace(found, warnings=[*found.warnings, problem]) if problem else found
+
+
+def decompile_ahead(
+    entries: Entries,
+    binary: Binary,
+    program: AnnotatedProgram,
+    wanted: dict[int, TypeHints],
+    control: Control,
+    limit: float = 0,
+) -> dict[int, BinloupeError]:
+    """Fills the cache in the background, and gives the errors. They are kept too: no job waits twice for one."""
+    limit = limit or entries.settings.decompile_seconds
+    hints = {
+        addr: _merged(_debug_hints(entries, binary, program, addr, control, None)[0], given)
+        for addr, given in wanted.items()
+    }
+    names = {addr: _name("c", addr, each) for addr, each in hints.items()}
+    missing = [addr for addr, name in names.items() if not derived_path(program, name).exists()]
+    records = {
+        addr: derived_path(program, f"{names[addr]}-failed-{limit:g}-{entries.settings.worker_memory_mb}")
+        for addr in missing
+    }
+    known = {addr: load_derived(path, _Failure) for addr, path in records.items()}
+    errors = {addr: BinloupeError(*failure) for addr, failure in known.items() if failure}
+
+    def attempt(addrs: list[int]) -> None:
+        task = DecompileBatchTask(bytes(program.folder), [(addr, hints[addr]) for addr in addrs])
+        try:
+            found = entries.derive_each(binary, program, [names[a] for a in addrs], task, control, limit)
+        except BinloupeError as error:
+            if error.code == Code.CANCELLED:
+                raise
+            if len(addrs) == 1:
+                errors[addrs[0]] = error
+                if error.code != Code.WORKER_CRASHED:  # It may have been killed from outside.
+                    save_derived(records[addrs[0]], _Failure(error.code, error.message, error.hint))
+                return
+            found = [None] * len(addrs)
+        for addr, result in zip(addrs, found, strict=True):
+            if result is None:
+                attempt([addr])
+
+    if waiting := [addr for addr in missing if addr not in errors]:
+        attempt(waiting)
+    return errors
+
+
+def _merged(known: TypeHints, given: TypeHints) -> TypeHints:
+    """The user's types go before those of the debug information."""
+    if not known:
+        return given
+    return structs.replace(
+        given,
+        addresses=known.addresses | given.addresses,
+        definitions=known.definitions | given.definitions,
+        locals=known.locals,
+    )
+
+
+def _name(form: str, addr: int, hints: TypeHints) -> str:
+    return f"{form}-{addr:x}" + (f"-{digest(hints)}" if hints else "")
 
 
 def inferred_pointers(

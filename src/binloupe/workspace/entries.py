@@ -172,11 +172,37 @@ class Entries:
         path = derived_path(program, name)
 
         def work(control: Control) -> T:
-            if not program.folder.is_dir():
-                self._index_again(binary, overrides(binary.program, program.annotations), control)
-            result = self._pool.run(task, control, limit, "Give a higher time_limit.")
+            result = self._run(binary, program, task, control, limit)
             save_derived(path, result)
             return result
 
         cached = load_derived(path, task.result_type())
         return self._shared.run((path, limit), work, control, wait) if cached is None else cached
+
+    def derive_each(
+        self,
+        binary: Binary,
+        program: AnnotatedProgram,
+        names: list[str],
+        task: Task[list[T]],
+        control: Control,
+        limit: float = 0,
+    ) -> list[T]:
+        """Runs a task that gives one result for each name, and keeps those that are not None."""
+        paths = tuple(derived_path(program, name) for name in names)
+
+        def work(control: Control) -> list[T]:
+            results = self._run(binary, program, task, control, limit)
+            for path, result in zip(paths, results, strict=True):
+                if result is not None:
+                    save_derived(path, result)
+            return results
+
+        return self._shared.run((paths, limit), work, control)
+
+    def _run(
+        self, binary: Binary, program: AnnotatedProgram, task: Task[T], control: Control, limit: float
+    ) -> T:
+        if not program.folder.is_dir():
+            self._index_again(binary, overrides(binary.program, program.annotations), control)
+        return self._pool.run(task, control, limit, "Give a higher time_limit.")

@@ -1,34 +1,43 @@
 """What each statement of one function reads and writes, and which writes reach it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
-from itertools import takewhile
+from heapq import heappop, heappush
 from typing import NamedTuple
 
+from msgspec import msgpack
+
+from binloupe.analysis.dataflow.callees import Callee
+from binloupe.analysis.dataflow.objects import Globals
+from binloupe.analysis.dataflow.places import (
+    ANYWHERE,
+    FRAME,
+    GLOBALS,
+    VALUE,
+    Place,
+    Pointer,
+    Span,
+    argument_of,
+)
+from binloupe.analysis.dataflow.pointers import PointsTo
 from binloupe.ir.graph import Dominators, in_order, predecessors_of
-from binloupe.library.effects import Known, known
+from binloupe.library.effects import RESULT, Known
 from binloupe.model.flow import ENTRY, EXIT, Flow, Term
 from binloupe.model.pseudocode import Variable
-from binloupe.model.resolved import Resolved
 from binloupe.store.program import Program
 
 Thing = str | int
-"""A variable by its key, a global by its address, `*key` for what a variable points to at the entry, or
-`@address` for what a call returns a pointer to."""
-_DEEPEST_POINTER, _MOST_PARTS = 3, 32
+"""As a reader names it: a variable by its key, a global by its address, and `*` before either for what it points to."""
 
 
-class Place(NamedTuple):
-    thing: Thing
-    offset: int | None = None
-    """None for anywhere in it."""
-    size: int = 1
+class Source(NamedTuple):
+    """All that is needed to analyse one function, besides the index."""
 
-    def overlaps(self, other: "Place") -> bool:
-        if self.offset is None or other.offset is None:
-            return self.thing == other.thing
-        return self.thing == other.thing and -other.size < other.offset - self.offset < self.size
+    addr: int
+    flow: bytes
+    variables: list[Variable]
+    callees: dict[int, Callee]
 
 
 class Write(NamedTuple):
@@ -38,260 +47,182 @@ class Write(NamedTuple):
     """An `Assign` or a `Call`. None for what was there at the entry."""
     argument: int = 0
     """The one that a call writes through."""
+    pointer: Pointer | None = None
+    """Where a call or a store starts to write."""
+    way: tuple[Span, ...] = ()
+    """From a callee's argument to that pointer."""
+    cleans: bool = False
+    """It is a sanitiser's, which leaves nothing of what was there."""
 
 
-class Callee(NamedTuple):
-    name: str
-    addr: int | None
-    """Only if its code is in the program."""
-    known: Known | None
-
-
-ApiAt = Callable[[int], Resolved | None]
-
-
-def callee_at(program: Program, addr: int, api_at: ApiAt) -> Callee:
-    if pointer := api_at(addr):
-        return Callee(pointer.api, None, known(pointer.api))
-    for _ in range(4):
-        if imported := program.import_slots.get(addr):
-            return Callee(imported.name, None, known(imported.raw))
-        if not (function := program.function(addr)) or function.target is None:
-            break
-        addr = function.target
-    name = function and function.name
-    return Callee(name or f"sub_{addr:x}", addr if function else None, known(name) if name else None)
-
-
-class Function:
+class Function(PointsTo):
     def __init__(
-        self,
-        program: Program,
-        addr: int,
-        flow: Flow,
-        variables: list[Variable],
-        check: Callable[[], object],
-        api_at: ApiAt,
+        self, program: Program, objects: Globals, source: Source, check: Callable[[], object]
     ) -> None:
-        self.program, self.addr, self.flow, self.steps = program, addr, flow, flow.steps
-        self._check, self._api_at = check, api_at
-        self._terms = [list(step.term.walk()) if step.term else [] for step in self.steps]
-        self.calls = [(n, term) for n, terms in enumerate(self._terms) for term in terms if term.op == "Call"]
-        self._following = _following(variables)
-        self._arrays = {variable.key for variable in variables if "[" in variable.type}
-        every = [term for terms in self._terms for term in terms]
-        written = {id(term.operands[0]) for term in every if term.op == "Assign"}
-        self._read = {term.value for term in every if term.op == "Local" and id(term) not in written}
-        self._pointed_at = {term.value for term in every if term.op == "Address"}
+        flow = msgpack.decode(source.flow, type=Flow)
+        super().__init__(program, objects, flow, source.variables, source.callees, check)
+        self.addr, self.own = source.addr, source.callees[source.addr]
         self._later: dict[int, set[int]] = {}
-        self._callees = {id(call): self._find_callee(call) for _, call in self.calls}
-        self._targets: dict[Thing, dict[Thing, int | None]] = defaultdict(dict)
-        self._follow_pointers()
-        self.writes = [write for n in range(len(self.steps)) for write in self._writes_of(n)]
-        self._by_thing: dict[Thing, list[int]] = defaultdict(list)
+        writes = [write for n in range(len(self.steps)) for write in self._writes_of(n)]
+        # Memory comes first, so that a summary can keep just the low bits of what reaches a step.
+        self.writes = sorted(writes, key=lambda write: not self.is_in_memory(write.place))
+        self._by_root: dict[str, list[int]] = defaultdict(list)
         for number, write in enumerate(self.writes):
-            self._by_thing[write.place.thing].append(number)
+            self._by_root[write.place.root].append(number)
+        self._overlapping: dict[Place, list[int]] = {}
+        replaced = dict.fromkeys(write.place for write in self.writes if self._replaces(write))
+        self.entry_bits = {place: len(self.writes) + n for n, place in enumerate(replaced)}
+        """For each place that is sure to be replaced somewhere, the bit that says that it is still as at the entry."""
 
-    def _find_callee(self, call: Term) -> Callee:
-        references = self.program.references_from(call.value) if isinstance(call.value, int) else []
-        direct = [call.operands[0].value] * (call.operands[0].op == "Const")
-        target = next((t for t in (*(t for _, t, kind, _ in references if kind < 2), *direct)), None)
-        if target is None and (pointer := self._pointer_in(call.operands[0])) and self._api_at(pointer):
-            target = pointer
+    def is_in_memory(self, place: Place) -> bool:
+        return place.path != (VALUE,) or place.root in self.pointed_at
+
+    def thing_of(self, place: Place) -> Thing:
+        start = place.path[0].start
+        root = (
+            self.frame.key_at(start)
+            if place.root == FRAME
+            else start
+            if place.root == GLOBALS
+            else place.root
+        )
+        return root if len(place.path) == 1 else "*" * (len(place.path) - 1) + str(root)
+
+    def place_of(self, thing: Thing) -> Place:
         return (
-            callee_at(self.program, target, self._api_at)
-            if isinstance(target, int)
-            else Callee("an indirect call", None, None)
+            Place(GLOBALS, (Span(thing, thing + 1),)) if isinstance(thing, int) else self.variable(thing, 1)
         )
-
-    def _pointer_in(self, term: Term) -> int | None:
-        """The global that a value is read from, directly or by the only assignment of a variable."""
-        if (
-            term.op == "Local"
-            and argument_of(term.value or "") is None
-            and term.value not in self._pointed_at
-        ):
-            given = [t for terms in self._terms for t in terms if t.op == "Assign" and t.operands[0] == term]
-            term = given[0].operands[1] if len(given) == 1 else term
-        place = term.operands[0] if term.op == "Load" else None
-        return place.value if place and place.op == "Const" and isinstance(place.value, int) else None
-
-    def callee(self, call: Term) -> Callee:
-        return self._callees[id(call)]
-
-    # Pointers, with no regard to the order of statements
-
-    def targets(self, term: Term) -> dict[Thing, int | None]:
-        """What a pointer may point into, each with the offset if that is known."""
-        match term.op:
-            case "Address" if isinstance(term.value, str):
-                return {term.value: int(term.operands[0].value or 0)}
-            case "Const" if (
-                isinstance(term.value, int) and term.value > 0xFFF and term.value in self.program.memory
-            ):
-                return {term.value: 0}
-            case "Local" | "Load" if term.bits == 8 * self.program.memory.pointer_size:
-                return _merged(self._held_in(place.thing) for place in self.places(term))
-            case "Call":
-                library = self.callee(term).known
-                if library and library.aliases and len(term.operands) > 1:
-                    return dict.fromkeys(self.targets(term.operands[1]))
-                return {f"@{term.value}": 0}
-            case "Add" | "Sub" | "And" | "Or":
-                return self._displaced(term)
-            case "Choose" | "Comma" | "Assign":
-                return _merged(map(self.targets, term.operands[1:]))
-        return {}
-
-    def _held_in(self, thing: Thing) -> dict[Thing, int | None]:
-        is_from_outside = not isinstance(thing, str) or thing.startswith(("arg", "*", "@", "stack", "in_"))
-        if is_from_outside and str(thing).count("*") < _DEEPEST_POINTER:
-            return _merged([{f"*{thing}": 0}, self._targets[thing]])
-        return self._targets[thing]
-
-    def _displaced(self, term: Term) -> dict[Thing, int | None]:
-        left, right = term.operands
-        if right.op == "Const" and isinstance(step := right.value, int) and not self.targets(right):
-            step = (step - (step >> right.bits - 1 << right.bits)) * (1 if term.op == "Add" else -1)
-            is_exact = term.op in ("Add", "Sub")
-            return {
-                t: at + step if at is not None and is_exact else None for t, at in self.targets(left).items()
-            }
-        found = self.targets(left) | (self.targets(right) if term.op == "Add" else {})
-        # An index that came from outside looks like a pointer too, but a sum holds only one.
-        return dict.fromkeys([thing for thing in found if not str(thing).startswith(("*", "@"))] or found)
-
-    def _follow_pointers(self) -> None:
-        assignments = [term for terms in self._terms for term in terms if term.op == "Assign"]
-        changed = True
-        while changed:
-            changed = False
-            self._check()
-            for assignment in reversed(assignments):
-                found = self.targets(assignment.operands[1])
-                for place in self.places(assignment.operands[0]) if found else ():
-                    merged = _merged([self._targets[place.thing], found])
-                    changed |= merged != self._targets[place.thing]
-                    self._targets[place.thing] = merged
-
-    def places(self, term: Term) -> list[Place]:
-        """Where a `Local` or a `Load` may be."""
-        size = max(term.bits // 8, 1)
-        if term.op == "Local":
-            return [Place(str(term.value), 0, size)]
-        places = []
-        for thing, offset in self.targets(term.operands[0]).items():
-            places.append(Place(thing, offset, size))
-            if offset is None and thing not in self._arrays:
-                # A loop that counts from 1 starts just ahead of its array.
-                arrays = (key for key in self._following.get(thing, [])[:1] if key in self._arrays)
-                places += map(Place, self._parts(thing) or arrays)
-        return places
-
-    def _parts(self, thing: Thing) -> list[str]:
-        """The variables that may be the rest of an array or a structure on the stack."""
-        return list(takewhile(lambda key: key not in self._pointed_at, self._following.get(thing, ())))
-
-    def contents(self, pointer: Term, *, to_write: bool = False) -> list[Place]:
-        """With `to_write`, all that a function which is not known may change."""
-        things = [thing for thing in self.targets(pointer) if not self.is_constant(thing)]
-        parts = (
-            part
-            for thing in things
-            for part in self._parts(thing)
-            # What is never read by name is only there to be read through a pointer.
-            if part not in self._read or (to_write and thing not in self._arrays)
-        )
-        return [*map(Place, dict.fromkeys([*things, *parts]))]
-
-    def beyond(self, pointer: Term) -> list[Place]:
-        """What the pointers in its contents lead to, as in a list of a command's arguments."""
-        held = (thing for place in self.contents(pointer) for thing in self._targets[place.thing])
-        return [Place(thing) for thing in held if not self.is_constant(thing)]
-
-    def is_constant(self, thing: Thing) -> bool:
-        region = self.program.section_at(thing) if isinstance(thing, int) else None
-        return bool(region and not region.writable)
 
     # Reads and writes
 
     def _writes_of(self, step: int) -> Iterator[Write]:
-        for term in self._terms[step]:
-            if term.op == "Assign":
-                yield from (Write(step, place, term) for place in self.places(term.operands[0]))
+        for term in self.terms[step]:
+            if term.op == "Assign" and (target := term.operands[0]).op == "Local":
+                yield Write(step, self.places(target)[0], term)
+            elif term.op == "Assign":
+                span = Span(0, max(target.bits // 8, 1))
+                yield from (
+                    Write(step, p.at(span), term, pointer=p) for p in self.targets(target.operands[0])
+                )
             elif term.op == "Call":
-                library = self.callee(term).known
-                for position, argument in enumerate(term.operands[1:]):
-                    if library is None or position in library.writes:
-                        places = self.contents(argument, to_write=library is None)
-                        yield from (Write(step, place, term, position) for place in places)
+                yield from self._call_writes(step, term)
+
+    def _call_writes(self, step: int, call: Term) -> Iterator[Write]:
+        library, callee, arguments = self.known(call), self.callee(call), call.operands[1:]
+        cleaned, filled = callee.marked("sanitiser"), callee.marked("source")
+        for position, argument in enumerate(arguments):
+            if position in cleaned:
+                while argument.op == "Convert":
+                    argument = argument.operands[0]
+                own = self.places(argument) if argument.op in ("Local", "Load") else []
+                for place in (*own, *(pointer.whole() for pointer in self.targets(argument))):
+                    yield Write(step, place, call, position, cleans=True)
+            elif library is None or position in filled:
+                for way, pointer in self.views(argument):
+                    yield Write(step, pointer.whole(), call, position, pointer, way)
+            elif position in library.writes:
+                span = self._written_span(call, library, position)
+                for pointer in self.written_by(call, library, position):
+                    if not self.is_constant(place := pointer.at(span)):
+                        yield Write(step, place, call, position, pointer)
+        if RESULT in filled or (library and (RESULT in library.inputs or library.gives == "text")):
+            for pointer in self.written_by(call, library or Known(), RESULT) if RESULT not in cleaned else ():
+                yield Write(step, pointer.at(ANYWHERE), call, RESULT, pointer)
+
+    def _written_span(self, call: Term, library: Known, position: int) -> Span:
+        length = self.length_of(call, library)
+        if library.scans and (
+            conversion := dict(library.converted(self.format_of(call, library))).get(position)
+        ):
+            is_number = conversion.kind in "diouxXn"
+            length = conversion.size(self.word, self.word) if is_number else None
+        return Span(0, length) if length and length < 1 << 24 else ANYWHERE
+
+    def text_of(self, term: Term) -> str | None:
+        """A constant text, given directly or by the only assignment of a variable."""
+        pointers = self.targets(term)
+        if len(pointers) != 1 or pointers[0].stride or not self.is_constant(pointers[0].whole()):
+            return None
+        return self.program.memory.read(pointers[0].offset, 1024).partition(b"\0")[0].decode("latin-1")
+
+    def format_of(self, call: Term, library: Known) -> str:
+        given = [] if library.form is None else call.operands[1 + library.form :][:1]
+        return "".join(self.text_of(term) or "" for term in given)
 
     def reads(self, step: int) -> Iterator[Place]:
-        written = {id(term.operands[0]) for term in self._terms[step] if term.op == "Assign"}
-        for term in self._terms[step]:
+        written = {id(term.operands[0]) for term in self.terms[step] if term.op == "Assign"}
+        for term in self.terms[step]:
             if term.op in ("Local", "Load") and id(term) not in written:
-                yield from (place for place in self.places(term) if not self.is_constant(place.thing))
+                yield from (place for place in self.places(term) if not self.is_constant(place))
             elif term.op == "Call":
-                library = self.callee(term).known
+                library = self.known(term)
                 for position, argument in enumerate(term.operands[1:]):
                     if not (library and position in library.inputs):
                         yield from self.contents(argument)
 
     def _replaces(self, write: Write) -> bool:
-        """Whether it is sure to leave nothing of what a variable or a global held."""
+        """Whether it is sure to leave nothing of what a place held."""
+        if write.cleans:
+            return True
         if write.term is None or write.term.op != "Assign" or write.term is not self.steps[write.step].term:
             return False
         target = write.term.operands[0]
-        return target.op == "Local" or target.operands[0].op in ("Const", "Address")
+        return target.op == "Local" or (write.place.is_exact and len(self.targets(target.operands[0])) == 1)
+
+    def overlapping(self, place: Place) -> list[int]:
+        if place not in self._overlapping:
+            numbers = self._by_root.get(place.root, [])
+            self._overlapping[place] = [n for n in numbers if self.writes[n].place.overlaps(place)]
+        return self._overlapping[place]
 
     @cached_property
-    def _reaching(self) -> list[int]:
-        """For each step, as bits: the writes that reach it, and above those the things that are as at the entry."""
-        self._entry_bit = {thing: 1 << len(self.writes) + n for n, thing in enumerate(self._by_thing)}
-        made, lost = [0] * len(self.steps), [0] * len(self.steps)
+    def order(self) -> list[int]:
+        """The steps that can run, each before its successors except round a loop."""
+        return in_order(ENTRY, lambda step: self.steps[step].successors)
+
+    @cached_property
+    def reached_by(self) -> list[int]:
+        """For each step, as bits: the writes that reach it, and `entry_bits`."""
+        made, lost, losses = [0] * len(self.steps), [0] * len(self.steps), dict[tuple[Place, bool], int]()
         for number, write in enumerate(self.writes):
             made[write.step] |= 1 << number
             if self._replaces(write):
-                thing, offset, size = write.place
-                is_whole = write.term is not None and write.term.operands[0].op == "Local"
-                lost[write.step] |= self._entry_bit[thing] * (is_whole or isinstance(thing, int))
-                for other in self._by_thing[thing]:
-                    is_covered = self.writes[other].place[1:] == (offset, size)
-                    lost[write.step] |= (is_covered or (is_whole and self._is_named(other))) << other
-        reaching, waiting = [0] * len(self.steps), {ENTRY}
-        reaching[ENTRY], seen = sum(self._entry_bit.values()), {ENTRY}
+                if (key := (write.place, write.cleans)) not in losses:
+                    others = self.overlapping(write.place)
+                    losses[key] = 1 << self.entry_bits[write.place] | sum(
+                        1 << n for n in others if write.cleans or write.place.covers(self.writes[n].place)
+                    )
+                lost[write.step] |= losses[key]
+        rank = {step: position for position, step in enumerate(self.order)}
+        reaching, waiting, queued = [0] * len(self.steps), list(range(len(rank))), set(rank.values())
+        reaching[ENTRY] = sum(1 << bit for bit in self.entry_bits.values())
         while waiting:
-            self._check()
-            step = waiting.pop()
+            self.check()
+            queued.remove(position := heappop(waiting))
+            step = self.order[position]
             out = reaching[step] & ~lost[step] | made[step]
             for successor in self.steps[step].successors:
-                if out & ~reaching[successor] or successor not in seen:
+                if out & ~reaching[successor]:
                     reaching[successor] |= out
-                    seen.add(successor)
-                    waiting.add(successor)
+                    if rank[successor] not in queued:
+                        queued.add(rank[successor])
+                        heappush(waiting, rank[successor])
         return reaching
-
-    def _is_named(self, number: int) -> bool:
-        term = self.writes[number].term
-        return bool(term and (term.op == "Call" or term.operands[0].op == "Local"))
 
     def reaching(self, step: int, place: Place) -> list[Write]:
         """The writes whose value a place may hold just before a step."""
-        bits = self._reaching[step]
-        found = [self.writes[n] for n in self._by_thing.get(place.thing, ()) if bits >> n & 1]
+        bits, own = self.reached_by[step], self.steps[step].term
         # A condition can set a variable and then test it.
-        own = self.steps[step].term
-        if own and own.op not in ("Assign", "Call"):
-            inner = (self.writes[n] for n in self._by_thing.get(place.thing, ()) if not bits >> n & 1)
-            found += [write for write in inner if write.step == step]
-        is_as_at_entry = bits & self._entry_bit.get(place.thing, 0) or place.thing not in self._entry_bit
-        return [w for w in found if w.place.overlaps(place)] + [Write(ENTRY, place, None)] * bool(
-            is_as_at_entry
-        )
+        inner = step if own and own.op not in ("Assign", "Call") else None
+        found = [
+            self.writes[n] for n in self.overlapping(place) if bits >> n & 1 or self.writes[n].step == inner
+        ]
+        is_as_at_entry = place not in self.entry_bits or bits >> self.entry_bits[place] & 1
+        return found + [Write(ENTRY, place, None)] * bool(is_as_at_entry)
 
     def _after(self, step: int) -> set[int]:
         if step not in self._later:
-            self._check()
+            self.check()
             found, waiting = set[int](), [step]
             while waiting:
                 more = set(self.steps[waiting.pop()].successors) - found
@@ -301,23 +232,27 @@ class Function:
         return self._later[step]
 
     @cached_property
-    def _escapes(self) -> dict[Thing, set[int]]:
-        """For each thing, the steps that hand its address to other code, which may keep it."""
-        found = defaultdict(set)
-        for step, place, term, _ in self.writes:
-            if term and term.op == "Call" and not self.callee(term).known:
-                found[place.thing].add(step)
-            elif term and term.op == "Assign" and str(place.thing)[0] in "*@0123456789":
-                for thing in self.targets(term.operands[1]):
-                    found[thing].add(step)
+    def _escapes(self) -> list[tuple[Place, int]]:
+        """What has its address handed to other code, which may keep it, and at which step."""
+        found = []
+        for write in self.writes:
+            if write.term and write.term.op == "Call" and not self.known(write.term):
+                found.append((write.place, write.step))
+            elif (
+                write.term
+                and write.term.op == "Assign"
+                and self.is_in_memory(write.place)
+                and write.place.root != FRAME
+            ):
+                found += [(pointer.whole(), write.step) for pointer in self.targets(write.term.operands[1])]
         return found
 
     def meddlers(self, write: Write, step: int) -> Iterator[Term]:
         """The calls between a write and a step that may change the variable through a pointer kept earlier."""
-        escapes = self._escapes.get(write.place.thing, ()) if write.place.thing in self._pointed_at else ()
+        escapes = [at for place, at in self._escapes if place.overlaps(write.place)]
         for at, call in self.calls if escapes else ():
             is_between = at in self._after(write.step) and step in self._after(at)
-            if is_between and not self.callee(call).known and any(at in self._after(e) for e in escapes):
+            if is_between and not self.known(call) and any(at in self._after(e) for e in escapes):
                 yield call
 
     def sources(self, step: int) -> dict[int, set[Thing]]:
@@ -325,8 +260,8 @@ class Function:
         found: dict[int, set[Thing]] = defaultdict(set)
         for place in self.reads(step):
             for write in self.reaching(step, place):
-                if write.term or argument_of(place.thing) is not None:
-                    found[write.step].add(place.thing)
+                if write.term or argument_of(place.root) is not None:
+                    found[write.step].add(self.thing_of(place))
         return found
 
     @cached_property
@@ -344,28 +279,3 @@ class Function:
             step: {t for t in tests if len(set(self.steps[t].successors)) > 1}
             for step, tests in frontiers.items()
         }
-
-
-def _following(variables: list[Variable]) -> dict[Thing, list[str]]:
-    """For each variable on the stack, those that come after it with no gap."""
-    following: dict[Thing, list[str]] = {}
-    starts: dict[int, list[str]] = defaultdict(list)
-    stacked = [(v.stack_offset, v) for v in variables if v.stack_offset is not None and not v.argument]
-    for offset, variable in sorted(stacked, key=lambda pair: -pair[0]):
-        following[variable.key] = starts[offset + variable.size][:_MOST_PARTS]
-        starts[offset] = list(dict.fromkeys([variable.key, *starts[offset], *following[variable.key]]))
-    return following
-
-
-def argument_of(thing: Thing) -> int | None:
-    """The argument that a thing is, or that points to it."""
-    name = str(thing).lstrip("*")
-    return int(name[3:]) if name.startswith("arg") and name[3:].isdecimal() else None
-
-
-def _merged(all_targets: Iterable[dict[Thing, int | None]]) -> dict[Thing, int | None]:
-    merged: dict[Thing, int | None] = {}
-    for targets in all_targets:
-        for thing, offset in targets.items():
-            merged[thing] = offset if merged.get(thing, offset) == offset else None
-    return merged

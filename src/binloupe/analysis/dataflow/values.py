@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import product
 from typing import NamedTuple
 
-from binloupe.analysis.dataflow.def_use import Function, Thing, argument_of
+from binloupe.analysis.dataflow.def_use import Function, Thing
+from binloupe.analysis.dataflow.places import FRAME, argument_of
 from binloupe.ir.evaluate import operation
 from binloupe.model.flow import Term
 
@@ -75,7 +76,7 @@ class Values:
             for addr in self.of(function, step, term.operands[0], depth):
                 if (
                     isinstance(addr, int)
-                    and function.is_constant(addr)
+                    and function.globals.is_constant(addr)
                     and addr not in function.program.import_slots
                 ):
                     value = function.program.memory.integer(addr, term.bits // 8)
@@ -85,25 +86,28 @@ class Values:
             return
         (place,) = function.places(term)
         writes = function.reaching(step, place)
-        if str(place.thing).startswith("stack-"):
+        if place.root == FRAME:
             # What was on the stack before is no value of a variable's member that has been set since.
             writes = [write for write in writes if write.term] or writes
         for write in writes:
             for call in function.meddlers(write, step):
                 yield Unknown("result", function.addr, function.callee(call).name)
             if write.term is None:
-                yield from self._passed(function, place.thing, depth) if place.offset == 0 else [memory]
+                is_whole = term.op == "Local" or not place.path[0].start
+                yield from self._passed(function, function.thing_of(place), depth) if is_whole else [memory]
             elif write.term.op == "Call":
                 yield Unknown("result", function.addr, function.callee(write.term).name)
-            elif write.place.offset == place.offset and (
-                term.op == "Local" or write.place.size >= place.size
+            elif (
+                write.place.is_exact
+                and write.place.covers(place)
+                and write.place.path[0][0] == place.path[0][0]
             ):
                 yield from self.of(function, write.step, write.term.operands[1], depth)
             else:
                 yield memory
 
     def _passed(self, function: Function, thing: Thing, depth: int) -> Iterator[Value]:
-        position = argument_of(thing)
+        position = argument_of(str(thing))
         own = Unknown("memory" if position is None else "argument", function.addr, thing)
         sites = self._call_sites(function.addr) if position is not None and depth else None
         if not sites or position is None:

@@ -6,7 +6,7 @@ from binloupe.decompiler.c.tree import Expression, Statement
 from binloupe.decompiler.work import Work
 from binloupe.ir.evaluate import GIVE_FLOATS, ones, signed
 from binloupe.model import flow
-from binloupe.model.flow import Flow, Term
+from binloupe.model.flow import UNNAMED, Flow, Term
 
 _NAMES = {
     "Eq": "CmpEQ", "Ne": "CmpNE", "Less": "CmpLT", "SLess": "CmpLT", "LessEq": "CmpLE", "SLessEq": "CmpLE",
@@ -22,8 +22,10 @@ def flow_of(function: Function, steps: list[Step], lines: dict[Statement, int]) 
             step.line, step.returns = lines.get(statement), statement.kind == "return"
             step.term = _term(function, statement.expression) if statement.expression else None
             step.successors = _taken(function.work, statement, successors)
+            step.is_test = statement.kind in ("if", "while", "do-while") and len(step.successors) == 2
     places = [str(argument.places[0]) for argument in function.work.signature.arguments]
-    return Flow(made, convention_name(function.work), places)
+    frame = {v.key: v.offset for v in function.variables if v.in_memory and v.offset is not None}
+    return Flow(made, convention_name(function.work), places, frame)
 
 
 def _taken(work: Work, statement: Statement, successors: list[int]) -> list[int]:
@@ -47,17 +49,22 @@ def convention_name(work: Work) -> str:
 def _term(function: Function, node: Expression) -> Term:
     op, bits, local = node.op, 8 * node.size, node.local
     if op == "Import":
-        return Term("Const", bits, value=function.symbols.imported(node.value).ref)
+        return Term("Const", bits, value=function.symbols.imported(node.value).ref, is_address=True)
     if local and local.addr is not None:
-        return Term("Const", bits, value=int(function.symbols.mark(local).ref) + node.value)
+        return Term("Const", bits, value=int(function.symbols.mark(local).ref) + node.value, is_address=True)
     if local:
-        return Term(op, bits, [Term("Const", bits, value=node.value)] if op == "Address" else [], local.key)
+        key = UNNAMED if local.name.startswith(UNNAMED) and op == "Address" else local.key
+        return Term(op, bits, [Term("Const", bits, value=node.value)] if op == "Address" else [], key)
     if op in ("Const", "Global"):
-        return Term("Const", bits, value=node.value) if node.value <= ones(8) else Term("Unknown", bits)
+        return (
+            Term("Const", bits, value=node.value, is_address=op == "Global")
+            if node.value <= ones(8)
+            else Term("Unknown", bits)
+        )
     operands = [_term(function, operand) for operand in node.operands]
     if op == "Load" and (place := operands[0]).op == "Address" and not place.operands[0].value:
         held = node.operands[0].local
-        if held and held.type.is_scalar and held.type.size == node.size:
+        if held and held.type.is_scalar and held.type.size == node.size and place.value != UNNAMED:
             return Term("Local", bits, value=held.key)
     if op == "Step":
         return Term("Sub", bits, [operands[0], _term(function, node.operands[0].operands[1].operands[1])])

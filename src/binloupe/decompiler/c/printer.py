@@ -10,7 +10,7 @@ from binloupe.decompiler.c.tree import Local, Statement
 from binloupe.decompiler.types import Member, Type
 from binloupe.ir.evaluate import ones
 from binloupe.model import pseudocode
-from binloupe.model.pseudocode import Line, Pseudocode, Variable
+from binloupe.model.pseudocode import Global, Line, Pseudocode, Variable
 
 INDENT = "    "
 _WIDEST = 110
@@ -69,7 +69,17 @@ class Printer:
             described,
             structures=structures,
             accesses=list(dict.fromkeys(accesses)),
+            globals=self._globals(body),
         )
+
+    def _globals(self, body: list[Line]) -> list[Global]:
+        symbols = self._function.symbols
+        shown = {span.ref for line in body for span in line.spans if span.kind == "global"}
+        return [
+            Global(int(ref), *local.type.around(), local.type.size * (local.type.kind in ("int", "pointer")))
+            for local in symbols.globals.values()
+            if (ref := symbols.mark(local).ref) in shown and hasattr(local, "type")
+        ]
 
     def body(self) -> list[Line]:
         self._statements(self._function.body)

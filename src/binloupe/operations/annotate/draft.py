@@ -27,6 +27,7 @@ Action = Literal[
     "patch",
     "map",
     "format",
+    "taint",
     "undo",
 ]
 
@@ -38,6 +39,7 @@ class Edit(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True, omit_d
     value: str | None = None
     size: Annotated[int, about("Bytes, for define, undefine and map")] = 0
     operand: int = 0
+    argument: Annotated[int, about("For taint: from 1, or 0 for the result")] = 0
 
 
 class Draft:

@@ -62,6 +62,8 @@ def as_edits(program: AnnotatedProgram) -> Iterator[Edit]:
         yield Edit(action="rename", target=hex(addr), variable=f"key:{key}", value=name)
     for addr, key, form in annotations.all("operand"):
         yield Edit(action="format", target=hex(addr), value=form, operand=int(key))
+    for addr, key, role in annotations.all("taint"):
+        yield Edit(action="taint", target=hex(addr), value=role, argument=int(key))
     yield from (
         Edit(action="comment", target=hex(a), value=text) for a, _, text in annotations.all("comment")
     )
@@ -135,6 +137,7 @@ def export(program: AnnotatedProgram, form: ExportFormat) -> str:
     plain = msgspec.to_builtins(document)
     if form == "json":
         return json.dumps(plain, indent=1) + "\n"
+    plain["edits"] = [edit for edit in plain["edits"] if edit["action"] != "taint"]
     template = resources.files(__package__).joinpath(f"{form}.py.txt").read_text(encoding="utf-8")
     plain["spellings"] = _spellings(program)
     plain["raw"] = program.header.format == "raw"

@@ -42,5 +42,5 @@ def _described(change: Change) -> Iterator[str]:
         case _ if not isinstance(change.old, str):
             yield f"the {change.kind} at {change.addr:#x}"
         case _:
-            word = {"local_name": "name", "operand": "format"}.get(change.kind, change.kind)
+            word = {"local_name": "name", "operand": "format", "taint": "mark"}.get(change.kind, change.kind)
             yield f"the {word} {quoted(shorten(change.old, _LONGEST))}"

@@ -8,7 +8,7 @@ from msgspec import Meta
 from binloupe.model.annotations import Entry
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.text import shorten
-from binloupe.operations.annotate import definitions, memory_map, naming, retyping, structs, undoing
+from binloupe.operations.annotate import definitions, memory_map, naming, retyping, structs, taint_marks, undoing
 from binloupe.operations.annotate.draft import Action, Draft, Edit
 from binloupe.operations.annotate.replacing import what_it_replaced
 from binloupe.operations.framework.call import Call, json_size
@@ -28,6 +28,7 @@ _EDITORS: dict[Action, Callable[[Draft, Edit], str]] = {
     "type": retyping.set_type,
     "struct": structs.make_struct,
     "format": retyping.format_operand,
+    "taint": taint_marks.mark,
     "define": definitions.define,
     "undefine": definitions.undefine,
     "patch": definitions.patch,
@@ -70,8 +71,8 @@ def annotate(call: Call, request: Annotate) -> Outcomes:
     `value` is: rename, the name; comment, bookmark, the text; note, the text (target: a title); declare, C
     structs, enums or typedefs; type, a C type or prototype; struct, a name for one made from variable's accesses;
     define, function, code, data, string or utf-16; patch, hex bytes (the file is untouched); map, ram,
-    peripheral or copy SOURCE (no target: an SVD path); format, dec, char, offset, a struct or an enum; undo, a
-    history entry, else the last batch. An empty value removes."""
+    peripheral or copy SOURCE (no target: an SVD path); format, dec, char, offset, a struct or an enum; taint, source,
+    sink or sanitiser; undo, a history entry, else the last batch. An empty value removes."""
     if call.paged and len(request.edits) > MOST_OVER_MCP:
         raise BinloupeError(
             Code.TOO_LARGE, f"A call takes at most {MOST_OVER_MCP} edits.", "Nothing was changed."

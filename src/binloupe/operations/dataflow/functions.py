@@ -4,24 +4,27 @@ import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-from msgspec import msgpack
+from msgspec.structs import replace
 
-from binloupe.analysis.dataflow.def_use import Function, Thing, callee_at
+from binloupe.analysis.dataflow.callees import callee_at, callees_in
+from binloupe.analysis.dataflow.def_use import Function, Source, Thing
+from binloupe.analysis.dataflow.objects import Globals
 from binloupe.analysis.resolved_calls.calls import references_of
 from binloupe.model.errors import BinloupeError, Code
-from binloupe.model.flow import Flow, Term
+from binloupe.model.flow import Term
 from binloupe.model.index import RefKind
 from binloupe.model.pseudocode import Line, Pseudocode
 from binloupe.model.text import shorten
 from binloupe.operations.framework.call import Call
 from binloupe.operations.framework.messages import Row
+from binloupe.queries import reader as queries
 from binloupe.queries.function_metrics import callers_of
 from binloupe.queries.pseudocode import pseudocode_of
 from binloupe.queries.targets import function_holding
 from binloupe.queries.xrefs import references_to
 from binloupe.store.program import StoredFunction
 
-_LONGEST_LINE = 300
+_LONGEST_LINE, _LONGEST_WAIT = 300, 86400
 
 
 class OutOfTime(Exception):
@@ -38,26 +41,34 @@ class LineRow(Row, kw_only=True):
     depends_on: list[int] = []
 
 
+def source_of(reader: queries.Reader, code: Pseudocode) -> Source:
+    pointers = reader.names.pointers
+    callees = callees_in(reader.program, code.addr, pointers.at, pointers.used_by(code.addr))
+    # Names do not bear on the flow, and so must not make a new summary.
+    return Source(code.addr, code.flow, [replace(v, name="", plain_name="") for v in code.variables], callees)
+
+
 class Reader:
     def __init__(self, call: Call, seconds: float) -> None:
         self.call, self.program = call, call.program
         self.pointers = call.names.pointers
         self.missing: list[str] = []
         """The functions that could not be decompiled."""
-        self._deadline = time.monotonic() + seconds
+        self.deadline = time.monotonic() + seconds
+        self._globals = Globals(self.program)
         self._functions: dict[int, Function | None] = {}
         self._code: dict[int, Pseudocode] = {}
         self._numbers: dict[int, list[int]] = {}
 
     def check(self) -> None:
         self.call.control.check()
-        if time.monotonic() > self._deadline:
+        if time.monotonic() > self.deadline:
             raise OutOfTime
 
     def read(self, stored: StoredFunction) -> Function:
         self.check()
         try:
-            code = pseudocode_of(self.call, stored, wait=self._deadline - time.monotonic())
+            code = pseudocode_of(self.call, stored, wait=min(self.deadline - time.monotonic(), _LONGEST_WAIT))
         except TimeoutError:
             raise OutOfTime from None
         self._code[stored.addr] = code
@@ -65,8 +76,7 @@ class Reader:
         self._numbers[stored.addr] = [
             n for n, x in enumerate(code.lines) if not x.text.lstrip().startswith("//")
         ]
-        flow = msgpack.decode(code.flow, type=Flow)
-        function = Function(self.program, stored.addr, flow, code.variables, self.check, self.pointers.at)
+        function = Function(self.program, self._globals, source_of(self.call, code), self.check)
         self._functions[stored.addr] = function
         return function
 
@@ -90,15 +100,16 @@ class Reader:
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
-    def calls_of(self, addr: int) -> Iterator[tuple[Function, int, Term]]:
-        wanted = callee_at(self.program, addr, self.pointers.at)[:2]
+    def callers(self, addr: int) -> list[StoredFunction]:
+        """Also those that call it through a pointer that is resolved at run time."""
         through = (references_of(self.program, each) for each in self.pointers.leading_to(addr))
         readers = (owner for found in through for _, _, kind, owner in found if kind <= RefKind.READ)
-        callers = callers_of(self.program, addr)
-        callers += filter(
-            None, (function_holding(self.program, part) for part in readers if part is not None)
-        )
-        for caller in self.functions(f for f in callers if f.kind != "thunk"):
+        holders = (function_holding(self.program, part) for part in readers if part is not None)
+        return [f for f in (*callers_of(self.program, addr), *holders) if f and f.kind != "thunk"]
+
+    def calls_of(self, addr: int) -> Iterator[tuple[Function, int, Term]]:
+        wanted = callee_at(self.program, addr, self.pointers.at)[:2]
+        for caller in self.functions(self.callers(addr)):
             yield from (
                 (caller, step, call) for step, call in caller.calls[::-1] if caller.callee(call)[:2] == wanted
             )
@@ -114,13 +125,6 @@ class Reader:
         return (
             sites if {call.value for _, _, call in sites} >= {source for source, *_ in references} else None
         )
-
-    def users_of(self, addr: int) -> Iterator[Function]:
-        """Those that may write a global."""
-        owners = (
-            o for _, _, kind, o in self.program.references_to(addr) if o is not None and kind != RefKind.READ
-        )
-        return self.functions(filter(None, (function_holding(self.program, owner) for owner in owners)))
 
     # Showing
 

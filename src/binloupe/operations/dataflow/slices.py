@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from binloupe.analysis.dataflow.def_use import Function, Place, Thing
+from binloupe.analysis.dataflow.def_use import Function, Thing
 from binloupe.model.flow import ENTRY, EXIT
 from binloupe.operations.dataflow.functions import LineRow, Reader
 
@@ -45,7 +45,7 @@ def _definitions(subject: Subject, step: int) -> dict[int, set[Thing]]:
     }
     if variable is not None and subject.steps and not any(found.values()):
         # The line need not mention the variable.
-        return {write.step: {variable} for write in function.reaching(step, Place(variable))}
+        return {write.step: {variable} for write in function.reaching(step, function.place_of(variable))}
     return {source: things for source, things in found.items() if things}
 
 
@@ -55,7 +55,8 @@ def slice_of(reader: Reader, subject: Subject, *, forward: bool) -> list[LineRow
     every = range(len(function.steps))
     data = {step: set(function.sources(step)) for step in every}
     both = {step: data[step] | function.deciders.get(step, set()) for step in every}
-    writers = {w.step for w in function.writes if subject.is_meant(w.place.thing)} & set(subject.all_steps())
+    writers = {w.step for w in function.writes if subject.is_meant(function.thing_of(w.place))}
+    writers &= set(subject.all_steps())
     if forward:
         data, both = _reversed(data), _reversed(both)
         shown = set(subject.steps or [ENTRY])

@@ -6,22 +6,24 @@ from typing import Annotated, Any, Literal
 from msgspec import UNSET, Meta, UnsetType
 
 from binloupe.analysis.dataflow.def_use import Function
-from binloupe.analysis.dataflow.taint import Search
 from binloupe.analysis.dataflow.values import Values
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.flow import Term
 from binloupe.model.text import quoted, shorten
-from binloupe.operations.dataflow import interprocedural, slices
+from binloupe.operations.dataflow import call_sites, slices, taint
+from binloupe.operations.dataflow.call_sites import Possible
 from binloupe.operations.dataflow.functions import LineRow, OutOfTime, Reader
-from binloupe.operations.dataflow.interprocedural import PathRow, Possible
-from binloupe.operations.framework.call import Call
+from binloupe.operations.dataflow.sarif import sarif
+from binloupe.operations.dataflow.taint import PathRow, Question
+from binloupe.operations.framework.call import Call, pieces
 from binloupe.operations.framework.messages import PagedRequest, PagedResult, Row, about
 from binloupe.operations.framework.operation import Operation
-from binloupe.operations.framework.views import View, facts, table_of
+from binloupe.operations.framework.views import Source, View, facts, table_of
 from binloupe.queries.function_metrics import instructions_of
 from binloupe.queries.targets import fail, find_address, find_function
 
 _LISTS = ("lines", "values", "variables", "constants", "paths")
+_DEPTH_OF_VALUES, _SECONDS = 3, 120
 _FIELD_OF = {"values": "values", "paths": "paths", "facts": "variables"}
 
 
@@ -30,8 +32,10 @@ class Dataflow(PagedRequest, kw_only=True, frozen=True):
     target: Annotated[str, about("A function, or an address in one for its line")] = ""
     variable: str = ""
     argument: Annotated[int, Meta(description="From 1, for values and paths", ge=0)] = 0
-    depth: Annotated[int, Meta(description="Calls to follow", ge=0, le=16)] = 3
-    time_limit: Annotated[float, Meta(ge=1, le=86400)] = 120
+    depth: Annotated[Annotated[int, Meta(ge=0, le=16)] | None, about("Most calls to follow")] = None
+    all: Annotated[bool, about("Also safe paths, and those of unknown origin")] = False
+    sarif: bool = False
+    time_limit: Annotated[float, Meta(ge=0, le=86400)] = 0
 
 
 class VariableRow(Row, kw_only=True):
@@ -56,17 +60,16 @@ class Flows(PagedResult, kw_only=True):
     paths: list[PathRow] | UnsetType = UNSET
     variables: list[VariableRow] | UnsetType = UNSET
     constants: list[Constant] | UnsetType = UNSET
+    sarif: str | UnsetType = UNSET
 
     def present(self) -> list[View]:
+        if self.sarif is not UNSET:
+            return [Source(self.sarif, "text")]
         views: list[View] = []
         if self.prototype:
             views.append(facts([("prototype", self.prototype), ("convention", self.convention)]))
         for path in self.paths or ():
-            views += [
-                f"{path.source} -> {path.sink}, argument {path.argument}"
-                + f" ({path.risk})" * bool(path.risk)
-            ]
-            views.append(table_of(path.lines))
+            views += [str(path), table_of(path.lines), *[facts(path.evidence())] * bool(path.evidence())]
         tables = (rows for name in _LISTS[:-1] if (rows := getattr(self, name)))
         return [*views, *map(table_of, tables)] or ["(none)"]
 
@@ -84,21 +87,27 @@ def dataflow(call: Call, request: Dataflow) -> Flows:
     if request.variable and request.kind in ("paths", "facts", "control"):
         raise BinloupeError(Code.BAD_ARGUMENT, f"{request.kind} takes no variable.")
 
+    if (request.all or request.sarif) and request.kind != "paths":
+        raise BinloupeError(Code.BAD_ARGUMENT, "all and sarif are for paths.")
+    seconds = request.time_limit or (float("inf") if request.kind == "paths" else _SECONDS)
+
     def whole() -> tuple[list[tuple[str, Any]], list[str]]:
-        reader, rows, warnings = Reader(call, request.time_limit), [], list[str]()
+        reader, rows, warnings = Reader(call, seconds), [], list[str]()
         try:
             for row in _answer(reader, request, warnings):
                 rows.append(row)
         except OutOfTime:
-            warnings.append(
-                f"Time ran out after {request.time_limit:g} s. A second call starts from what is cached."
-            )
+            warnings.append(f"Time ran out after {seconds:g} s. A second call starts from what is cached.")
         if reader.missing:
             warnings.append(f"These could not be decompiled: {shorten(', '.join(reader.missing), 300)}.")
         return rows, warnings
 
     rows, warnings = call.remember(whole, reuse=bool(request.cursor), weight=lambda found: len(found[0]))
     result = Flows(warnings=list(warnings))
+    if request.sarif:
+        text = sarif(call, [row for _, row in rows], [*warnings, *call.gaps.beyond(warnings)])
+        result.sarif = "".join(call.fill(result, [p for line in text.split("\n") for p in pieces(line)], str))
+        return result
     setattr(result, _FIELD_OF.get(request.kind, "lines"), [])
     for field, row in call.fill(result, rows, lambda row: row):
         setattr(result, field, [*(getattr(result, field) or ()), row] if field in _LISTS else row)
@@ -111,17 +120,15 @@ def _answer(reader: Reader, request: Dataflow, warnings: list[str]) -> Iterator[
     is_callee = addr is not None and (
         addr in call.program.import_slots or call.program.function(addr) or reader.pointers.at(addr)
     )
-    values = Values(reader.all_calls_of, request.depth)
+    values = Values(reader.all_calls_of, _DEPTH_OF_VALUES if request.depth is None else request.depth)
     if kind == "paths":
         if addr is not None and not is_callee:
             raise fail(call, Code.NOT_A_FUNCTION, "Paths end at a function or an import.")
-        search = Search(reader, request.depth, reader.check)
-        sinks = interprocedural.risky_functions(reader) if addr is None else [addr]
-        yield from (("paths", row) for row in interprocedural.paths(reader, search, sinks, request.argument))
-        warnings += [f"Some data was followed only {request.depth} calls deep. Raise depth."] * search.was_cut
+        question = Question(addr, request.argument, request.depth, request.all)
+        yield from (("paths", row) for row in taint.paths(reader, question, warnings))
     elif kind == "values" and addr is not None and is_callee and not request.variable:
         yield from (
-            ("values", row) for row in interprocedural.at_call_sites(reader, values, addr, request.argument)
+            ("values", row) for row in call_sites.at_call_sites(reader, values, addr, request.argument)
         )
     else:
         subject = _subject(reader, request)
@@ -175,7 +182,7 @@ def _values_at(reader: Reader, values: Values, subject: slices.Subject) -> Itera
             read.setdefault(subject.variable, Term("Local", 8 * size, value=subject.variable))
         for key, local in read.items():
             if subject.is_meant(key):
-                yield interprocedural.possible(
+                yield call_sites.possible(
                     reader, values, function, step, local, reader.name(function.addr, key)
                 )
 
@@ -191,13 +198,13 @@ def _facts(reader: Reader, function: Function) -> Iterator[tuple[str, Any]]:
             type=variable.type,
             place=places.get(variable.key) or stack or variable.key.partition("@")[0],
         )
-        writes = [write for write in function.writes if write.place.thing == variable.key]
+        writes = [write for write in function.writes if function.thing_of(write.place) == variable.key]
         terms = [
             (w.step, w.term.operands[1])
             for w in writes
             if w.term and w.term.op == "Assign" and w.term.operands[0].op == "Local"
         ]
-        found = [interprocedural.possible(reader, values, function, step, term, "") for step, term in terms]
+        found = [call_sites.possible(reader, values, function, step, term, "") for step, term in terms]
         given = {value for each in found for value in each.values}
         if (
             len(given) == 1

@@ -15,6 +15,11 @@ def about(description: str) -> Meta:
     return Meta(description=description)
 
 
+def command_only(description: str) -> Meta:
+    """For an option that a server does not offer."""
+    return Meta(description=description, extra={"command_only": True})
+
+
 Target = Annotated[str, about("Name, sub_…, 0x address inside it, or file:0x offset")]
 Filter = Annotated[str, about("Substring or glob, any case")]
 
@@ -24,6 +29,11 @@ class Request(Struct, kw_only=True, frozen=True, forbid_unknown_fields=True):
     def needs_code(self) -> bool:
         """If not, it can be answered in part while a large file is still being indexed."""
         return True
+
+    @property
+    def writes(self) -> bool:
+        """If so, the same request must run again each time."""
+        return False
 
 
 class BinaryRequest(Request, kw_only=True, frozen=True):

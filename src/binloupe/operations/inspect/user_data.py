@@ -53,6 +53,9 @@ def annotations(call: Call) -> Iterator[AnnotationRow]:
     kind: ItemKind
     for kind in ("bookmark", "name", "comment", "local_name", "operand"):
         items += [(kind, addr, key, value) for addr, key, value in stored.all(kind)]
+    items += [
+        ("taint", a, "result" if n == "0" else f"argument {n}", role) for a, n, role in stored.all("taint")
+    ]
     for kind in ("type", "local_type"):
         items += [(kind, addr, key, declaration(value)) for addr, key, value in stored.all(kind)]
     items += [

@@ -7,7 +7,7 @@ from binloupe.operations.annotate.draft import Edit
 from binloupe.tui.lines import Line
 from binloupe.workers.control import Control
 
-TableName = Literal["functions", "strings", "linkage", "symbols", "activity", "types"]
+TableName = Literal["functions", "strings", "linkage", "symbols", "activity", "types", "paths"]
 EdgeKind = Literal["taken", "not-taken", "always", "case"]
 
 

@@ -11,6 +11,7 @@ from binloupe.model.errors import BinloupeError
 from binloupe.model.image import LoadOptions
 from binloupe.operations.annotate.draft import Edit
 from binloupe.operations.catalogue import CATALOGUE
+from binloupe.operations.dataflow.tool import Flows
 from binloupe.operations.framework import views
 from binloupe.operations.framework.operation import execute
 from binloupe.operations.inspect import user_data
@@ -102,6 +103,8 @@ class Local:
             case "functions":
                 rows = [Row(f.addr, (f.size, reader.names.of_function(f))) for f in program.functions()]
                 return Table(("size", "name"), rows)
+            case "paths":
+                return _steps(self._run(control, "dataflow", kind="paths"))
             case "symbols":
                 named: dict[int, tuple[str, str]] = {
                     n.addr: (n.kind, n.name) for n in reversed(program.names())
@@ -206,6 +209,18 @@ def _edge_kind(block: index.Block, target: int) -> EdgeKind:
     if block.exit == index.Exit.BRANCH:
         return "not-taken" if target == block.end else "taken"
     return "case" if block.exit == index.Exit.SWITCH else "always"
+
+
+def _steps(flows: Flows) -> Table:
+    """Each path has a row that leads to its sink, and then one for each step."""
+    rows = []
+    for number, path in enumerate(flows.paths or (), 1):
+        lines = [line for line in path.lines if line.addr]
+        heading = "; ".join([str(path), *map(": ".join, path.evidence())])
+        rows += [Row(int(line.addr, 16), (number, "", heading)) for line in lines[-1:]]
+        rows += [Row(int(line.addr, 16), (number, line.function, f"  {line.text}"), "step") for line in lines]
+    rows += [Row(None, ("", "warning", warning)) for warning in flows.warnings]
+    return Table(("path", "function", "step"), rows)
 
 
 def _addressed(view: views.Table) -> Table:

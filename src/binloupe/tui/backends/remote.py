@@ -38,7 +38,7 @@ _NEEDS = {
     "format": "set_op_type",
     "save": "idb_save",
 }
-_NEVER = {"triage", "activity", "undo", "thumb", "struct"}
+_NEVER = {"triage", "activity", "undo", "thumb", "struct", "paths", "next-step", "previous-step"}
 
 
 def _explained(method: Callable[P, T]) -> Callable[P, T]:
@@ -208,8 +208,8 @@ class Remote:
                 return Table(("kind", "library", "name"), found)
             case "types":
                 return Table(("size", "name"), list(self._types(control)))
-            case "activity":
-                raise remote_text.refusal("This server keeps no history.")
+            case "activity" | "paths":
+                raise remote_text.refusal("This server keeps no history, and follows no taint.")
 
     def _types(self, control: Control) -> Iterator[Row]:
         for kind in self._pages(control, "type_query", kind="udt", include_members=True, max_members=4096):

@@ -1,5 +1,6 @@
 """Functions as C."""
 
+import io
 from typing import Annotated, NamedTuple
 
 from msgspec import UNSET, Meta, UnsetType
@@ -7,9 +8,19 @@ from msgspec.structs import replace
 
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.pseudocode import Check, Verdict
-from binloupe.model.text import shorten
+from binloupe.model.text import one_line, shorten
+from binloupe.operations.decompile import whole_program
+from binloupe.operations.decompile.whole_program import Verdicts
 from binloupe.operations.framework.call import Call, pieces
-from binloupe.operations.framework.messages import PagedRequest, PagedResult, Problem, Row, Target, about
+from binloupe.operations.framework.messages import (
+    PagedRequest,
+    PagedResult,
+    Problem,
+    Row,
+    Target,
+    about,
+    command_only,
+)
 from binloupe.operations.framework.operation import Operation
 from binloupe.operations.framework.views import Source, View
 from binloupe.queries.pseudocode import pseudocode_of
@@ -26,6 +37,13 @@ class Decompile(PagedRequest, kw_only=True, frozen=True):
     standalone: Annotated[bool, about("A C file that gcc compiles alone")] = False
     code_page: Annotated[str, about("For literals that are not UTF-8: 1251, gbk")] = ""
     time_limit: Annotated[float, Meta(description="Seconds for each function", ge=0, le=86400)] = 0
+    all: Annotated[bool, about("The whole program")] = False
+    out: Annotated[str, about("With all, write this C file")] = ""
+    force: Annotated[bool, command_only("Replace that file, whatever it holds")] = False
+
+    @property
+    def writes(self) -> bool:
+        return bool(self.out)
 
 
 class Decompiled(Row, kw_only=True):
@@ -48,9 +66,11 @@ class Decompilation(PagedResult, kw_only=True):
     code: str = ""
     functions: list[Decompiled] = []
     lines: list[LineRow] | UnsetType = UNSET
+    verdicts: Verdicts | UnsetType = UNSET
+    path: str | UnsetType = UNSET
 
     def present(self) -> list[View]:
-        return [Source(self.code, "c")]
+        return [Source(self.code, "c") if self.path is UNSET else f"{self.path} has {self.verdicts}."]
 
     def remarks(self) -> list[str]:
         checks = [(row.name, Check(row.check, row.reached or 0)) for row in self.functions if row.check]
@@ -61,19 +81,27 @@ class _Whole(NamedTuple):
     functions: list[Decompiled]
     warnings: list[str]
     pieces: list[tuple[str, LineRow | None]]
+    verdicts: Verdicts | UnsetType = UNSET
 
 
 def decompile(call: Call, request: Decompile) -> Decompilation:
     """Decompile functions to C pseudocode. Unnamed functions are sub_<address> and unnamed globals g_<address>;
     both work as targets in every tool."""
     targets = [request.target, *request.targets] if request.target else list(request.targets)
-    if not targets:
+    if request.all and (targets or request.standalone or request.addresses):
+        raise BinloupeError(Code.BAD_ARGUMENT, "all takes no target, and neither standalone nor addresses.")
+    if request.out:
+        return _written(call, request)
+    if not targets and not request.all:
         raise BinloupeError(Code.BAD_ARGUMENT, "Give a target to decompile.", "Try main, or entry.")
     if request.standalone and len(targets) > 1:
         raise BinloupeError(Code.BAD_ARGUMENT, "A standalone file holds one function.", "Give one target.")
     # A first page is made afresh, so that a function that failed gets another try.
-    whole = call.remember(lambda: _decompile_all(call, request, targets), reuse=bool(request.cursor))
-    result = Decompilation(functions=whole.functions, warnings=list(whole.warnings))
+    whole = call.remember(
+        lambda: _of_program(call, request) if request.all else _of_targets(call, request, targets),
+        reuse=bool(request.cursor),
+    )
+    result = Decompilation(functions=whole.functions, warnings=list(whole.warnings), verdicts=whole.verdicts)
     page = call.fill(result, whole.pieces, lambda piece: piece if piece[1] else piece[0])
     result.code = "".join(piece if isinstance(piece, str) else piece[0] for piece in page)
     if request.addresses:
@@ -96,7 +124,28 @@ def _codec(code_page: str) -> str:
     return name
 
 
-def _decompile_all(call: Call, request: Decompile, targets: list[str]) -> _Whole:
+def _written(call: Call, request: Decompile) -> Decompilation:
+    if not request.all:
+        raise BinloupeError(Code.BAD_ARGUMENT, "out is for the whole program.", "Add all.")
+    destination = whole_program.destination(call, request.out, force=request.force)
+    with destination.open() as file:
+        verdicts, failed = whole_program.write(call, file, request.time_limit, _codec(request.code_page))
+    return Decompilation(verdicts=verdicts, path=one_line(str(destination.path)), warnings=_missing(failed))
+
+
+def _of_program(call: Call, request: Decompile) -> _Whole:
+    file = io.BytesIO()
+    verdicts, failed = whole_program.write(call, file, request.time_limit, _codec(request.code_page))
+    lines = file.getvalue().decode().removesuffix("\n").split("\n")
+    return _Whole([], _missing(failed), [(piece, None) for line in lines for piece in pieces(line)], verdicts)
+
+
+def _missing(names: list[str]) -> list[str]:
+    listed = shorten(", ".join(names), 300)
+    return [f"These could not be decompiled, and a comment says why: {listed}."] if names else []
+
+
+def _of_targets(call: Call, request: Decompile, targets: list[str]) -> _Whole:
     whole = _Whole([], [], [])
     lines: list[tuple[str, list[int]]] = []
     errors = []
@@ -142,4 +191,4 @@ def _decompile_all(call: Call, request: Decompile, targets: list[str]) -> _Whole
     return whole
 
 
-OPERATION = Operation(decompile, "decompile", ("targets",), decompiles=True)
+OPERATION = Operation(decompile, "decompile", ("targets",), read_only=False, decompiles=True)
