@@ -8,7 +8,15 @@ from msgspec import Meta
 from binloupe.model.annotations import Entry
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.text import shorten
-from binloupe.operations.annotate import definitions, memory_map, naming, retyping, structs, taint_marks, undoing
+from binloupe.operations.annotate import (
+    definitions,
+    memory_map,
+    naming,
+    retyping,
+    structs,
+    taint_marks,
+    undoing,
+)
 from binloupe.operations.annotate.draft import Action, Draft, Edit
 from binloupe.operations.annotate.replacing import what_it_replaced
 from binloupe.operations.framework.call import Call, json_size
