@@ -24,7 +24,9 @@ from binloupe.workspace.workspace import Workspace
 NAMED, WRONG, COMMONEST = 0.8, 0.01, 50
 COMPILERS = {"glibc": "gcc", "musl": "musl-gcc", "glibc on ARM64": "aarch64-linux-gnu-gcc"}
 _VERSIONS = re.compile(r"^_+(?:isoc\d\d_|libc_|IO_)?|64$|_unlocked$")
-_TWINS = {"getc": "fgetc", "putc": "fputc", "strtoll": "strtol", "strtoull": "strtoul", "Exit": "exit"}
+_TWINS = {
+    "getc": "fgetc", "putc": "fputc", "strtoll": "strtol", "strtoull": "strtoul", "fseeko": "fseek", "ftello": "ftell",
+}  # fmt: skip
 
 
 def _plain(name: str) -> str:
@@ -40,12 +42,12 @@ def built(project: Project, compiler: str) -> Path:
 
 
 @cache
-def _library_symbols(compiler: str) -> set[str]:
+def _library_symbols(compiler: str, more_bindings: str = "") -> set[str]:
     """The linker's trace says which archive it takes the C library from."""
     (CACHE / "empty.c").write_text("int main(void) { return 0; }")
     inputs = output_of(compiler, "-static", "-Wl,--trace", "empty.c", "-o", "empty").split()
     listing = output_of("readelf", "-sW", next(name for name in inputs if name.endswith("/libc.a")))
-    return set(re.findall(r"I?FUNC +(?:GLOBAL|WEAK) +\w+ +\d+ (\S+)", listing))
+    return set(re.findall(rf"I?FUNC +(?:{more_bindings}GLOBAL|WEAK) +\w+ +\d+ (\S+)", listing))
 
 
 def calls(path: Path, compiler: str) -> Counter[tuple[frozenset[str], str]]:
@@ -55,15 +57,24 @@ def calls(path: Path, compiler: str) -> Counter[tuple[frozenset[str], str]]:
         elf = ELFFile(file)
         for symbol in elf.get_section_by_name(".symtab").iter_symbols():
             if symbol["st_info"]["type"] in ("STT_FUNC", "STT_LOOS"):
-                names.setdefault(symbol["st_value"] & ~(elf["e_machine"] == "EM_ARM"), set()).add(symbol.name)
-    # The linker puts the library after the program's own code.
-    (own_end,) = (addr for addr in names if "__libc_start_main" in names[addr])
+                addr = symbol["st_value"] & ~(elf["e_machine"] == "EM_ARM")
+                # A program's static function may have the name of one of the library's.
+                is_own = (
+                    symbol["st_info"]["bind"] == "STB_LOCAL"
+                    and symbol["st_other"]["visibility"] == "STV_DEFAULT"
+                )
+                names.setdefault(addr, set()).add(symbol.name + " (static)" * is_own)
+    own = {
+        addr
+        for addr, symbols in names.items()
+        if not {s.split()[0] for s in symbols} & _library_symbols(compiler, "LOCAL|")
+    }
     with Workspace(scratch=CACHE / "static-names") as workspace:
         program = workspace.open(stripped(path), LoadOptions(), Control()).program
         found = Counter[tuple[frozenset[str], str]]()
-        for _, target, kind, owner in program.references_from(0, own_end):
+        for _, target, kind, owner in program.references_from(0, 1 << 62):
             callee = program.function(target) if kind <= RefKind.JUMP else None
-            if callee and not names.get(owner, library) & library:
+            if callee and owner in own:
                 true = names.get(target) or names.get(callee.target, set())
                 if true & library:
                     found[frozenset(true), callee.name or ""] += 1

@@ -56,6 +56,8 @@ def name_library_functions(image: Image, index: Index, files: list[Path]) -> Non
     for addr, found in names.items():
         functions[addr].kind = "library"
         # Several names are identical twins. `free` may stand for `free_base`; otherwise no name is sure.
+        if {"memcpy", "memmove"} == set(map(_bare, found)):
+            found = {name for name in found if _bare(name) == "memcpy"}
         raw = min(sorted(found), key=lambda name: len(_bare(name)), default="?")
         if raw != "?" and addr not in symbols and all(_bare(name).startswith(_bare(raw)) for name in found):
             plain = raw.removeprefix("_") if image.memory.pointer_size == 4 else raw

@@ -76,6 +76,8 @@ class Machine:
         self._halt: Halt | None = None
         self._blocks: int | None = None
         self._interrupting = False
+        self.most_instructions = 0
+        """For each run, after which the processor halts. It must be set before any code has run."""
         uc.hook_add(const.UC_HOOK_INTR, self._interrupted)
         if cpu.emulation.system_interrupt is None:
             uc.hook_add(const.UC_HOOK_INSN, self._system_call, aux1=UC_X86_INS_SYSCALL)
@@ -187,7 +189,7 @@ class Machine:
         self.memory.prepare()
         failed = False
         try:
-            self._uc.emu_start(pc, _NEVER)
+            self._uc.emu_start(pc, _NEVER, count=self.most_instructions)
         except UcError:
             failed = True
         if self._halt:

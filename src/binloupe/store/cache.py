@@ -29,8 +29,20 @@ _SCRATCH = ".building-"
 _ABANDONED_AFTER = 24 * 3600
 _SOURCE_NOTE = "source"
 _SAMPLED = 1 << 16
-_INDEXING = ("model", "arch", "types", "formats", "library", "index", "store", "adapters", "workers")
-_ANALYSING = ("ir", "emulation", "decompiler", "analysis")
+_INDEXING = (
+    "model",
+    "arch",
+    "types",
+    "formats",
+    "library",
+    "index",
+    "store",
+    "adapters",
+    "workers",
+    "ir",
+    "emulation",
+)
+_ANALYSING = ("decompiler", "analysis")
 """With those for indexing, all that a worker can import."""
 
 

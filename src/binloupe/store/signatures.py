@@ -3,6 +3,7 @@
 from importlib.util import find_spec
 from pathlib import Path
 
+from binloupe.model import extras
 from binloupe.store.folders import folders
 
 
@@ -21,4 +22,6 @@ def bundled_signatures() -> list[Path]:
 def signatures_stamp() -> bytes:
     """Changes with the signatures, and so with the index that they would give."""
     bundled = [(path.name, path.stat().st_size) for path in bundled_signatures()]
-    return repr([bundled, [(path.name, path.stat().st_mtime_ns) for path in own_signatures()]]).encode()
+    own = [(path.name, path.stat().st_mtime_ns) for path in own_signatures()]
+    # The emulator names a static program's library.
+    return repr([bundled, own, extras.is_installed("emulate")]).encode()

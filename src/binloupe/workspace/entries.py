@@ -1,14 +1,26 @@
 """Fills the cache: each program's index, and the results of tasks. Callers who want the same thing share the work."""
 
 import os
+import sqlite3
+from pathlib import Path
 from typing import TypeVar
 
+from binloupe.model import extras
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.image import LoadOptions
 from binloupe.model.index import Overrides
 from binloupe.store.annotated import AnnotatedProgram, overrides
 from binloupe.store.annotations.state import Annotations
-from binloupe.store.cache import Cache, content_key, derived_path, digest, load_derived, save_derived
+from binloupe.store.cache import (
+    Cache,
+    cannot_write,
+    content_key,
+    derived_path,
+    digest,
+    load_derived,
+    save_derived,
+)
+from binloupe.store.finishing import finish_entry
 from binloupe.store.program import Program
 from binloupe.store.settings import Settings
 from binloupe.store.signatures import own_signatures
@@ -16,6 +28,7 @@ from binloupe.workers.control import Control
 from binloupe.workers.pool import Pool
 from binloupe.workers.task import Original, Task
 from binloupe.workers.tasks.index import IndexTask
+from binloupe.workers.tasks.name_library import NameLibraryTask
 from binloupe.workspace.binary import Binary
 from binloupe.workspace.files import Files
 from binloupe.workspace.jobs import SharedWork
@@ -120,7 +133,8 @@ class Entries:
                     list(source.debug_files),
                 )
                 hint = "Raise the limit with `binloupe config set index_seconds`."
-                self._pool.run(task, control, self.settings.index_seconds, hint)
+                if self._pool.run(task, control, self.settings.index_seconds, hint):
+                    self._name_library(folder, control)
             if (program := cache.load(key)) is None:
                 raise BinloupeError(
                     Code.STORAGE, "The index could not be read back from the cache.", "Try again."
@@ -129,6 +143,20 @@ class Entries:
             return program
 
         return self._shared.run(key, build, control)
+
+    def _name_library(self, folder: Path, control: Control) -> None:
+        if not extras.is_installed("emulate"):
+            return
+        names, warnings = {}, []
+        try:
+            names = self._pool.run(NameLibraryTask(bytes(folder)), control, self.settings.index_seconds)
+        except BinloupeError as error:
+            control.check()
+            warnings.append(f"The C library's functions have no names. {error.message}")
+        try:
+            finish_entry(folder, names, warnings)
+        except sqlite3.OperationalError as error:
+            raise cannot_write(folder.parent, error) from None
 
     def _index_again(self, binary: Binary, wanted: Overrides, control: Control) -> Program:
         with naming(binary.source.path):

@@ -9,7 +9,8 @@ from itertools import chain
 from msgspec.structs import replace
 
 from binloupe.emulation import entry_state
-from binloupe.emulation.libc_recognition import recognise
+from binloupe.emulation.libc.like_models import IN_MINGW, ROUTINES
+from binloupe.emulation.libc.recognition import recognise
 from binloupe.emulation.memory import PAGE
 from binloupe.emulation.models import Stopped, runtime
 from binloupe.emulation.running import unused_hooks
@@ -24,6 +25,18 @@ from binloupe.model.emulation import Goal, Setup, Solution, Spot, Value
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.store.program import Program
 
+_MODELLED = {
+    *ROUTINES,
+    *IN_MINGW,
+    "memmove",
+    "scanf",
+    "printf",
+    "puts",
+    "sprintf",
+    "sscanf",
+    "strtol",
+    "atoi",
+}
 _MOST_ARGUMENTS = 3
 _REPLAY_SECONDS, _TIDYING_SECONDS = 5, 1
 _MOST_DOUBTS = 6
@@ -38,7 +51,9 @@ def solve(
     total = Solution(outcome="no_path")
     deadline = time.monotonic() + setup.seconds
     reads_input = False
-    setup = replace(setup, models=[*recognise(program).items(), *setup.models])
+    # A solver cannot follow the library's vector instructions, and loses its way in its scanf.
+    modelled = [(addr, name) for addr, name in recognise(program).items() if name in _MODELLED]
+    setup = replace(setup, models=[*modelled, *setup.models])
     for arguments in _command_lines(setup, goal):
         # A program that reads its standard input seldom wants a list of arguments too.
         if reads_input and len(arguments) > 1:

@@ -1,20 +1,35 @@
 """Turns a file into a cache entry."""
 
 import gc
+import re
 import sqlite3
 
 from binloupe.formats.image import Image
 from binloupe.model.image import LoadOptions
-from binloupe.model.index import Overrides
+from binloupe.model.index import Index, Overrides
 from binloupe.store.cache import cannot_write
 from binloupe.workers.launch import PARSERS
 from binloupe.workers.task import DebugFile, Original, Readable, Reporter, Task, Writable, path_of
 
+_RUNTIME = re.compile(r"msvcr|vcruntime|ucrtbase|api-ms-win-crt", re.IGNORECASE)
 _KEPT: list[object] = []
 """The process ends right after its reply, which freeing these object by object would only delay."""
 
 
-class IndexTask(Task[None]):
+def _has_unnamed_library(data: bytes, image: Image, index: Index) -> bool:
+    header = image.header
+    if header.format == "pe":
+        known = {entry.name for entry in image.imports} | {symbol.name for symbol in image.symbols}
+        is_named = {"free", "memset"} <= known and not known.isdisjoint(("memcpy", "memmove"))
+        is_linked_in = not any(_RUNTIME.match(library) for library in header.libraries)
+        return b"Rich" in data[:0x400] and "HeapFree" in known and is_linked_in and not is_named
+    is_bare = header.details.get("symbol_table") == "stripped" and header.details.get("linking") == "static"
+    return is_bare and any(function.name == "main" for function in index.functions)
+
+
+class IndexTask(Task[bool]):
+    """Gives whether the program has a C library linked in, with no names."""
+
     activity = "Indexing"
     preloads = PARSERS
 
@@ -29,7 +44,7 @@ class IndexTask(Task[None]):
     """Leave the code alone."""
     debug_files: list[DebugFile] = []
 
-    def run(self, report: Reporter) -> None:
+    def run(self, report: Reporter) -> bool:
         from binloupe.adapters.flirt import bundled_for, name_library_functions
         from binloupe.index.indexer import build_outline
         from binloupe.index.pipeline import index_file, load_with_advice
@@ -62,6 +77,7 @@ class IndexTask(Task[None]):
             write_entry(folder, data, image, index)
         except (OSError, sqlite3.OperationalError) as error:
             raise cannot_write(folder.parent, error) from None
+        return not self.outline and not image.debug and _has_unnamed_library(data, image, index)
 
     def _add_debug_file(self, data: bytes, image: Image, report: Reporter) -> bytes:
         from binloupe.formats.debug.companion import add_debug_file
