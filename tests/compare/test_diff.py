@@ -147,3 +147,12 @@ def test_an_address_whose_page_was_kept_on_the_stack_is_left_out():
     lines = code.replace("\n", ";").split(";")
     instructions = [Instruction(n, 4, *line.split(None, 1)) for n, line in enumerate(lines)]
     assert list(_uses_of_saved_pages(instructions)) == [5]
+
+
+def test_symbols_are_carried_to_a_stripped_build(ask, builds, tmp_path):
+    (new := tmp_path / "new").write_bytes(builds[1].path.read_bytes() + b"own symbols")
+    assert ask("diff", builds[0].unstripped, new=str(new), carry=True)["not_carried"] == []
+    rows = ask("inspect", new, part="annotations")["annotations"]
+    carried = {row["value"]: int(row["addr"], 16) for row in rows}
+    assert {"checksum", "deposit", "counter"} <= carried.keys()
+    assert carried == {name: builds[1].symbols.get(name) for name in carried}
