@@ -38,6 +38,13 @@ def true_starts(path: Path) -> set[int]:
                 for symbol in table.iter_symbols()
                 if symbol["st_info"]["type"] in ("STT_FUNC", "STT_LOOS") and symbol["st_shndx"] != "SHN_UNDEF"
             ]
+            if table := elf.get_section_by_name(".opd"):
+                # A function's symbol names its descriptor, which starts with the address of its code.
+                start, data = table["sh_addr"], table.data()
+                words = {
+                    start + at: int.from_bytes(data[at : at + 8], "big") for at in range(0, len(data), 8)
+                }
+                symbols = [(words.get(addr, addr), name) for addr, name in symbols]
     return {addr for addr, name in symbols if not _COLD.search(name)}
 
 
@@ -45,9 +52,15 @@ def found_starts(path: Path, *, tables: bool) -> set[int]:
     image = load(path.read_bytes(), LoadOptions())
     if not tables:
         image.sections = [section for section in image.sections if not section.name.startswith(".eh_fram")]
-        image.tables = {name: table for name, table in image.tables.items() if name == "got"}
+        image.tables = {name: table for name, table in image.tables.items() if name in ("got", "lazy")}
     stubs = [range(section.start, section.end) for section in image.sections if "plt" in section.name]
     functions = build_index(image).functions
+    slots = [
+        range(s.start, s.end) for s in image.sections if s.name in (".plt", ".iplt") and not s.executable
+    ]
+    # PowerPC's stubs lie among the functions.
+    functions = [f for f in functions if not (slots and f.target in image.resolvers)]
+    functions = [f for f in functions if not any((f.target or 0) in row for row in slots)]
     return {f.addr for f in functions if f.kind != "fragment" and not any(f.addr in row for row in stubs)}
 
 

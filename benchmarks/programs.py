@@ -12,7 +12,7 @@ from pathlib import Path
 
 from benchmarks.peers import CACHE
 
-_CPP = """
+CPP = """
 #include <fstream>
 #include <iostream>
 #include <map>
@@ -23,6 +23,7 @@ int main(int, char **arguments) try {
     for (auto &[word, sum] : sums) std::cout << word << sum;
 } catch (std::exception &error) { std::cerr << error.what(); }
 """
+_LAST_RESORTS = ("mips64-linux-gnuabi64-", "riscv64-linux-gnu-", "powerpc64-linux-gnu-")
 _GO = """
 package main
 import ("encoding/json"; "fmt"; "os")
@@ -70,7 +71,14 @@ def output_of(*command: str | Path, **environment: str) -> str:
 def stripped(path: Path) -> Path:
     copy = CACHE / f"stripped-{path.name}"
     # Each only knows some processors.
-    for prefix in ("", "aarch64-linux-gnu-", "arm-linux-gnueabihf-", "i686-w64-mingw32-", "llvm-"):
+    for prefix in (
+        "",
+        "aarch64-linux-gnu-",
+        "arm-linux-gnueabihf-",
+        "i686-w64-mingw32-",
+        "llvm-",
+        *_LAST_RESORTS,
+    ):
         with suppress(Unavailable):
             output_of(f"{prefix}strip", "--strip-all", path, "-o", copy)
             return copy
@@ -137,9 +145,9 @@ PROGRAMS: dict[str, Callable[[], Path]] = {
         "c-arm64", "c.c", "#include <stdio.h>\nint main() {\n#pragma omp parallel\nprintf(\"%p\", main); }",
         "aarch64-linux-gnu-gcc", "-O2", "-static", "-fopenmp",
     ),
-    "C++, x86-64: libstdc++ and glibc": _built("cpp-x86-64", "cpp.cpp", _CPP, "g++", "-O2", "-static"),
+    "C++, x86-64: libstdc++ and glibc": _built("cpp-x86-64", "cpp.cpp", CPP, "g++", "-O2", "-static"),
     "C++, ARM64: libstdc++ and glibc": _built(
-        "cpp-arm64", "cpp.cpp", _CPP, "aarch64-linux-gnu-g++", "-O2", "-static"
+        "cpp-arm64", "cpp.cpp", CPP, "aarch64-linux-gnu-g++", "-O2", "-static"
     ),
     "Rust, x86-64: the standard library": _built("rust-x86-64", "rust.rs", _RUST, "rustc", "-O"),
     "Rust, ARM64: rpds-py": in_wheel("rpds-py==0.22.3", "manylinux2014_aarch64"),

@@ -51,6 +51,13 @@ def _linux(arch: Arch, triple: str) -> list[Target]:
     ]
 
 
+def _big_powerpc(arch: Arch, triple: str, flags: str = "") -> list[Target]:
+    """glibc's headers are the same for every PowerPC, and zig offers them only for the little-endian one."""
+    glibc, musl = _linux(arch, triple)
+    units = tuple(unit._replace(flags=f"{unit.flags} -target {triple} {flags}") for unit in glibc.units)
+    return [glibc._replace(triple="powerpc64le-linux-gnu.2.42", units=units), musl]
+
+
 def _windows(arch: Arch, triple: str) -> list[Target]:
     program = Header(format="pe", arch=arch, os="windows", type="executable", base=0)
     driver = Header(format="pe", arch=arch, os="windows", type="driver", base=0)
@@ -78,6 +85,15 @@ TARGETS = {
         *_linux(Arch.X86_64, "x86_64-linux-gnu"),
         *_linux(Arch.ARM, "arm-linux-gnueabihf"),
         *_linux(Arch.ARM64, "aarch64-linux-gnu"),
+        *_linux(Arch.MIPS, "mips-linux-gnueabihf"),
+        *_linux(Arch.MIPSEL, "mipsel-linux-gnueabihf"),
+        *_linux(Arch.MIPS64, "mips64-linux-gnuabi64"),
+        *_linux(Arch.MIPS64EL, "mips64el-linux-gnuabi64"),
+        *_linux(Arch.RISCV32, "riscv32-linux-gnu"),
+        *_linux(Arch.RISCV64, "riscv64-linux-gnu"),
+        *_big_powerpc(Arch.PPC, "powerpc-linux-gnueabihf"),
+        *_big_powerpc(Arch.PPC64, "powerpc64-linux-gnu", "-mabi=elfv2"),
+        *_linux(Arch.PPC64LE, "powerpc64le-linux-gnu"),
     ],
     "macos": [
         _macos(Arch.X86_64, "x86_64-apple-macosx15"),

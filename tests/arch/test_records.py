@@ -7,6 +7,7 @@ import pytest
 
 import binloupe
 from binloupe.arch import ALL, PROCESSORS
+from binloupe.arch import NAMES as NAMES_FOR_USERS
 from binloupe.formats.load import load
 from binloupe.index.disassembler import decode
 from binloupe.ir.lifting import lifter_of
@@ -58,14 +59,14 @@ def test_each_way_of_asking_is_noticed(line):
     assert namings(line) == [1]
 
 
-@pytest.mark.parametrize("arch", Arch)
+@pytest.mark.parametrize("arch", NAMES_FOR_USERS)
 def test_a_record_agrees_with_the_decoders(arch):
     processor = PROCESSORS[arch]
     in_mode = arch == processor.mode_name
     no_op = processor.encodings.no_ops[in_mode]
     memory = load(no_op * 8, LoadOptions(arch, 0x10000)).memory
     first = next(decode(memory, arch, 0x10000, 0x10001, thumb=in_mode))
-    assert (first.mnemonic, first.size, processor.word) == (
+    assert (first.mnemonic.removeprefix("c."), first.size, processor.word) == (
         "nop",
         processor.encodings.alignments[in_mode],
         arch.pointer_size,

@@ -171,7 +171,6 @@ def test_raw_code_and_its_mistakes(sample):
 @pytest.mark.parametrize(
     ("target", "offset", "machine", "name"),
     [
-        ("elf-x86-64", 18, b"\xf3\0", "RISCV"),
         ("pe-x86", None, b"\x66\x01", "R4000"),
         ("macho-arm64", 4, b"\x12\0\0\1", "POWERPC64"),
     ],

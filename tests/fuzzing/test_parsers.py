@@ -8,11 +8,12 @@ from hypothesis import strategies as st
 
 from binloupe.analysis.compare.fingerprints import prints_of
 from binloupe.analysis.transforms import carving
+from binloupe.arch import NAMES
 from binloupe.formats.load import load
 from binloupe.formats.permissions import flags_of
 from binloupe.index.indexer import build_index
 from binloupe.model.errors import BinloupeError, Code
-from binloupe.model.image import Arch, LoadOptions
+from binloupe.model.image import LoadOptions
 from binloupe.store.program import Program
 from binloupe.store.writer import write_entry
 from tests.fixtures import TARGETS, build
@@ -44,7 +45,7 @@ def test_damaged_unwind_tables_and_headers(target):
         assert check_index(image).functions
 
 
-@pytest.mark.parametrize("arch", Arch)
+@pytest.mark.parametrize("arch", NAMES)
 def test_any_bytes_as_raw_code(arch, tmp_path):
     for seed in range(8):
         data = random.Random(seed).randbytes(3000)

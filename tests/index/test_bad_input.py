@@ -5,6 +5,7 @@ import struct
 
 import pytest
 
+from binloupe.arch import NAMES
 from binloupe.formats.load import load
 from binloupe.model.image import Arch, LoadOptions
 from tests.fixtures import TARGETS, build
@@ -48,7 +49,7 @@ def test_damaged_unwind_table_is_reported_and_worked_around() -> None:
     assert sample.symbols["check_password"] in program.functions
 
 
-@pytest.mark.parametrize("arch", list(Arch))
+@pytest.mark.parametrize("arch", NAMES)
 def test_random_bytes_give_few_functions_and_strings(arch: Arch) -> None:
     index = of_code(random.Random(1).randbytes(100_000), arch).index
     assert len(index.functions) < 200 and len(index.strings) < 20

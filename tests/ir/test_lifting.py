@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from binloupe.arch import NAMES
 from binloupe.model.image import Arch
 from tests.fixtures.builder import SOURCES
 from tests.fixtures.objects import cached_object
@@ -113,7 +114,7 @@ def lift_noise():
     starts = [b"", b"\x0f", b"\x66\x0f", b"\x66\x0f\x3a", b"\xc5", b"\xc4\xe2", b"\x62\xf1"]
     for arch, code in CRASHES:
         assert unmodelled(Sample(arch, bytes.fromhex(code), ""))
-    for arch in Arch:
+    for arch in NAMES:
         for _ in range(1500):
             start = rng.choice(starts) if arch in (Arch.X86, Arch.X86_64) else b""
             check_steps(pieces_of(Sample(arch, start + rng.randbytes(12), "")))

@@ -8,6 +8,7 @@ import sys
 import msgspec
 import pytest
 
+from binloupe.arch import PROCESSORS
 from binloupe.library.constants import Constants
 from binloupe.library.type_library import target_name, type_library
 from binloupe.model.image import Arch, Header
@@ -41,11 +42,13 @@ def compiled(target, unit, text):
     return subprocess.run(command, input=source, capture_output=True, text=True).stderr
 
 
+ONE_OF_EACH_MODEL = ("linux mips", "linux mips64el", "linux riscv32", "linux ppc musl", "linux ppc64le")
 # zig builds neither for 32-bit macOS nor with the DDK on ARM64, and one target tells for the other of macOS.
 COMPILED = [
     target
     for target in EVERY_TARGET
     if name_of(target) not in ("macos x86", "macos arm", "macos arm64", "windows arm64 driver")
+    if not PROCESSORS[target.header.arch].tracing or name_of(target) in ONE_OF_EACH_MODEL
 ]
 
 

@@ -25,13 +25,16 @@ _FAR = 1 << 40
 def assemble(arch: Arch, addr: int, spellings: Sequence[str]) -> bytes:
     """The first spelling that assembles. So a register wins over a symbol of the same name."""
     processor = PROCESSORS[arch]
+    if not processor.engines.keystone:
+        raise BinloupeError(Code.UNSUPPORTED, f"There is no assembler for {arch}.", "Give the bytes instead.")
     (kind, *modes), encodings = processor.engines.keystone, processor.encodings
-    names = f"KS_ARCH_{kind}", f"KS_MODE_{modes[starts_in_mode(arch)]}"
+    mode = getattr(keystone, f"KS_MODE_{modes[starts_in_mode(arch)]}")
+    mode |= keystone.KS_MODE_BIG_ENDIAN * (arch.byte_order == "big")
     cause = "it is not an instruction"
     for text in dict.fromkeys(spellings):
         if _INSTRUCTION.fullmatch(text) and not _DIRECTIVE.search(text):
             try:
-                encode = partial(_encoded, keystone.Ks(*(getattr(keystone, name) for name in names)))
+                encode = partial(_encoded, keystone.Ks(getattr(keystone, f"KS_ARCH_{kind}"), mode))
                 code = (
                     _relative(encode, text, addr) if encodings.has_relative_operands else encode(text, addr)
                 )
@@ -41,7 +44,13 @@ def assemble(arch: Arch, addr: int, spellings: Sequence[str]) -> bytes:
                 if code and encodings.has_whole_addresses and _loses_bits(arch, text, addr, code):
                     cause = "a number in it is too large"
                 elif code:
-                    return code
+                    # Keystone fills a delay slot with a `nop` of its own.
+                    return (
+                        code[:4]
+                        if encodings.delay_slot
+                        and encodings.delay_slot(int.from_bytes(code[:4], arch.byte_order))
+                        else code
+                    )
     raise BinloupeError(
         Code.BAD_ARGUMENT, f"Failed to assemble {quoted(shorten(spellings[0], 200))}: {cause}."
     )

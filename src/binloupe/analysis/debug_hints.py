@@ -34,8 +34,8 @@ def _dwarf(program: Program, data: bytes, shared: bytes, places: dict[str, Debug
     source = program.summary.debug
     if source is None or source.kind != "dwarf":
         return None
-    word = program.memory.pointer_size
-    return Info(Sections(data, source.sections, word), Sections(shared, places, word) if places else None)
+    form = program.memory.pointer_size, program.memory.byte_order
+    return Info(Sections(data, source.sections, *form), Sections(shared, places, *form) if places else None)
 
 
 def _shared_sections(program: Program, shared: bytes) -> dict[str, DebugSection]:
@@ -156,7 +156,7 @@ class _Gatherer:
         result, kinds = typer.of(signature.returns), [typer.of(each.type) for each in signature.parameters]
         if not all(map(_can_be_passed, kinds if result.kind == "void" else [result, *kinds])):
             return None
-        convention = processor.convention(signature.convention or self._program.header.os)
+        convention = processor.convention(signature.convention or self._program.header.convention)
         is_indirect = result.kind == "record" and convention.result(result.shape()) is None
         hidden = [Shape(processor.word, processor.word)] * (is_indirect and not convention.result_pointer)
         shapes = [*hidden, *(kind.shape() for kind in kinds)]

@@ -69,7 +69,7 @@ class _Tracer:
         self._program, self._function = program, function
         self._processor = processor = PROCESSORS[program.header.arch]
         self._lifter = lifter_of(processor)
-        registers, convention = self._lifter.registers, processor.convention(program.header.os)
+        registers, convention = self._lifter.registers, processor.convention(program.header.convention)
         self._pointer = registers.stack_pointer
         self._preserved = {self._pointer, *registers.cells(convention.preserved)}
         self._arguments = registers.cells([*convention.integers, *convention.private])

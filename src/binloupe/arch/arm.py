@@ -4,7 +4,17 @@ import struct
 
 from msgspec.structs import replace
 
-from binloupe.arch.facts import INVALID, DataModel, Emulation, Encodings, Engines, Files
+from binloupe.arch.facts import (
+    INVALID,
+    CodeView,
+    DataModel,
+    Emulation,
+    Encodings,
+    Engines,
+    Files,
+    Relocations,
+    runs,
+)
 from binloupe.arch.record import Convention, Processor, numbered
 from binloupe.model.image import Arch
 
@@ -15,17 +25,17 @@ _HARD_FLOAT = Convention(
 )  # fmt: skip
 _SOFT_FLOAT = replace(_HARD_FLOAT, floats=(), singles=(), float_results=())
 
+_GENERAL = (*numbered("r", 0, 13), "sp", "lr")
 ALWAYS = 14
 """The condition."""
 TRAPS = {1: INVALID, 4: "A misaligned access", 7: "A breakpoint"}
 
 
-def _condition_bit(code: bytes, is_thumb: bool) -> int | None:
-    word = int.from_bytes(code, "little")
+def _condition_bit(word: int, size: int, is_thumb: bool) -> int | None:
     if not is_thumb:
         is_branch = word >> 25 & 7 == 0b101 or word & 0x0FFFFFD0 == 0x012FFF10
         return 28 if is_branch and word >> 28 < ALWAYS else None
-    if len(code) == 4:
+    if size == 4:
         return 6 if word & 0xD000F800 == 0x8000F000 and word >> 6 & 15 < ALWAYS else None
     if word >> 12 == 0xD and word >> 8 & 15 < ALWAYS:
         return 8
@@ -48,7 +58,7 @@ ARM = Processor(
     language="ARM:LE:32:v8",
     mode_language="ARM:LE:32:v8T",
     semantics="arm",
-    general=(*numbered("r", 0, 13), "sp", "lr"),
+    general=_GENERAL,
     vectors=numbered("q", 0, 16),
     low_parts={**{f"s{2 * n}": (f"d{n}", 4) for n in range(16)}, **{f"d{n}": (f"d{n}", 8) for n in range(16)}},
     whole=("q", *numbered("ge", 1, 5)),
@@ -72,7 +82,9 @@ ARM = Processor(
         alignments=(4, 2), no_ops=(b"\x00\xf0\x20\xe3", b"\x00\xbf"), condition_bit=_condition_bit, slowness=3
     ),
     files=Files(
-        elf=40, elf_slot=21, elf_hard_float=0x400, pe=(0x1C4, 0x1C2, 0x1C0), pe_in_mode=(0x1C4, 0x1C2), macho=12,
+        elf=40, relocations=Relocations((23,), (160,), (21, 22), (2,), 20), dwarf=runs({0: _GENERAL}),
+        codeview=CodeView(runs({10: _GENERAL})), elf_hard_float=0x400, pe=(0x1C4, 0x1C2, 0x1C0),
+        pe_in_mode=(0x1C4, 0x1C2), macho=12,
         macho_variants={6: "armv6", 9: "armv7", 11: "armv7s", 12: "armv7k"},
         macho_relocations="pointer pair other other other arm-branch thumb-branch other half", stub=_stub, stub_entry=4,
     ),

@@ -5,10 +5,11 @@ import struct
 from msgspec.structs import replace
 
 from binloupe.arch.arm import ALWAYS, TRAPS
-from binloupe.arch.facts import DataModel, Emulation, Encodings, Engines, Files
+from binloupe.arch.facts import CodeView, DataModel, Emulation, Encodings, Engines, Files, Relocations, runs
 from binloupe.arch.record import Convention, Processor, VaList, numbered
 from binloupe.model.image import Arch
 
+_GENERAL, _VECTORS = (*numbered("x", 0, 31), "sp"), numbered("q", 0, 32)
 _AAPCS64 = Convention(
     name="AAPCS64", word=8, integers=numbered("x", 0, 8), floats=numbered("q", 0, 8), results=("x0", "x1"),
     float_results=numbered("q", 0, 4), preserved=(*numbered("x", 18, 30), *numbered("d", 8, 16)), even_pairs=True,
@@ -22,8 +23,7 @@ _GO = Convention(
 )  # fmt: skip
 
 
-def _condition_bit(code: bytes, _: bool) -> int | None:
-    word = int.from_bytes(code, "little")
+def _condition_bit(word: int, _size: int, _mode: bool) -> int | None:
     if word >> 24 == 0x54 and word & 15 < ALWAYS:
         return 0
     return 24 if word >> 26 & 0x1F == 0b01101 else None  # cbz, cbnz, tbz, tbnz
@@ -42,9 +42,9 @@ ARM64 = Processor(
     word=8,
     language="AARCH64:LE:64:v8A",
     semantics="arm64",
-    general=(*numbered("x", 0, 31), "sp"),
+    general=_GENERAL,
     clears_high_half=True,
-    vectors=numbered("q", 0, 32),
+    vectors=_VECTORS,
     low_parts={
         **{f"w{n}": (f"x{n}", 4) for n in range(31)},
         **{f"{letter}{n}": (f"q{n}", size) for n in range(32) for letter, size in (("s", 4), ("d", 8))},
@@ -70,7 +70,11 @@ ARM64 = Processor(
         alignments=(4,), no_ops=(b"\x1f\x20\x03\xd5",), condition_bit=_condition_bit, has_pages=True, slowness=3
     ),
     files=Files(
-        elf=183, elf_slot=1025, wraps_main=True, pe=(0xAA64,), pe_unwinding="packed", macho=0x100000C,
+        elf=183, relocations=Relocations((1027,), (1032,), (1025, 1026), (257,), 1024),
+        dwarf=runs({0: _GENERAL, 64: _VECTORS}),
+        codeview=CodeView(runs({10: _GENERAL[:31], 50: _GENERAL, 100: _VECTORS, 140: _VECTORS, 180: _VECTORS}), "x29",
+            "x19"),
+        wraps_main=True, pe=(0xAA64,), pe_unwinding="packed", macho=0x100000C,
         macho_variants={2: "arm64e"}, stub=_stub,
         macho_relocations="pointer subtractor branch page offset slot-page slot-offset slot-distance slot-page "
         "slot-offset addend signed",
@@ -82,7 +86,7 @@ ARM64 = Processor(
     engines=Engines(
         capstone=("ARM64", "ARM"), keystone=("ARM64", "LITTLE_ENDIAN"), unicorn=("ARM64", "ARM"), lief="AARCH64",
         capa="aarch64",
-        unicorn_model="MAX",  # Apple's and recent Linux code use atomics and pointer authentication.
+        unicorn_model="ARM64_MAX",  # Apple's and recent Linux code use atomics and pointer authentication.
     ),
     emulation=Emulation(
         registers=(*numbered("x", 0, 29), "fp", "lr", "sp"),

@@ -4,7 +4,18 @@ import struct
 
 from msgspec.structs import replace
 
-from binloupe.arch.facts import INVALID, STUB_SIZE, DataModel, Emulation, Encodings, Engines, Files
+from binloupe.arch.facts import (
+    INVALID,
+    STUB_SIZE,
+    CodeView,
+    DataModel,
+    Emulation,
+    Encodings,
+    Engines,
+    Files,
+    Relocations,
+    runs,
+)
 from binloupe.arch.record import Convention, Processor, VaList, numbered
 from binloupe.model.image import Arch
 
@@ -34,10 +45,17 @@ _GO = Convention(
     largest_result=72, threads={"r14": "goroutine"}, zeros=("xmm15",), has_tuples=True,
 )  # fmt: skip
 
+_NARROW = ("eax", "ecx", "edx", "ebx", "esp", "ebp", "esi", "edi")
+_WIDE, _HIGH = tuple(f"r{name[1:]}" for name in _NARROW), numbered("r", 8, 16)
+_CODEVIEW = runs({
+    1: _WIDE[:4], 9: _WIDE, 17: _WIDE, 154: numbered("xmm", 0, 8), 252: numbered("xmm", 8, 16),
+    324: ("rsi", "rdi", "rbp", "rsp", "rax", "rbx", "rcx", "rdx", "rsi", "rdi", "rbp", "rsp"), 336: _HIGH * 4,
+})  # fmt: skip
 _BRANCH_PREFIXES = b"\x2e\x3e\x66\xf2"
 
 
-def _condition_bit(code: bytes, _: bool) -> int | None:
+def _condition_bit(word: int, size: int, _mode: bool) -> int | None:
+    code = word.to_bytes(size, "little")
     opcode = code.lstrip(_BRANCH_PREFIXES)
     prefixes = len(code) - len(opcode)
     if len(opcode) > 1 and opcode[0] >> 4 == 7:
@@ -72,7 +90,7 @@ X86 = Processor(
     word=4,
     language="x86:LE:32:default",
     semantics="x86",
-    general=("eax", "ecx", "edx", "ebx", "esp", "ebp", "esi", "edi"),
+    general=_NARROW,
     vectors=numbered("xmm", 0, 8),
     vector_size=64,
     low_parts=_low_parts("e"),
@@ -102,7 +120,10 @@ X86 = Processor(
     system_calls={"": ("eax", "ebx", "ecx", "edx", "esi", "edi", "ebp"), "windows": ("eax", "edx")},
     encodings=Encodings(alignments=(1,), no_ops=(b"\x90",), condition_bit=_condition_bit, has_whole_addresses=True),
     files=Files(
-        elf=3, elf_slot=6, pe=(0x14C,), pe_decorates=True, pe_lists_handlers=True, macho=7,
+        elf=3, relocations=Relocations((8,), (42,), (6, 7), (1,), 5),
+        dwarf=runs({0: _NARROW, 21: numbered("xmm", 0, 8)}),
+        codeview=CodeView(runs({1: _NARROW[:4], 9: _NARROW, 17: _NARROW, 154: numbered("xmm", 0, 8)}), "ebp", "ebx"),
+        pe=(0x14C,), pe_decorates=True, pe_lists_handlers=True, macho=7,
         macho_relocations="pointer pair other other other pointer", stub=lambda slot, _: _jump_through(slot),
         stub_pointer=2,
     ),
@@ -126,7 +147,7 @@ X86_64 = replace(
     spellings=dict.fromkeys(("x64", "amd64"), Arch.X86_64),
     word=8,
     language="x86:LE:64:default",
-    general=("rax", "rcx", "rdx", "rbx", "rsp", "rbp", "rsi", "rdi", *numbered("r", 8, 16)),
+    general=(*_WIDE, *_HIGH),
     vectors=numbered("xmm", 0, 32),
     low_parts=_low_parts("r"),
     clears_high_half=True,
@@ -137,7 +158,9 @@ X86_64 = replace(
     system_calls={"": ("rax", "rdi", "rsi", "rdx", "r10", "r8", "r9"), "windows": ("rax", "r10", "rdx", "r8", "r9")},
     encodings=replace(X86.encodings, has_relative_operands=True),
     files=Files(
-        elf=62, elf_slot=6, pe=(0x8664,), pe_unwinding="ranges", macho=0x1000007, macho_variants={8: "x86-64h"},
+        elf=62, relocations=Relocations((8,), (37,), (6, 7), (1,), 5), codeview=CodeView(_CODEVIEW, "rbp", "r13"),
+        dwarf=runs({0: ("rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", *_HIGH), 17: numbered("xmm", 0, 16)}),
+        pe=(0x8664,), pe_unwinding="ranges", macho=0x1000007, macho_variants={8: "x86-64h"},
         macho_relocations="pointer distance call slot slot subtractor distance distance distance slot",
         stub=lambda slot, stub: _jump_through(slot - stub - 6),
     ),

@@ -11,9 +11,10 @@ import click
 from msgspec import NODEFAULT
 from msgspec import inspect as types
 
+from binloupe.arch import NAMES
 from binloupe.cli import output
 from binloupe.model.errors import BinloupeError
-from binloupe.model.image import Arch, LoadOptions
+from binloupe.model.image import LoadOptions
 from binloupe.model.notation import number
 from binloupe.operations.framework.marking import mark
 from binloupe.operations.framework.messages import Failure, PagedResult, Problem, R, Result
@@ -40,13 +41,13 @@ class _Integer(click.ParamType[int]):
 
 
 def load_parameters() -> list[click.Parameter]:
-    arch_help = f"Open raw code, or pick a fat Mach-O's slice: {', '.join(Arch)}."
+    arch_help = f"Open raw code, or pick a fat Mach-O's slice: {', '.join(NAMES)}."
     return [
         click.Option(
             ["--arch"],
             default="",
             help=arch_help,
-            shell_complete=lambda _c, _p, start: [a for a in Arch if a.startswith(start)],
+            shell_complete=lambda _c, _p, start: [a for a in NAMES if a.startswith(start)],
         ),
         click.Option(["--base"], default="", metavar="ADDRESS", help="Where raw code is loaded."),
         click.Option(

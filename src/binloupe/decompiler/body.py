@@ -18,6 +18,8 @@ from binloupe.model.index import Block, Exit, Instruction, JumpTable
 from binloupe.store.program import StoredFunction
 
 _LARGEST_PUSHED = 1 << 20
+_SETS_POINTER = 64
+"""Within how many bytes a function has set the global pointer."""
 _EFFECTS = ("Store", "Intrinsic")
 
 
@@ -58,6 +60,43 @@ class Body:
     @cached_property
     def entry(self) -> Piece:
         return self.at(self.function.addr)
+
+    @cached_property
+    def entry_addresses(self) -> dict[Variable, int]:
+        """The registers that the convention has pointing into the program as a function starts."""
+        context, found = self.context, {}
+        if context.global_pointer and context.header.global_pointer:
+            found[context.global_pointer] = context.header.global_pointer
+        if context.convention.own_address:
+            found[context.registers.cell(context.convention.own_address)] = self.function.addr
+        return found
+
+    def origins(self, *, at_entry: bool = False) -> Origins:
+        """What is known at the start of any piece, or of the first."""
+        known = self.entry_addresses if at_entry else self._steady
+        return Origins(self.context, {cell: (None, addr) for cell, addr in known.items()})
+
+    @cached_property
+    def _steady(self) -> dict[Variable, int]:
+        """A large program has several global pointers, and each function works out its own."""
+        context, pointer = self.context, self.context.global_pointer
+        if (
+            pointer is None
+            or pointer not in self.entry_addresses
+            or not (block := self.block_at(self.function.addr))
+        ):
+            return {}
+        origins = self.origins(at_entry=True)
+        if context.convention.own_address:
+            data = context.program.memory.read(block.start, min(block.end - block.start, _SETS_POINTER))
+            for step in self._lift(data, block.start)[0].steps:
+                origins.apply(step)
+        own = origins.address(pointer)
+        return {
+            pointer: own
+            if own and context.region(own - context.processor.files.got_bias)
+            else self.entry_addresses[pointer]
+        }
 
     @cached_property
     def _growth(self) -> Block | None:
@@ -121,11 +160,19 @@ class Body:
             block = self.block_at(addr)
             assert block is not None
             data = self.context.program.memory.read(addr, block.end - addr)
-            pieces = self.context.lifter.lift(data, addr | self._mode, lambda at: self.instruction(at).size)
+            pieces = self._lift(data, addr)
             self._lifted[addr] = pieces[0]
             for piece in pieces:
                 self._settle(piece, block)
         return self._lifted[addr]
+
+    def _lift(self, data: bytes, addr: int) -> list[Piece]:
+        context = self.context
+        pieces = context.lifter.lift(data, addr | self._mode, lambda at: self.instruction(at).size)
+        if context.convention.reloads_global_pointer and context.global_pointer in self.entry_addresses:
+            for piece in pieces:
+                piece.steps = _without_reloads(piece.steps, context)
+        return pieces
 
     def successors(self, piece: Piece) -> list[Piece]:
         found = self._followed.get(piece)
@@ -191,8 +238,10 @@ class Body:
 
     def _call(self, piece: Piece, *, is_tail: bool) -> None:
         target = piece.operand.constant
-        if target is None:
-            origins = Origins(self.context)
+        if target is not None and (outer := self.context.outer_entry(target)) != target:
+            target, piece.operand = outer, constant(outer, self.context.word)
+        elif target is None:
+            origins = self.origins(at_entry=piece.addr == self.function.addr)
             for step in piece.steps:
                 origins.apply(step)
             target = origins.address(piece.operand)
@@ -269,6 +318,21 @@ class Body:
             piece.steps = kept[::-1]
             needed[piece] = {v for v in live if v.constant is None and (not v.name or v in flags)} | {NOWHERE}
         return pieces
+
+
+def _without_reloads(steps: list[Step], context: Context) -> list[Step]:
+    """Less the instructions that keep the global pointer on the stack, or that load it for another module and back."""
+    pointer, sp = context.global_pointer, context.registers.stack_pointer
+    instructions: dict[int, list[Step]] = {}
+    for step in steps:
+        instructions.setdefault(step.addr, []).append(step)
+    dropped = {
+        addr
+        for addr, own in instructions.items()
+        if (own[-1].out is pointer and any(step.op == "Load" for step in own))
+        or (own[-1].op == "Store" and own[-1].args[1] is pointer and sp in own[0].args)
+    }
+    return [step for step in steps if step.addr not in dropped] if dropped else steps
 
 
 def _read_first(piece: Piece, flags: set[Variable]) -> set[Variable]:

@@ -9,9 +9,9 @@ from binloupe.decompiler.work import PUSHED, Site, Work
 from binloupe.ir.builder import Builder
 from binloupe.ir.code import Piece, Step, Variable
 from binloupe.ir.graph import in_order
-from binloupe.ir.lifting import UNREADABLE
 from binloupe.ir.registers import LANE
 from binloupe.ir.rewriting import Function
+from binloupe.ir.semantics import UNREADABLE
 from binloupe.ir.ssa import Definitions
 from binloupe.ir.values import Block, Value, split
 from binloupe.model.index import RefKind
@@ -78,7 +78,9 @@ class _Construction:
         self._work, self._pops, self._is_steady = work, pops, is_steady
         self._context = context = work.context
         self._sp = context.registers.stack_pointer
-        self._b = work.builder = Builder(context.word, context.processor.return_address)
+        self._b = work.builder = Builder(
+            context.word, context.processor.return_address, is_big_endian=context.is_big_endian
+        )
         work.sites, work.inputs, work.cleared = [], {}, {}
         self._stand_ins = without_probes(work.body, work.pieces)
         self._endless = endless
@@ -206,6 +208,8 @@ class _Construction:
             return self._b.leaf("Address", 0)
         if cell in registers.resting:
             return self._b.constant(registers.resting[cell], cell.size)
+        if cell in self._work.body.entry_addresses:
+            return self._b.leaf("Global", self._work.body.entry_addresses[cell])
         if cell in registers.flags or not cell.name:
             return self._unset(cell)
         return self._work.input(Place(cell.name, cell.size))
@@ -304,7 +308,9 @@ class _Construction:
             if place.op == "Const" and place.number in self._context.program.memory:
                 place = b.leaf("Global", place.number)
             if op == "Store":
-                block.effects.append(b.pinned(op, 0, (place, b.slice(args[1], offset, length))))
+                block.effects.append(
+                    b.pinned(op, 0, (place, b.slice(args[1], b.turned(offset, length, size), length)))
+                )
             elif known := self._fold(load := b.pinned(op, length, (place,))):
                 values.append(known)
                 continue
@@ -313,7 +319,7 @@ class _Construction:
                 values.append(load)
             if step.args[0] is self._sp:
                 block.effects[-1].about = PUSHED if self._moved == step.addr else None
-        return b.join(values) if values else None
+        return b.join(b.low_first(values)) if values else None
 
     _moved = -1
 

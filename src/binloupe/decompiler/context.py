@@ -6,10 +6,12 @@ from copy import copy
 from functools import cache, cached_property
 from typing import NamedTuple
 
-from binloupe.arch import PROCESSORS
+from binloupe.arch import with_code
+from binloupe.arch.record import Place
 from binloupe.decompiler import go
 from binloupe.decompiler.types import Type, Typer
 from binloupe.ir.lifting import lifter_of
+from binloupe.ir.values import Value
 from binloupe.library.decorated_names import decorated_prototype
 from binloupe.library.type_library import type_library
 from binloupe.model.image import Import, Region
@@ -19,7 +21,7 @@ from binloupe.types.c_types import TypeHints
 
 _SET_BY_LOADER = frozenset({
     ".got", ".got.plt", ".data.rel.ro", "__got", "__auth_got", "__la_symbol_ptr", "__nl_symbol_ptr", "__const",
-    "__objc_classrefs", "__objc_superrefs", "__thread_vars",
+    ".got2", ".toc", ".plt", ".opd", "__objc_classrefs", "__objc_superrefs", "__thread_vars",
 })  # fmt: skip
 """Sections that can be written, but that only the loader writes."""
 _LONGEST_CHAIN = 4
@@ -42,14 +44,15 @@ class Context:
 
     def __init__(self, program: Program, *, is_go: bool = False) -> None:
         self.program, self.header = program, program.header
-        self.processor = PROCESSORS[program.header.arch]
+        self.processor = with_code(program.header)
         self.word = self.processor.word
+        self.is_big_endian = program.memory.byte_order == "big"
         self.lifter = lifter_of(self.processor)
         self.is_go = is_go
         self.library = type_library(program.header)
         self.convention = convention = (
             is_go and self.processor.conventions.get("go")
-        ) or self.processor.convention(program.header.os)
+        ) or self.processor.convention(program.header.convention)
         self.registers = registers = copy(self.lifter.registers)
         registers.threads = registers.threads | {
             registers.cell(name): shown for name, shown in convention.threads.items()
@@ -60,6 +63,7 @@ class Context:
         self.preserved = frozenset([*kept, registers.stack_pointer])
         self.volatile = registers.ordinary - self.preserved
         self.link = registers.cell(self.processor.link) if self.processor.link else None
+        self.global_pointer = registers.cell_named(self.processor.global_pointer)
         self.integers = [registers.cell(name) for name in convention.integers]
         self.floats = [registers.cell(name) for name in convention.floats]
         private = [*convention.private, *filter(None, [convention.result_pointer])]
@@ -91,6 +95,20 @@ class Context:
         names = [name for name in self.convention.private if name in used]
         orders = (convention.integers for convention in self.processor.conventions.values())
         return next((list(order) for order in orders if sorted(order) == sorted(names)), names)
+
+    def is_int(self, value: Value, *, is_float: bool) -> bool:
+        """Whether a register holds no more than passing its low four bytes would give it."""
+        if is_float and self.convention.widens_floats:
+            return False
+        if is_float or not self.convention.extends_to_word:
+            return value.mask < 1 << 32
+        is_small = value.op == "Const" and -value.number % (1 << 64) <= 1 << 31
+        return value.mask < 1 << 31 or is_small or (value.op == "SExt" and value.args[0].size <= 4)
+
+    def halves(self, places: tuple[Place, ...]) -> tuple[Place, ...]:
+        """A result in two registers of 32 bits is taken for one number, whose low half comes first."""
+        is_pair = self.word == 4 and tuple(place.register for place in places) == self.convention.results
+        return self.convention.low_first([*places]) if is_pair else places
 
     def region(self, addr: int) -> Region | None:
         if addr not in self._regions:
@@ -129,8 +147,27 @@ class Context:
         return bool(
             self.is_placed
             and region
-            and region.name == ".got"
+            and region.name in (".got", ".toc")
             and (memory.integer(addr, self.word) or -1) in memory
+        )
+
+    def outer_entry(self, addr: int) -> int:
+        """Calls within a module may jump over the two instructions that set the global pointer."""
+        return (
+            addr - 8
+            if self._preamble and self._preamble.match(self.program.memory.view(addr - 8, 8))
+            else addr
+        )
+
+    @cached_property
+    def _preamble(self) -> re.Pattern[bytes] | None:
+        from binloupe.index.processors.patterns import any_of
+
+        tracing = self.processor.tracing
+        return (
+            any_of(tracing.preambles, self.program.memory.byte_order)
+            if tracing and tracing.preambles
+            else None
         )
 
     def callee(self, addr: int) -> Callee:

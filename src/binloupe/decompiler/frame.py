@@ -234,7 +234,8 @@ def _holds_table_base(work: Work, cluster: list[Access]) -> bool:
     if len(values) != 1 or (value := values.pop()).op != "Global":
         return False
     region = work.context.region(value.number)
-    return region is not None and region.name.startswith(".got")
+    is_pointer = value.number == work.context.header.global_pointer
+    return is_pointer or (region is not None and region.name.startswith(".got"))
 
 
 def _slots(work: Work, private: list[Access]) -> list[tuple[int, int]]:
@@ -282,17 +283,19 @@ def _promote(work: Work, private: list[Access]) -> None:
             b.addr, parts = effect.addr, []
             for slot in covered(access):
                 start, end = max(slot[0], access.start), min(slot[1], access.end)
+                within = b.turned(start - slot[0], end - start, slot[1] - slot[0])
                 if effect.op == "Load":
-                    parts.append(b.slice(known.inside(block, slot), start - slot[0], end - start))
+                    parts.append(b.slice(known.inside(block, slot), within, end - start))
                     continue
-                part = b.slice(effect.args[1], start - access.start, end - start)
+                skip = b.turned(start - access.start, end - start, access.end - access.start)
+                part = b.slice(effect.args[1], skip, end - start)
                 is_whole = (start, end) == slot
                 known.held[block][slot] = (
-                    part if is_whole else b.insert(known.inside(block, slot), part, start - slot[0])
+                    part if is_whole else b.insert(known.inside(block, slot), part, within)
                 )
             if effect.op == "Store" and access.start in variables:
                 work.function.homes.append((effect.args[1], slot_key(access.start), effect.addr))
-            effect.forward = b.join(parts) if parts else effect.args[1]
+            effect.forward = b.join(b.low_first(parts)) if parts else effect.args[1]
         known.finish(block)
     for block in blocks:
         for phi in block.phis:

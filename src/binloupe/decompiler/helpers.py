@@ -17,6 +17,8 @@ from binloupe.store.program import StoredFunction
 _LONGEST = 40
 """In instructions."""
 _MOST_PIECES, _COOKIE = 200, 16
+_RUN, _MOST_RUNS = 16, 12
+"""How many bytes are lifted at a time, and how often."""
 _PAGE, _TRIAL_SIZE, _TRIAL_STACK = 0x1000, 0x5000, 0x7F000000
 
 
@@ -32,6 +34,8 @@ class Helpers:
         if named := named_helper(callee.name):
             return self._model(*named)
         function = callee.function
+        if context.processor.tracing and not callee.imported and (steps := self._saves_or_restores(addr)):
+            return Helper(steps)
         if context.is_go and (whole := context.program.function_at(addr)) and whole.name in DUFF:
             data = context.program.memory.read(addr, whole.addr + whole.size - addr)
             return Helper(context.lifter.lift(data, addr, lambda _: 1)[0].steps)
@@ -65,6 +69,39 @@ class Helpers:
         if kind == "allocate" and context.word == 4 and processor.probe_size:
             steps.append(Step("Sub", self._sp, (self._sp, registers.cell(processor.probe_size)), 0))
         return Helper(steps)
+
+    def _saves_or_restores(self, addr: int) -> list[Step]:
+        """Small code shares routines that do no more. Each is entered anywhere, and runs on into the next."""
+        context, steps = self._context, list[Step]()
+        origins, moved = Origins(context), set[str]()
+        kept = {*context.preserved, context.link}
+        for _ in range(_MOST_RUNS):
+            piece = context.lifter.lift(
+                context.program.memory.read(addr, _RUN) or bytes(4), addr, lambda _: 4
+            )[0]
+            for step in piece.steps:
+                if step.op in ("Load", "Store"):
+                    base, (value, _) = origins.of(step.args[0])[0], origins.of(step.args[-1])
+                    is_argument = base in context.integers or (
+                        step.op == "Store" and value in context.integers
+                    )
+                    if is_argument or not isinstance(base, Variable) or base is context.global_pointer:
+                        return []
+                    moved |= {step.op} if step.op == "Load" or value in kept else set()
+                if step.op == "Intrinsic" or step.out in (*context.results, *context.integers):
+                    return []
+                origins.apply(step)
+            steps += piece.steps
+            if piece.ending in ("return", "indirect"):
+                changed = {cell for cell in kept if cell and origins.of(cell) != (cell, 0)} - {self._sp}
+                is_restoring = (
+                    moved == {"Load"} and changed - {context.global_pointer} and piece.ending == "return"
+                )
+                return steps if is_restoring or (moved == {"Store"} and not changed) else []
+            if piece.ending != "jump" or not isinstance(onward := piece.targets[0], int):
+                return []
+            addr = onward
+        return []
 
     def _lift(self, addr: int) -> Piece | None:
         function = self._context.program.function_at(addr)
@@ -117,6 +154,8 @@ class Helpers:
             )
         others = [cell for cell in context.registers.general if cell is not context.link and cell is not sp]
         uses_address = any(origins.of(cell)[0] == way_back[0] for cell in others)
+        # PowerPC saves and restores its link register through another.
+        uses_address &= not any(step.out is context.link for step in steps) or not context.processor.tracing
         if uses_address or moved < context.processor.return_address or (moved and context.link):
             return Helper(steps)
         is_empty = moved == context.processor.return_address and not any(step.op == "Store" for step in steps)

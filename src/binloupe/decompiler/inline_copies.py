@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from binloupe.decompiler.frame import escapes
 from binloupe.decompiler.work import Work
 from binloupe.ir.values import Block, Value, split
+from binloupe.model.image import ByteOrder
 
 _SHORTEST, _SHORTEST_ON_STACK, _SHORTEST_TEXT = 16, 32, 6
 _FURTHEST = 200
@@ -60,6 +61,7 @@ def join_stores(work: Work) -> None:
 class _Joiner:
     def __init__(self, work: Work, block: Block, taken: set[int]) -> None:
         self._work, self._block, self._taken = work, block, taken
+        self._order = work.context.program.memory.byte_order
         self._at = {effect: at for at, effect in enumerate(block.effects)}
         self._lanes = Counter(effect.addr for effect in block.effects if effect.op == "Store")
 
@@ -82,7 +84,12 @@ class _Joiner:
         end = 0
         for store in sorted(stores, key=lambda store: _place(store)[1]):
             offset = _place(store)[1]
-            if not runs or offset > end or self._starts_object(store) or not _goes_on(runs[-1], store):
+            if (
+                not runs
+                or offset > end
+                or self._starts_object(store)
+                or not _goes_on(runs[-1], store, self._order)
+            ):
                 runs.append([])
                 end = offset
             runs[-1].append(store)
@@ -110,10 +117,10 @@ class _Joiner:
             data = bytearray(size)
             for store in sorted(run, key=self._at.__getitem__):
                 at = _place(store)[1] - start
-                data[at : at + _size(store)] = store.args[1].number.to_bytes(_size(store), "little")
+                data[at : at + _size(store)] = store.args[1].number.to_bytes(_size(store), self._order)
             is_wanted = len(run) > 1 and ((is_bulk and len(set(data)) == 1) or text_of(bytes(data)))
             return bool(is_wanted) and self._replace(
-                run, [], self._work.builder.constant(int.from_bytes(data, "little"), size)
+                run, [], self._work.builder.constant(int.from_bytes(data, self._order), size)
             )
         if not is_bulk:
             return False
@@ -157,12 +164,12 @@ class _Joiner:
         return True
 
 
-def _goes_on(run: list[Value], store: Value) -> bool:
+def _goes_on(run: list[Value], store: Value, order: ByteOrder) -> bool:
     """Zeros end a string, and anything else ends a fill."""
     first, last, value = run[0].args[1], run[-1].args[1], store.args[1]
     if value.op != "Const":
         return True
-    data = [each.number.to_bytes(each.size, "little") for each in (first, last, value)]
+    data = [each.number.to_bytes(each.size, order) for each in (first, last, value)]
     is_text = all(all(not byte or 9 <= byte <= 13 or 32 <= byte < 127 for byte in part) for part in data)
     return len(set(b"".join(data))) == 1 or (
         is_text and data[0][0] >= 9 and any(data[1][-2:]) and (data[1][-1] or not any(data[1][1::2])) != 0

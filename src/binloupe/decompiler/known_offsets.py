@@ -4,7 +4,7 @@ from collections.abc import Hashable
 
 from binloupe.decompiler.context import Context
 from binloupe.ir.code import Step, Variable
-from binloupe.ir.evaluate import ones, signed
+from binloupe.ir.evaluate import ones, operation, signed
 
 Origin = tuple[Hashable, int]
 """A base and a distance from it. The base is the cell that held it at the start, None for zero, or `IMPORT`."""
@@ -63,6 +63,9 @@ class Origins:
             found = None, self.of(args[0])[1] << args[1].constant & ones(step.out.size)
         elif op == "ZExt" and self.of(args[0])[0] is None:
             found = self.of(args[0])
+        elif op in ("SExt", "Slice", "Or") and all(self.of(arg)[0] is None for arg in args):
+            numbers = [self.of(arg)[1] & ones(arg.size) for arg in args]
+            found = None, operation(op, step.out.size, args[0].size)(*numbers)
         if found is not UNKNOWN or step.out.name or step.out in self.known:
             self.known[step.out] = found
 

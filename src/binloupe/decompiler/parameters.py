@@ -60,20 +60,21 @@ def bind_declared(work: Work) -> None:
         )
         value = b.pinned("Input", argument.size, (), first)
         work.parameters.append(None if in_memory else value)
-        done, extension = 0, "SExt" if argument.type and argument.type.signed else "ZExt"
+        done, extension = 0, _extension(work, argument)
         for place in argument.places:
             part, done = b.slice(value, done, place.size), done + place.size
             if not place.register:
-                stacked.append((place.offset, b.resize(part, max(part.size, work.context.word), extension)))
+                whole = b.resize(part, max(part.size, work.context.word), extension)
+                stacked.append((place.offset - b.turned(0, part.size, whole.size), whole))
                 continue
             at = 0
             for cell, offset, size in registers.named(place.register, place.size):
                 piece, at = b.slice(part, at, size), at + size
-                is_low = cell in registers.general and size < 4
+                filled = _filled(work) if cell in registers.general else 0
                 cells[cell.name] = (
                     b.insert(cells[cell.name], piece, offset)
                     if cell.name in cells
-                    else b.resize(b.resize(piece, 4, extension) if is_low else piece, cell.size)
+                    else b.resize(b.resize(piece, max(size, filled), extension), cell.size)
                     if not offset
                     else b.insert(b.constant(0, cell.size), piece, offset)
                 )
@@ -86,10 +87,23 @@ def bind_declared(work: Work) -> None:
         if place.register in cells:
             value.forward = cells[place.register]
         elif holder and place.offset + place.size <= holder[0] + holder[1].size:
-            value.forward = b.slice(holder[1], place.offset - holder[0], place.size)
+            value.forward = b.slice(
+                holder[1], b.turned(place.offset - holder[0], place.size, holder[1].size), place.size
+            )
         else:
             work.inputs[place] = value
     work.function.rewrite()
+
+
+def _filled(work: Work) -> int:
+    """How much of its register a narrow number fills."""
+    return work.context.word if work.context.convention.extends_to_word else 4
+
+
+def _extension(work: Work, argument: Argument) -> str:
+    return work.context.convention.extension(
+        argument.size, is_signed=bool(argument.type and argument.type.signed)
+    )
 
 
 def settle_results(work: Work) -> None:
@@ -110,7 +124,7 @@ def _settle(work: Work, site: Site, used: dict[Variable, int]) -> None:
             for cell, offset, size in context.registers.named(place.register, place.size):
                 allowed[cell] = (
                     allowed.get(cell, 0)
-                    | (1 << 8 * max(size, 4 * (cell in context.results))) - 1 << 8 * offset
+                    | (1 << 8 * max(size, _filled(work) * (cell in context.results))) - 1 << 8 * offset
                 )
         if any(mask & ~allowed.get(cell, 0) for cell, mask in used.items()):
             signature.result = None
@@ -132,12 +146,12 @@ def _settle(work: Work, site: Site, used: dict[Variable, int]) -> None:
     call, done = site.call, 0
     call.size = signature.result.size
     call.mask = (1 << 8 * call.size) - 1
-    extension = "SExt" if signature.result.type and signature.result.type.signed else "ZExt"
+    extension = _extension(work, signature.result)
     for place in signature.result.places:
         for cell, offset, size in context.registers.named(place.register, place.size):
             part, done = b.slice(call, done, size), done + size
             if (result := site.results.get(cell)) is not None:
-                low = b.resize(part, max(size, 4), extension) if cell in context.results else part
+                low = b.resize(part, max(size, _filled(work)), extension) if cell in context.results else part
                 result.forward = (
                     b.insert(result.forward or b.constant(0, cell.size), low, offset)
                     if offset
@@ -158,7 +172,7 @@ def _guessed_result(work: Work, used: dict[Variable, int]) -> Argument:
         for cell, real in zip(cells, is_float, strict=True)
     ]
     places = tuple(Place(cell.name, size) for cell, size in zip(cells, sizes, strict=True))
-    return Argument(places, types.floating(sizes[0]) if is_float == [True] else None)
+    return Argument(context.halves(places), types.floating(sizes[0]) if is_float == [True] else None)
 
 
 def settle_arguments(work: Work) -> None:
@@ -169,13 +183,13 @@ def settle_arguments(work: Work) -> None:
             if (
                 not argument.is_sized
                 and not argument.type
-                and values[position].op == "ZExt"
+                and values[position].op == ("SExt" if work.context.convention.extends_to_word else "ZExt")
                 and values[position].args[0].size == 4
             ):
-                argument.places, values[position] = (
-                    (argument.places[0]._replace(size=4),),
-                    values[position].args[0],
-                )
+                place = argument.places[0]
+                skip = 0 if place.register else work.builder.turned(0, 4, place.size)
+                argument.places = (place._replace(size=4, offset=place.offset + skip),)
+                values[position] = values[position].args[0]
         for position in range(len(values) - 1, 0, -1):
             argument, value = site.signature.arguments[position - 1], values[position]
             whole = value.args[0] if value.op == "Slice" else value
@@ -245,6 +259,13 @@ def settle_parameters(work: Work) -> None:
             : max(used(convention.integers), used(convention.floats), least)
         ]:
             add(real if real in by_register and whole not in by_register else whole, context.word)
+    elif convention.shadows and used(convention.floats):
+        floats = convention.floats[: used(convention.floats)]
+        sizes = {name: by_register[name].size if name in by_register else 8 for name in floats}
+        integers = convention.integers[: max(used(convention.integers), least)]
+        for name in convention.merged(integers, sizes, {*by_register, *work.paired}):
+            if name not in work.paired:
+                add(name, sizes.get(name, context.word))
     else:
         for name in convention.integers[: max(used(convention.integers), least)]:
             if name not in work.paired:
@@ -297,7 +318,8 @@ def _on_stack(work: Work, live: dict[Place, Value]) -> list[tuple[Argument, Valu
     for start, end, _ in direct_accesses(work.function.blocks):
         if start >= first and not (work.signature.variadic and start >= first + work.named_stack):
             at = start - (start - first) % context.word
-            held[at] = max(held.get(at, (0, None))[0], min(size_for((1 << 8 * (end - at)) - 1), 8)), None
+            size = max(min(size_for((1 << 8 * (end - at)) - 1), 8), context.word * context.is_big_endian)
+            held[at] = max(held.get(at, (0, None))[0], size), None
     for start, _ in work.memory:
         if start >= first and work.signature.fixed is None:
             held.setdefault(start - (start - first) % context.word, (context.word, None))
@@ -308,6 +330,16 @@ def _on_stack(work: Work, live: dict[Place, Value]) -> list[tuple[Argument, Valu
     while at < max(end, first + work.signature.pops * (not is_hidden_pointer), first + work.named_stack):
         size, value = held.get(at, (context.word, None))
         inside = [offset for offset in held if at < offset < at + max(size, context.word) and held[offset][1]]
+        if (
+            context.is_big_endian
+            and at not in held
+            and len(inside) == 1
+            and sum((inside[0], held[inside[0]][0])) == at + size
+        ):
+            # A narrow argument lies at the end of its word.
+            found.append((Argument((Place("", held[inside[0]][0], inside[0]),)), held[inside[0]][1]))
+            at += size
+            continue
         if inside:
             value = _join_slots(
                 work,
@@ -325,8 +357,9 @@ def _join_slots(work: Work, start: int, size: int, parts: list[tuple[int, Value 
     whole = work.builder.pinned("Input", size, (), Place("", size, start))
     for _, part in parts:
         if part:
+            length = min(part.size, start + size - part.about.offset)
             part.forward = work.builder.slice(
-                whole, part.about.offset - start, min(part.size, start + size - part.about.offset)
+                whole, work.builder.turned(part.about.offset - start, length, size), length
             )
     return whole
 

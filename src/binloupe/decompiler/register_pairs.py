@@ -56,7 +56,7 @@ def _as_one(b: Builder, low: Value, high: Value) -> Value | None:
 def _join_arguments(work: Work, site: Site) -> bool:
     arguments, values = site.signature.arguments, site.call.args[1:]
     for position in range(len(arguments) - 1):
-        low, high = arguments[position : position + 2]
+        low, high = arguments[position : position + 2][:: -1 if work.context.is_big_endian else 1]
         if (
             low.type
             or high.type
@@ -64,7 +64,7 @@ def _join_arguments(work: Work, site: Site) -> bool:
             or not _follows(work, low.places[0], high.places[0])
         ):
             continue
-        if whole := _as_one(work.builder, *values[position : position + 2]):
+        if whole := _as_one(work.builder, *work.builder.low_first([*values[position : position + 2]])):
             arguments[position : position + 2] = [Argument(_places(low.places[0], high.places[0]))]
             site.call.args = (*site.call.args[: position + 1], whole, *values[position + 2 :])
             _join_arguments(work, site)
@@ -74,6 +74,7 @@ def _join_arguments(work: Work, site: Site) -> bool:
 
 def _follows(work: Work, low: Place, high: Place) -> bool:
     convention = work.context.convention
+    low, high = convention.low_first([low, high])
     if not low.register:
         is_aligned = not convention.even_pairs or (low.offset - convention.first_stack) % 8 == 0
         return is_aligned and high == Place("", _HALF, low.offset + _HALF)
@@ -83,7 +84,7 @@ def _follows(work: Work, low: Place, high: Place) -> bool:
 
 
 def _places(low: Place, high: Place) -> tuple[Place, ...]:
-    return (low, high) if low.register else (low._replace(size=2 * _HALF),)
+    return (low, high) if low.register else (Place("", 2 * _HALF, min(low.offset, high.offset)),)
 
 
 def _is_next(low: Value, high: Value) -> bool:
@@ -98,11 +99,11 @@ def _join_stores(b: Builder, block: Block) -> bool:
     for position in range(len(effects) - 1, 0, -1):
         pair = effects[position - 1 : position + 1]
         if len(pair) == 2 and pair[0].op == pair[1].op == "Store":
-            low, high = pair if _is_next(pair[0].args[0], pair[1].args[0]) else pair[::-1]
-            b.addr = low.addr
-            if _is_next(low.args[0], high.args[0]) and (whole := _as_one(b, low.args[1], high.args[1])):
+            first, second = pair if _is_next(pair[0].args[0], pair[1].args[0]) else pair[::-1]
+            b.addr, halves = first.addr, b.low_first([first.args[1], second.args[1]])
+            if _is_next(first.args[0], second.args[0]) and (whole := _as_one(b, *halves)):
                 effects[position - 1 : position + 1], changed = (
-                    [b.pinned("Store", 0, (low.args[0], whole))],
+                    [b.pinned("Store", 0, (first.args[0], whole))],
                     True,
                 )
     return changed
@@ -113,6 +114,7 @@ def _whole(work: Work, high: Value, low: Value, homes: dict[Value, Block]) -> Va
     b.addr = low.addr
     if high.op != low.op or high is low or high.forward or low.forward:
         return _product(b, high, low)
+    earlier, later = b.low_first([low, high])
     if low.op in _BITWISE and (high.args[1].op == "Const") == (low.args[1].op == "Const"):
         sides = [b.concat(*side) for side in zip(high.args, low.args, strict=True)]
         return (
@@ -121,18 +123,18 @@ def _whole(work: Work, high: Value, low: Value, homes: dict[Value, Block]) -> Va
             else None
         )
     if low.op == "Input" and not work.signature.is_declared and _follows(work, low.about, high.about):
-        whole = work.input(low.about._replace(size=8))
-        work.paired[high.about.register] = low.about.register
+        whole = work.input(earlier.about._replace(size=8))
+        work.paired[later.about.register] = earlier.about.register
         del work.inputs[low.about], work.inputs[high.about]
     elif low.op == "Phi" and homes[low] is homes[high]:
         whole = b.pinned("Phi", 8, tuple(map(b.concat, high.args, low.args)))
         homes[low].phis.append(whole)
-    elif low.op == "Load" and homes[low] is homes[high] and _is_next(low.args[0], high.args[0]):
+    elif low.op == "Load" and homes[low] is homes[high] and _is_next(earlier.args[0], later.args[0]):
         effects = homes[low].effects
         first, last = sorted((effects.index(low), effects.index(high)))
         if any(effect.op != "Load" for effect in effects[first:last]):
             return None
-        effects.insert(first, whole := b.pinned("Load", 8, low.args))
+        effects.insert(first, whole := b.pinned("Load", 8, earlier.args))
     else:
         return None
     low.forward, high.forward = b.slice(whole, 0, _HALF), b.slice(whole, _HALF, _HALF)

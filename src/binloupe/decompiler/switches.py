@@ -22,7 +22,7 @@ def restore_switches(work: Work) -> None:
         if not table or not (index := _Search(work.builder, table, homes).index(block.args[0])):
             work.gaps["no index"].add(block.last)
             continue
-        value, first = _plain(*index)
+        value, first = _plain(work.builder, *index)
         _set_cases(block, value, dict(enumerate(table.targets, first)))
     if found:
         work.function.rewrite()
@@ -40,10 +40,13 @@ def add_defaults(work: Work) -> None:
         work.function.rewrite()
 
 
-def _plain(value: Value, first: int) -> tuple[Value, int]:
+def _plain(b: Builder, value: Value, first: int) -> tuple[Value, int]:
     """The index without its extensions, and its value for the first entry."""
     while value.op in ("ZExt", "SExt"):
         value = value.args[0]
+    if value.op == "Slice" and not value.args[1].number:
+        whole, offset = split(value.args[0])
+        return b.slice(whole, 0, value.size), first - offset
     value, offset = split(value)
     return value, first - offset
 
@@ -125,7 +128,7 @@ def _take_guard(work: Work, block: Block) -> bool:
     )
     if test.op not in ("Less", "LessEq") or test.args[1].op != "Const":
         return False
-    tested, first = _plain(test.args[0], 0)
+    tested, first = _plain(b, test.args[0], 0)
     count = test.args[1].number + (test.op == "LessEq")
     _through_selector(work, block, tested, first, count)
     index = block.args[0]
@@ -174,7 +177,7 @@ def _through_selector(work: Work, block: Block, tested: Value, first: int, count
     while any(term.op == "Add" for term in terms):
         terms = [part for term in terms for part in (term.args if term.op == "Add" else [term])]
     varying = [term for term in terms if term.op not in ("Const", "Global")]
-    if len(varying) != 1 or (found := _plain(varying[0], 0))[0] is not tested:
+    if len(varying) != 1 or (found := _plain(work.builder, varying[0], 0))[0] is not tested:
         return
     start = sum(term.number for term in terms if term is not varying[0]) + first - found[1] & ones(
         work.context.word

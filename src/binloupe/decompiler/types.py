@@ -114,6 +114,7 @@ class Typer:
     def __init__(self, header: Header, *definitions: Mapping[str, CType]) -> None:
         self._layouts = Types(header, ChainMap(*definitions))  # type: ignore[arg-type]
         self.word = self._layouts.pointer_size
+        self.byte_order = header.arch.byte_order
         self._has_x87 = "st0" in PROCESSORS[header.arch].whole
         self._made: dict[object, Type] = {}
         self._integers = {
@@ -181,6 +182,12 @@ class Typer:
             return self._alias(f"PFN_{name}", self.pointer(made))
 
         return self._once(("api", name), make)
+
+    def members_of_value(self, kind: Type) -> list[Member]:
+        """Those whose offsets also count from the low end of its value."""
+        return (
+            kind.members if kind.kind == "record" and (kind.is_tuple or self.byte_order == "little") else []
+        )
 
     def vector(self, size: int) -> Type:
         """Its members are lanes of eight bytes, which C reaches by an index."""

@@ -118,14 +118,19 @@ def _narrow_once(work: Work) -> bool:
                 and load.size != 10
                 and (size := size_for(wanted.get(load, -1 & load.mask))) < load.size
             ):
+                b.addr = load.addr
+                low = (
+                    b.with_number("Add", load.args[0], load.size - size) if b.is_big_endian else load.args[0]
+                )
                 block.effects[position], changed = (
-                    replace(load, b.pinned("Load", size, load.args, load.about)),
+                    replace(load, b.pinned("Load", size, (low,), load.about)),
                     True,
                 )
     for place, value in list(work.inputs.items()) if not work.signature.is_declared else ():
         if value in wanted and (size := size_for(wanted[value])) < value.size != 10:
             del work.inputs[place]
-            replace(value, work.input(place._replace(size=size)))
+            skip = 0 if place.register else b.turned(0, size, place.size)
+            replace(value, work.input(place._replace(size=size, offset=place.offset + skip)))
             changed = True
 
     def without_junk(old: Value, new: Value) -> Value | None:
@@ -195,10 +200,10 @@ def _split_lanes(function: Function) -> bool:
                     b.pinned("Load", size, (b.with_number("Add", effect.args[0], at),)) for at, size in edges
                 ]
                 effects += lanes
-                effect.forward, changed = b.join(lanes), True
+                effect.forward, changed = b.join(b.low_first(lanes)), True
             elif effect.op == "Store" and (lanes := _lanes_of(effect.args[1]))[1:]:
                 at, changed = 0, True
-                for lane in lanes:
+                for lane in b.low_first(lanes):
                     effects.append(b.pinned("Store", 0, (b.with_number("Add", effect.args[0], at), lane)))
                     at += lane.size
             else:

@@ -170,7 +170,11 @@ class Observer(Listener):
     def _used(self, watch: Watch, writes: bool, addr: int, size: int, value: int) -> None:
         access = "write" if writes else "read"
         if watch.kind in (access, "access") and len(self.hits) < MOST_HITS:
-            data = value.to_bytes(size, "little") if writes else self._session.memory.peek(addr, size)
+            data = (
+                value.to_bytes(size, self._session.cpu.order)
+                if writes
+                else self._session.memory.peek(addr, size)
+            )
             self._hit(self._cpu.without_mode(self._cpu.pc), access, addr, data.hex())
 
     def _passed(self, addr: int) -> None:

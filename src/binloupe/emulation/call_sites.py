@@ -304,7 +304,9 @@ class _Walker:
         if text := text_behind(self._session, result):
             yield text
         for holder in (result, *pointers):
-            inner = int.from_bytes(memory.peek(holder, word), "little") if memory.rights(holder) else 0
+            inner = (
+                int.from_bytes(memory.peek(holder, word), memory.byte_order) if memory.rights(holder) else 0
+            )
             if (text := text_behind(self._session, inner)) and is_new(inner, len(text)):
                 yield text
         for addr, text in new_strings(self._session)[0]:

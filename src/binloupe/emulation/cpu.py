@@ -26,9 +26,11 @@ def _constants(kind: str) -> dict[str, int]:
 def new_engine(arch: Arch) -> Any:
     engines = PROCESSORS[arch].engines
     kind, mode = engines.unicorn
-    uc: Any = unicorn.Uc(getattr(const, f"UC_ARCH_{kind}"), getattr(const, f"UC_MODE_{mode}"))
+    # Unicorn starts every PowerPC big-endian, and a bit of its status makes it little-endian.
+    order = const.UC_MODE_BIG_ENDIAN * (arch.byte_order == "big" or kind == "PPC")
+    uc: Any = unicorn.Uc(getattr(const, f"UC_ARCH_{kind}"), getattr(const, f"UC_MODE_{mode}") | order)
     if engines.unicorn_model:
-        uc.ctl_set_cpu_model(_constants(kind)[f"UC_CPU_{kind}_{engines.unicorn_model}"])
+        uc.ctl_set_cpu_model(_constants(kind)[f"UC_CPU_{engines.unicorn_model}"])
     uc.ctl_set_tcg_buffer_size(_CODE_CACHE)
     uc.ctl_set_tlb_mode(const.UC_TLB_VIRTUAL)
     return uc
@@ -40,7 +42,7 @@ class Cpu:
     def __init__(self, uc: Any, memory: AddressSpace, header: Header) -> None:
         self._uc, self._memory = uc, memory
         self.processor = processor = PROCESSORS[header.arch]
-        self.convention = convention = processor.convention(header.os)
+        self.convention = convention = processor.convention(header.convention)
         self.emulation = processor.emulation
         self.arch, self.os, self.word = processor.name, header.os, processor.word
         self.mask = (1 << 8 * self.word) - 1
@@ -48,6 +50,8 @@ class Cpu:
         kind = processor.engines.unicorn[0]
         prefix = f"UC_{kind}_REG_"
         self._ids = {k.removeprefix(prefix).lower(): v for k, v in _constants(kind).items() if prefix in k}
+        self._ids |= {f"r{name}": number for name, number in self._ids.items() if name.isdigit()}
+        self.order = header.arch.byte_order
         self.stack_register, self.result = processor.stack_pointer, convention.results[0]
         self.argument_registers = list(convention.integers)
         self.private_registers = [
@@ -120,16 +124,44 @@ class Cpu:
         return (value + (1 << bits - 1)) % (1 << bits) - (1 << bits - 1)
 
     def float_register(self, position: int) -> str:
-        return f"{self.emulation.float_prefix}{position}"
+        """That of an argument."""
+        return f"{self.emulation.float_prefix}{self.emulation.first_float + self.emulation.float_step * position}"
+
+    @property
+    def float_result(self) -> str:
+        return self.float_register(0) if self.emulation.float_result is None else self.emulation.float_result
+
+    def get_bits(self, name: str) -> int:
+        """Of a floating-point register, which may be a pair."""
+        if self.emulation.float_step == 1:
+            return self[name] % (1 << 64)
+        return self[name] & self.mask | (self[f"{name[0]}{int(name[1:]) + 1}"] & self.mask) << 32
+
+    def held_float(self, data: bytes) -> int:
+        """The bits that a register has for a little-endian number."""
+        if len(data) == 4 and self.convention.widens_floats:
+            data = struct.pack("<d", *struct.unpack("<f", data))
+        # RISC-V takes a single with anything but ones above it for a NaN.
+        return int.from_bytes(
+            data.ljust(8, b"\xff" if self.convention.records == "flattened" else b"\0"), "little"
+        )
+
+    def words_of(self, data: bytes) -> list[int]:
+        """Those that pass a little-endian number, in the order of their places."""
+        words = [int.from_bytes(data[at : at + self.word], "little") for at in range(0, len(data), self.word)]
+        return words[::-1] if self.order == "big" else words
 
     def set_bits(self, name: str, value: int) -> None:
         """For a register that is wider than a word."""
-        self._uc.reg_write(self._ids[name], value)
+        if self.emulation.float_step == 2:
+            self[name], self[f"{name[0]}{int(name[1:]) + 1}"] = value, value >> 32
+        else:
+            self._uc.reg_write(self._ids[name], value)
 
     def give_double(self, value: float) -> None:
         """As a function's result."""
         if not self.has_x87_result:
-            self.set_bits(self.float_register(0), int.from_bytes(struct.pack("<d", value), "little"))
+            self.set_bits(self.float_result, int.from_bytes(struct.pack("<d", value), "little"))
             return
         fraction, exponent = math.frexp(abs(value))
         if not math.isfinite(value):
@@ -174,7 +206,9 @@ class Cpu:
         registers = self.argument_registers
         for name, value in zip(registers, arguments, strict=False):
             self[name] = value
-        stacked = b"".join((v & self.mask).to_bytes(self.word, "little") for v in arguments[len(registers) :])
+        stacked = b"".join(
+            (v & self.mask).to_bytes(self.word, self.order) for v in arguments[len(registers) :]
+        )
         self.sp = top = ((self.sp - len(stacked) - self.first_stacked) & -16) - self.processor.return_address
         self._memory.write(top + self.first_stacked, stacked)
         if self.processor.link:

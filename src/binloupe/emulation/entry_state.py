@@ -49,14 +49,16 @@ def enter_program(session: Session) -> int:
 def _fill_stack(session: Session, entry: int) -> None:
     process, cpu, base = session.process, session.cpu, session.program.header.base
     head = session.memory.peek(base, 64).ljust(64, b"\0")
-    table, size, count = struct.unpack_from("<32xQ14xHH" if cpu.word == 8 else "<28xI10xHH", head)
+    table, size, count = struct.unpack_from(
+        session.program.memory.order_mark + ("32xQ14xHH" if cpu.word == 8 else "28xI10xHH"), head
+    )
     argc, argv, _ = runtime.main_arguments(process)
     words = [argc, *(cpu.fetch(argv + n * cpu.word) for n in range(argc)), 0, 0]
     random = process.variable("entropy", lambda: process.store(bytes(range(0xA0, 0xB0))))
     features = cpu.emulation.features
     words += [3, base + table, 4, size, 5, count, 6, PAGE, 9, entry, 16, features, 25, random, 0, 0]
     cpu.sp = (cpu.sp - len(words) * cpu.word) & -16
-    session.memory.write(cpu.sp, b"".join((word & cpu.mask).to_bytes(cpu.word, "little") for word in words))
+    session.memory.write(cpu.sp, b"".join((word & cpu.mask).to_bytes(cpu.word, cpu.order) for word in words))
 
 
 def reach_main(session: Session) -> tuple[int, list[str]]:
@@ -133,17 +135,23 @@ def enter_function(session: Session, start: int, arguments: Sequence[Value]) -> 
             words.append(session.number_for(value))
             if value.kind == "buffer":
                 buffers[f"arg{position}"] = range(words[-1], words[-1] + len(value.data))
-        elif not cpu.convention.floats:
-            words += struct.unpack(f"<{len(value.data) // 4}I", value.data)
+        elif not cpu.convention.floats or (
+            cpu.convention.shadows == "leading" and (position > 1 or 2 * position != singles)
+        ):
+            words += [0] * (
+                len(words) % 2 * cpu.convention.even_pairs * (len(value.data) > cpu.word)
+            ) + cpu.words_of(value.data)
         elif cpu.convention.positional:
-            cpu.set_bits(cpu.float_register(min(position, 4)), bits)
+            cpu.set_bits(cpu.float_register(min(position, len(cpu.convention.floats))), bits)
             words.append(bits)
         elif cpu.convention.singles and len(value.data) == 4:
             cpu.set_bits(f"s{singles % 16}", bits)
             singles += 1
         else:
             singles += singles % 2
-            cpu.set_bits(cpu.float_register(singles // 2 % 8), bits)
+            cpu.set_bits(cpu.float_register(singles // 2 % 8), cpu.held_float(value.data))
+            if cpu.convention.shadows:
+                words += [0] * (len(words) % 2 * (len(value.data) > cpu.word)) + cpu.words_of(value.data)
             singles += 2
     if session.program.function(start) is None:
         # Code in the middle of a function expects a frame.

@@ -8,8 +8,10 @@ from unicorn import UcError
 from unicorn import unicorn_const as const
 from unicorn.x86_const import UC_X86_INS_SYSCALL
 
+from binloupe.arch import with_code
 from binloupe.arch.facts import INVALID
 from binloupe.emulation.cpu import Cpu, new_engine
+from binloupe.emulation.delay_slots import DelaySlots
 from binloupe.emulation.memory import EXECUTE, PAGE, AddressSpace, Fault, Pages
 from binloupe.emulation.thread_locals import elf_locals, pe_locals
 from binloupe.model.errors import BinloupeError, Code
@@ -42,11 +44,13 @@ class Machine:
 
     def __init__(self, program: Program) -> None:
         self.program = program
-        self._uc = uc = new_engine(program.header.arch)
+        self._uc = uc = new_engine(with_code(program.header).name)
         self.memory = memory = AddressSpace(uc, program.memory)
         self.cpu = cpu = Cpu(uc, memory, program.header)
         if cpu.emulation.mode_flag:
             memory.after_access = cpu.forget_condition
+        elif cpu.processor.encodings.delay_slot:
+            memory.after_access = DelaySlots(uc).forget
         base = _free_base(program)
         self.stack = range(base + _STACK, base + _STACK + _STACK_SIZE)
         self.heap = range(base + _HEAP, base + _WILD - PAGE)
@@ -70,7 +74,8 @@ class Machine:
                 memory.write_integer(
                     slot, self.stub(entry.library, entry.name, entry.raw), cpu.word, force=True
                 )
-        cpu.start_thread(self.thread, self.tables)
+        cpu.start_thread(self.thread + (cpu.emulation.thread_bias or 0), self.tables)
+        self._link_own_slots()
         cpu.sp = self.stack.stop - 16 * PAGE + PAGE * 3 // 4
         self._describe_thread()
         self._halt: Halt | None = None
@@ -83,6 +88,28 @@ class Machine:
             uc.hook_add(const.UC_HOOK_INSN, self._system_call, aux1=UC_X86_INS_SYSCALL)
         self.popped_by = cache(self._popped_by)
         self.settle()
+
+    def _link_own_slots(self) -> None:
+        program, cpu = self.program, self.cpu
+        if program.header.global_pointer:
+            cpu[cpu.processor.global_pointer] = program.header.global_pointer
+        for place, value in program.pointers.items() if cpu.processor.tracing else ():
+            if not program.memory.view(place, 1):
+                self.memory.write_integer(place, value, cpu.word, force=True)
+        for stub in self.stubs if cpu.convention.has_descriptors else ():
+            self.memory.write_integer(stub, stub, cpu.word)
+        self._starts_function = cache(lambda addr: program.function(addr) is not None)
+
+    def _entered(self, pc: int) -> int:
+        """Do what a caller does for a function to find its globals."""
+        cpu, convention = self.cpu, self.cpu.convention
+        if convention.has_descriptors and (section := self.program.section_at(pc)) and section.name == ".opd":
+            pc = self.memory.integer(pc, cpu.word)
+        if convention.own_address and self._starts_function(pc):
+            cpu[convention.own_address] = pc
+        if convention.has_descriptors and self._starts_function(pc):
+            cpu[cpu.processor.global_pointer] = self.program.header.global_pointer
+        return pc
 
     def _describe_thread(self) -> None:
         word = self.cpu.word
@@ -186,6 +213,7 @@ class Machine:
 
     def run(self, pc: int) -> Halt:
         self._halt, self._interrupting = None, False
+        pc = self._entered(pc)
         self.memory.prepare()
         failed = False
         try:

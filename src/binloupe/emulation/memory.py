@@ -38,7 +38,7 @@ class Fault(Exception):
 class AddressSpace:
     def __init__(self, uc: Any, image: Memory) -> None:
         self._uc = uc
-        self._image = image
+        self._image, self.byte_order = image, image.byte_order
         self._frames = mmap.mmap(-1, MOST_MEMORY)
         host = ctypes.addressof(ctypes.c_char.from_buffer(self._frames))
         uc.mem_map_ptr(0, MOST_MEMORY, const.UC_PROT_ALL, host)
@@ -196,10 +196,10 @@ class AddressSpace:
             done += end - start
 
     def integer(self, addr: int, size: int) -> int:
-        return int.from_bytes(self.read(addr, size), "little")
+        return int.from_bytes(self.read(addr, size), self.byte_order)
 
     def write_integer(self, addr: int, value: int, size: int, *, force: bool = False) -> None:
-        self.write(addr, (value % (1 << 8 * size)).to_bytes(size, "little"), force=force)
+        self.write(addr, (value % (1 << 8 * size)).to_bytes(size, self.byte_order), force=force)
 
     def text(self, addr: int, width: int = 1, limit: int = _LONGEST_TEXT) -> bytes:
         """Up to the terminator, or `limit` characters."""

@@ -67,5 +67,10 @@ def _float_result(session: Session, setup: Setup) -> str | None:
         top = cpu.x87_top()
         return None if top is None else repr(top)
     size = max((len(value.data) for value in setup.arguments if value.kind == "float"), default=0)
-    bits = (cpu[cpu.float_register(0)] % (1 << 8 * size)).to_bytes(size, "little")
+    size = 8 if size and cpu.convention.widens_floats else size
+    if cpu.convention.float_results:
+        bits = cpu.get_bits(cpu.float_result).to_bytes(8, "little")[:size]
+    else:
+        places = cpu.convention.low_first([*cpu.convention.results[: -(-size // cpu.word)]])
+        bits = b"".join(cpu[name].to_bytes(cpu.word, "little") for name in places)[:size]
     return repr(struct.unpack("<f" if size == 4 else "<d", bits)[0]) if size else None

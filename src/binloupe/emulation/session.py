@@ -11,6 +11,7 @@ from binloupe.emulation.machine import Halt, Machine
 from binloupe.emulation.memory import EXECUTE, PAGE, Fault
 from binloupe.emulation.models import MODELS, Model, Process, Stopped, cpp, linux, maths, runtime
 from binloupe.index.disassembler import decode
+from binloupe.library.type_library import without_format
 from binloupe.model.emulation import EVERY_OTHER, Setup, Spot, Value
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.store.program import Program, StoredFunction
@@ -177,7 +178,7 @@ class Session:
                 return self.cpu.leave(self._call(name, self.model_at(addr)), popped)
             if halt.kind == "syscall":
                 name = linux.name_of(self.process)
-                self.cpu[self.cpu.result] = self._call(name, linux.SYSTEM_CALLS.get(name), system=True) or 0
+                linux.give(self.process, self._call(name, linux.SYSTEM_CALLS.get(name), system=True) or 0)
                 return halt.pc
             if halt.kind in ("fault", "trap"):
                 raise Stopped("fault", f"{halt.detail}.")
@@ -190,7 +191,8 @@ class Session:
         return halt.pc
 
     def model_at(self, stub: int) -> Model | None:
-        return MODELS.get(self.machine.mangled[stub]) or MODELS.get(self.machine.stubs[stub][1])
+        names = self.machine.mangled[stub], *without_format(self.machine.stubs[stub][1])
+        return next(filter(None, map(MODELS.get, names)), None)
 
     def hook_for(self, callee: Spot, found: Model | None) -> Value | None:
         self.unused_hooks.discard(callee)

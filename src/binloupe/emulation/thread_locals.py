@@ -21,8 +21,12 @@ def elf_locals(program: Program) -> tuple[int, bytes]:
             start, stored, size = (_number(program, entry + n * word) for n in (2, 4, 5))
             alignment = _number(program, entry + (48 if word == 8 else 28)) or 1
             if stored <= size and size + alignment < _LARGEST:
-                is_below = PROCESSORS[program.header.arch].emulation.locals_lie_below
-                at = -size if is_below else 2 * word + alignment - 1
+                emulation = PROCESSORS[program.header.arch].emulation
+                at = (
+                    -size
+                    if emulation.locals_lie_below
+                    else 2 * word * (emulation.thread_bias is None) + alignment - 1
+                )
                 return at - at % alignment, program.memory.read(start, stored).ljust(size, b"\0")
     return 0, b""
 

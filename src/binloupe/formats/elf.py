@@ -6,20 +6,20 @@ from typing import Literal
 
 from lief import ELF
 
-from binloupe.arch import ALL, in_mode
+from binloupe.arch import PROCESSORS
 from binloupe.formats import parts
 from binloupe.formats.debug.dwarf.sections import debug_sections
 from binloupe.formats.demangling import short_name, text
+from binloupe.formats.elf_linking import dynamic, find_tables, machine_of, past_descriptors, relocations
 from binloupe.formats.image import Image
 from binloupe.formats.objects import elf as elf_object
 from binloupe.formats.segments import clip, map_segments, permissions
 from binloupe.model.debug import DebugLink, DebugSection
 from binloupe.model.errors import BinloupeError, Code
-from binloupe.model.image import Arch, Export, Header, Import, Region, Symbol
+from binloupe.model.image import Export, Header, Import, Region, Symbol
 
 _Tag = ELF.DynamicEntry.TAG
 _Segment = ELF.Segment.TYPE
-_ARCHES = {processor.files.elf: processor.name for processor in ALL}
 _SYMBOL_KINDS: dict[object, Literal["function", "data", "label"]] = {
     ELF.Symbol.TYPE.FUNC: "function",
     ELF.Symbol.TYPE.GNU_IFUNC: "function",
@@ -32,26 +32,10 @@ _COMPRESSED = 0x800
 _BIND_NOW, _NOW, _PIE = 0x8, 0x1, 0x8000000
 
 
-def _relocation_types(*endings: str) -> tuple[object, ...]:
-    """Not a set: hashing an enumeration's member runs Python code, and a search by identity does not."""
-    prefixes = ("X86_", "X86_64_", "ARM_", "AARCH64_")
-    members = ELF.Relocation.TYPE.__members__
-    return tuple(members[p + e] for p in prefixes for e in endings if p + e in members)
-
-
-_RELATIVE = _relocation_types("RELATIVE", "IRELATIVE")
-_RESOLVED = _relocation_types("IRELATIVE")
-_SLOT = _relocation_types("JUMP_SLOT", "GLOB_DAT")
-_COPY = _relocation_types("COPY")
-_ABSOLUTE = frozenset(
-    ELF.Relocation.TYPE[name] for name in ("X86_32", "X86_64_64", "ARM_ABS32", "AARCH64_ABS64")
-)
-
-
 def load(data: bytes) -> Image:
     binary = ELF.parse(data) or parts.damaged("ELF")
-    arch = _arch(binary)
-    warnings: list[str] = []
+    machine = machine_of(binary, data)
+    arch, warnings = machine.arch, list(machine.warnings)
     is_object = binary.header.file_type == ELF.Header.FILE_TYPE.REL
     sections = [clip(_section(section), len(data), arch) for section in binary.sections]
     if is_object:
@@ -64,7 +48,19 @@ def load(data: bytes) -> Image:
     if not any(region.file_size for region in claimed) and any("debug_" in s.name for s in sections):
         raise BinloupeError(Code.UNSUPPORTED, parts.ONLY_DEBUG_INFORMATION)
     memory = map_segments(data, claimed, arch, warnings)
-    header = Header(format="elf", arch=arch, os="linux", type=_type(binary), base=memory.segments[0].start)
+    header = Header(
+        format="elf",
+        arch=arch,
+        os="linux",
+        type=_type(binary),
+        base=memory.segments[0].start,
+        abi=machine.abi,
+    )
+    if machine.unreadable:
+        header.details["processor"] = machine.unreadable
+        warnings.append(
+            f"The code is for {machine.unreadable}, which binloupe cannot read: functions and references are missing."
+        )
     image = Image(header, memory, [s for s in sections[1:] if s.size], warnings=warnings)
     image.relocatable = binary.header.file_type != ELF.Header.FILE_TYPE.EXEC
     # In an object file a symbol's value counts from the start of its section.
@@ -80,6 +76,8 @@ def load(data: bytes) -> Image:
             "relocations": relocate,
             "entry points": partial(_read_entry_points, binary, image),
             "dynamic section": partial(_read_details, binary, image),
+            "offset table": partial(find_tables, binary, image),
+            "descriptors": partial(past_descriptors, image),
             "debug sections": partial(_read_debug, binary, data, image),
         },
     )
@@ -91,6 +89,7 @@ def load_twin(data: bytes, program: Image) -> Image:
     binary = ELF.parse(data) or parts.damaged("ELF")
     twin = program.twin([clip(_section(s), len(data), program.header.arch) for s in binary.sections])
     _read_symbols(binary, twin, None)
+    past_descriptors(twin)
     _read_debug(binary, data, twin)
     return twin
 
@@ -119,26 +118,10 @@ def shared_sections(data: bytes, build_id: str) -> dict[str, DebugSection]:
     return dwarf_sections(binary) if binary and _build_id(binary) == build_id else {}
 
 
-def _arch(binary: ELF.Binary) -> Arch:
-    header = binary.header
-    name = getattr(header.machine_type, "name", header.machine_type)
-    arch = _ARCHES.get(getattr(header.machine_type, "value", 0)) or parts.unsupported(name)
-    if header.identity_data == ELF.Header.ELF_DATA.MSB:
-        parts.unsupported(f"big-endian {name}")
-    if (binary.type == ELF.Header.CLASS.ELF64) != (arch.pointer_size == 8):
-        parts.unsupported(f"{name} with {12 - arch.pointer_size}-byte pointers")
-    return in_mode(arch, header.entrypoint & 1)
-
-
-def _dynamic(binary: ELF.Binary, tag: ELF.DynamicEntry.TAG) -> int:
-    entry = binary.get(tag)
-    return entry.value if entry else 0
-
-
 def _type(binary: ELF.Binary) -> Literal["executable", "library", "driver", "object"]:
     if binary.header.file_type == ELF.Header.FILE_TYPE.REL:
         return "driver" if binary.has_section(".modinfo") else "object"
-    if binary.header.file_type == ELF.Header.FILE_TYPE.EXEC or _dynamic(binary, _Tag.FLAGS_1) & _PIE:
+    if binary.header.file_type == ELF.Header.FILE_TYPE.EXEC or dynamic(binary, _Tag.FLAGS_1) & _PIE:
         return "executable"
     return "executable" if binary.has(_Segment.INTERP) and not binary.has(_Tag.SONAME) else "library"
 
@@ -168,7 +151,7 @@ def _section(section: ELF.Section) -> Region:
 
 def _read_symbols(binary: ELF.Binary, image: Image, origins: list[int] | None) -> None:
     seen = set()
-    for table, dynamic in ((binary.dynamic_symbols, True), (binary.symtab_symbols, False)):
+    for table, is_dynamic in ((binary.dynamic_symbols, True), (binary.symtab_symbols, False)):
         for symbol in table:
             kind, section = _SYMBOL_KINDS.get(symbol.type), symbol.shndx
             if kind is None or not 0 < section < (_RESERVED_SECTIONS if origins is None else len(origins)):
@@ -184,7 +167,7 @@ def _read_symbols(binary: ELF.Binary, image: Image, origins: list[int] | None) -
             addr, thumb = parts.split_thumb(image, addr) if kind == "function" else (addr, False)
             if symbol.type == ELF.Symbol.TYPE.GNU_IFUNC:
                 image.resolvers.add(addr)
-            exported = (dynamic or origins is not None) and symbol.binding != ELF.Symbol.BINDING.LOCAL
+            exported = (is_dynamic or origins is not None) and symbol.binding != ELF.Symbol.BINDING.LOCAL
             name = short_name(raw)
             image.symbols.append(Symbol(addr, name, raw, kind, symbol.size, exported, thumb))
             if exported:
@@ -207,28 +190,37 @@ def _relocate(binary: ELF.Binary, image: Image) -> None:
         return Import(slot, short_name(raw), raw, library, is_data=symbol.type == ELF.Symbol.TYPE.OBJECT)
 
     values: dict[int, int] = {}
-    for relocation in binary.relocations:
-        kind, place = relocation.type, relocation.address
-        if kind in _RELATIVE:
-            value = relocation.addend if relocation.is_rela else _implicit_addend(image, relocation)
-            if kind in _RESOLVED:
+    kinds = PROCESSORS[image.header.arch].files.relocations
+    for place, kind, symbol, addend in relocations(binary, image):
+        if kind in kinds.relative or kind in kinds.resolved or (kind in kinds.absolute and symbol is None):
+            value = memory.pointer(place) or 0 if addend is None else addend
+            if kind in kinds.resolved:
                 image.resolvers.add(parts.split_thumb(image, value)[0])
-        elif (kind in _SLOT or kind in _ABSOLUTE) and (symbol := relocation.symbol):
-            if symbol.shndx == 0:
-                if symbol.name:
-                    image.imports.append(imported(symbol, place))
-                continue
-            value = symbol.value
-            if kind in _ABSOLUTE:
-                value += relocation.addend if relocation.is_rela else memory.pointer(place) or 0
-        else:
-            if kind in _COPY and (symbol := relocation.symbol):
-                # The program holds the variable itself, not a pointer to it, so there is no slot.
-                image.imports.append(imported(symbol, None))
-                image.exports = [export for export in image.exports if export.addr != place]
+        elif symbol is None:
             continue
+        elif kind == kinds.copy:
+            # The program holds the variable itself, not a pointer to it, so there is no slot.
+            image.imports.append(imported(symbol, None))
+            image.exports = [export for export in image.exports if export.addr != place]
+            continue
+        elif kinds.slots and kind not in kinds.slots and kind not in kinds.absolute:
+            continue
+        elif symbol.shndx == 0 or not kinds.slots:
+            # Of a processor whose types are not known, only the imports can be told.
+            if symbol.shndx == 0 and symbol.name:
+                image.imports.append(imported(symbol, place))
+            continue
+        else:
+            value = symbol.value
+            if kind in kinds.absolute:
+                value += memory.pointer(place) or 0 if addend is None else addend
         values[place] = value
     image.pointers = memory.write_pointers(values)
+    if len(image.pointers) < len(values) and kinds.slots and not PROCESSORS[image.header.arch].engines.lief:
+        # PowerPC's slots for calls have no bytes in the file.
+        image.pointers |= {
+            place: value for place, value in values.items() if place in memory and place not in image.pointers
+        }
     bound = {entry.raw for entry in image.imports}
     unbound = (s for s in binary.dynamic_symbols if s.shndx == 0 and s.name and text(s.name) not in bound)
     image.imports.extend(imported(symbol, None) for symbol in unbound)
@@ -240,10 +232,6 @@ def _relocate(binary: ELF.Binary, image: Image) -> None:
         image.warnings.append("The dynamic symbol table is damaged, so imports and exports are missing.")
 
 
-def _implicit_addend(image: Image, relocation: ELF.Relocation) -> int:
-    return relocation.addend or image.memory.pointer(relocation.address) or 0
-
-
 def _read_entry_points(binary: ELF.Binary, image: Image) -> None:
     if binary.header.entrypoint:
         parts.add_entry_points(image, "entry", [binary.header.entrypoint])
@@ -252,15 +240,15 @@ def _read_entry_points(binary: ELF.Binary, image: Image) -> None:
         ("init", _Tag.INIT_ARRAY, _Tag.INIT_ARRAYSZ, ".init_array"),
         ("fini", _Tag.FINI_ARRAY, _Tag.FINI_ARRAYSZ, ".fini_array"),
     ]
-    if init := _dynamic(binary, _Tag.INIT):
+    if init := dynamic(binary, _Tag.INIT):
         parts.add_entry_points(image, "init", [init])
     for kind, start_tag, size_tag, name in tables:
-        start, size = _dynamic(binary, start_tag), _dynamic(binary, size_tag)
+        start, size = dynamic(binary, start_tag), dynamic(binary, size_tag)
         # A static program has no dynamic section to point at them.
         if not start and (section := image.section(name)):
             start, size = section.start, section.size
         parts.add_entry_points(image, kind, parts.pointer_array(image, start, size))
-    if fini := _dynamic(binary, _Tag.FINI):
+    if fini := dynamic(binary, _Tag.FINI):
         parts.add_entry_points(image, "fini", [fini])
 
 
@@ -269,7 +257,7 @@ def _read_details(binary: ELF.Binary, image: Image) -> None:
     for name, kind in (("eh_frame_hdr", _Segment.GNU_EH_FRAME), ("arm_exidx", _Segment.ARM_EXIDX)):
         if segment := binary.get(kind):
             image.tables[name] = (segment.virtual_address, segment.virtual_size)
-    if got := _dynamic(binary, _Tag.PLTGOT):
+    if got := dynamic(binary, _Tag.PLTGOT):
         image.tables["got"] = (got, 0)
     if header.type in ("object", "driver"):
         header.mitigations = parts.libc_mitigations(image)
@@ -289,8 +277,8 @@ def _read_details(binary: ELF.Binary, image: Image) -> None:
     stack = binary.get(_Segment.GNU_STACK)
     binds_now = (
         binary.has(_Tag.BIND_NOW)
-        or _dynamic(binary, _Tag.FLAGS) & _BIND_NOW
-        or _dynamic(binary, _Tag.FLAGS_1) & _NOW
+        or dynamic(binary, _Tag.FLAGS) & _BIND_NOW
+        or dynamic(binary, _Tag.FLAGS_1) & _NOW
     )
     header.mitigations = {
         "aslr": image.relocatable,

@@ -10,7 +10,7 @@ from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.image import Arch, LoadOptions
 
 # In order of preference, when the user names none.
-ARCHES = {processor.files.macho: processor.name for processor in ALL}
+ARCHES = {processor.files.macho: processor.name for processor in ALL if processor.files.macho}
 _VARIANTS = {(each.files.macho, n): name for each in ALL for n, name in each.files.macho_variants.items()}
 
 

@@ -30,7 +30,7 @@ class Image:
     relocatable: bool = False
     """Whether `pointers` is complete. If not, addresses in code and data have to be guessed."""
     tables: dict[str, tuple[int, int]] = field(default_factory=dict)
-    """Address and size of tables that the headers point to: `eh_frame_hdr`, `arm_exidx`, `got` (ELF);
+    """Address and size of tables that the headers point to: `eh_frame_hdr`, `arm_exidx`, `got`, `lazy` (ELF);
     `exception`, `load_config` (PE); `vectors` (Cortex-M)."""
     bookkeeping: list[int] = field(default_factory=list)
     """Where the linker's own tables start, in a format that mixes them with the program's data."""

@@ -4,16 +4,25 @@ import struct
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 
-from binloupe.model.image import Region
+from binloupe.model.image import ByteOrder, Region
 
 
 class Memory:
     """Segments, in address order and not overlapping, each with the bytes that the file gives it."""
 
-    def __init__(self, segments: Sequence[Region], contents: Sequence[memoryview], pointer_size: int) -> None:
+    def __init__(
+        self,
+        segments: Sequence[Region],
+        contents: Sequence[memoryview],
+        pointer_size: int,
+        byte_order: ByteOrder = "little",
+    ) -> None:
         self.segments = list(segments)
         self.contents = list(contents)
         self.pointer_size = pointer_size
+        self.byte_order = byte_order
+        self.order_mark = "<" if byte_order == "little" else ">"
+        """For `struct` and NumPy."""
         self._starts = [segment.start for segment in segments]
 
     def __iter__(self) -> Iterator[tuple[Region, memoryview]]:
@@ -50,7 +59,7 @@ class Memory:
 
     def integer(self, addr: int, size: int, *, signed: bool = False) -> int | None:
         data = self.view(addr, size)
-        return int.from_bytes(data, "little", signed=signed) if len(data) == size else None
+        return int.from_bytes(data, self.byte_order, signed=signed) if len(data) == size else None
 
     def pointer(self, addr: int) -> int | None:
         return self.integer(addr, self.pointer_size)
@@ -60,14 +69,14 @@ class Memory:
         place = self.view(addr, size)
         if len(place) != size:
             return False
-        place[:] = (value & ((1 << 8 * size) - 1)).to_bytes(size, "little")
+        place[:] = (value & ((1 << 8 * size) - 1)).to_bytes(size, self.byte_order)
         return True
 
     def write_pointers(self, values: dict[int, int]) -> dict[int, int]:
         """Apply many relocations. Returns those whose places have bytes in the file."""
         size, written = self.pointer_size, {}
         mask, places = (1 << 8 * size) - 1, sorted(values)
-        write = struct.Struct("<Q" if size == 8 else "<I").pack_into
+        write = struct.Struct(self.order_mark + ("Q" if size == 8 else "I")).pack_into
         for segment, content in self:
             start = segment.start
             for place in places[

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterable
 from typing import Literal, NoReturn
 
-from binloupe.arch import PROCESSORS
+from binloupe.arch import NAMES, PROCESSORS
 from binloupe.formats.debug.dwarf.sections import debug_sections
 from binloupe.formats.image import Image
 from binloupe.model.debug import DebugSection, DebugSource
 from binloupe.model.errors import BinloupeError, Code
-from binloupe.model.image import Arch, EntryPoint
+from binloupe.model.image import EntryPoint
 
 EntryKind = Literal["entry", "main", "tls", "init", "fini"]
 BAD_FIELD = (ValueError, TypeError, RuntimeError, OverflowError)
@@ -38,7 +38,7 @@ def unsupported(processor: object) -> NoReturn:
     raise BinloupeError(
         Code.UNSUPPORTED,
         f"Unsupported processor: {getattr(processor, 'name', processor)}.",
-        f"binloupe reads little-endian {', '.join(Arch)}.",
+        f"binloupe reads {', '.join(NAMES)}.",
     )
 
 
@@ -71,7 +71,7 @@ def note_debug_sections(data: bytes, image: Image, sections: dict[str, DebugSect
             b"\0"
         )
         image.debug_link.name = name.decode(errors="replace")
-        image.debug_link.crc = int.from_bytes(rest[3 - len(name) % 4 :][:4], "little")
+        image.debug_link.crc = int.from_bytes(rest[3 - len(name) % 4 :][:4], image.memory.byte_order)
 
 
 def libc_mitigations(image: Image) -> dict[str, bool]:

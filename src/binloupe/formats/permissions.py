@@ -45,10 +45,13 @@ def flags_of(header: Header, memory: Memory) -> Iterator[Flags]:
         for entry in range(first, first + 40 * at(coff + 6, 2), 40)[:_MOST_HEADERS]:
             yield Flags(base + at(entry + 12), entry + 39, (0x40, 0x80, 0x20))
     elif header.format == "elf" and memory.read(base, 4) == b"\x7fELF":
+        low_byte = 3 * (memory.byte_order == "big")
         first, size = base + at(base + 24 + word, word), at(base + 30 + 3 * word, 2)
         for number in range(min(at(base + 32 + 3 * word, 2), _MOST_HEADERS)):
             if at(entry := first + number * size) == _ELF_LOAD:
-                yield Flags(at(entry + 2 * word, word), entry + (4 if word == 8 else 24), (4, 2, 1))
+                yield Flags(
+                    at(entry + 2 * word, word), entry + (4 if word == 8 else 24) + low_byte, (4, 2, 1)
+                )
     elif header.format == "macho" and memory.read(base + 1, 3) == b"\xfa\xed\xfe":
         entry = base + 24 + word
         for _ in range(min(at(base + 16), _MOST_HEADERS)):

@@ -155,7 +155,7 @@ def _dynamic_tables(arch: Arch, slots: list[Slot], start: int) -> tuple[bytes, i
 
     names = {name: number for number, name in enumerate(dict.fromkeys(slot.name for slot in slots), 1)}
     symbols = struct.pack(symbol, 0, 0) + b"".join(struct.pack(symbol, string(name), 0x12) for name in names)
-    kind = PROCESSORS[arch].files.elf_slot
+    kind = PROCESSORS[arch].files.relocations.slots[0]
     relocations = b"".join(
         struct.pack("<QQ8x" if wide else "<II", slot.addr, names[slot.name] << (32 if wide else 8) | kind)
         for slot in slots

@@ -54,4 +54,4 @@ def map_segments(data: bytes, claimed: Iterable[Region], arch: Arch, warnings: l
         raise BinloupeError(Code.DAMAGED, "The file is damaged: its segments load the same bytes many times.")
     view = memoryview(data)
     contents = [memoryview(bytearray(view[s.offset : s.offset + s.file_size])) for s in segments]
-    return Memory(segments, contents, arch.pointer_size)
+    return Memory(segments, contents, arch.pointer_size, arch.byte_order)

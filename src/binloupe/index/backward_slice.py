@@ -3,7 +3,20 @@
 from collections.abc import Callable
 from functools import cache
 
-from binloupe.index.effects import FLAGS, Compare, Effect, Load, Mask, Place, Scale, Sum, Value, Var
+from binloupe.index.effects import (
+    FLAGS,
+    Compare,
+    Effect,
+    Load,
+    Mask,
+    Place,
+    Scale,
+    Shrink,
+    Sum,
+    Value,
+    Var,
+    scaled,
+)
 from binloupe.index.space import Space
 from binloupe.index.trace import NOWHERE, Trace
 
@@ -56,6 +69,12 @@ class Slicer:
     def resolve(self, value: Value, at: int) -> Term:
         """Follow copies back to whatever made a value."""
         for _ in range(_MOST_COPIES):
+            if isinstance(value, Shrink):
+                inner, earlier = self.resolve(value.value, at)
+                if not isinstance(inner, Scale) or not inner.factor >> value.count:
+                    break
+                value, at = scaled(inner.value, inner.factor >> value.count), earlier
+                continue
             if not isinstance(value, Var):
                 break
             at = self._writer(value.place, at)
@@ -108,8 +127,11 @@ class Slicer:
         found = []
         following = NOWHERE
         for at in (jump, *self._trace.path(jump, _GUARD_DISTANCE)):
-            guard = self.effect(at).guard
-            if guard and guard.when_taken == (at == jump or self._trace.exits.get(at, (0,))[0] != following):
+            effect = self.effect(at)
+            guard, is_taken = effect.guard, at == jump or self._trace.exits.get(at, (0,))[0] != following
+            if effect.test:
+                found += self._tested(effect.test[0], at, holds=effect.test[1] == is_taken)
+            elif guard and guard.when_taken == is_taken:
                 test, tested_at = self.resolve(Var(FLAGS), at)
                 if isinstance(test, Compare):
                     limit = self.constant(self.resolve(test.limit, tested_at))
@@ -117,3 +139,11 @@ class Slicer:
                         found.append((self.resolve(test.value, tested_at), limit + guard.inclusive))
             following = at
         return found
+
+    def _tested(self, value: Value, at: int, *, holds: bool) -> list[tuple[Term, int]]:
+        test, at = self.resolve(value, at)
+        if not isinstance(test, Compare):
+            return []
+        index, limit = (test.value, test.limit) if holds else (test.limit, test.value)
+        count = self.constant(self.resolve(limit, at))
+        return [] if count is None else [(self.resolve(index, at), count + (not holds))]

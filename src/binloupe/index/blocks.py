@@ -10,7 +10,6 @@ from binloupe.index.tracer import Tracer
 from binloupe.model.index import Block, Exit, JumpTable, Reference
 
 _FALL = int(Exit.FALL)
-_LONGEST_STUB = 6
 _BEYOND = 1 << 65
 
 
@@ -72,6 +71,9 @@ def cut_blocks(tracer: Tracer) -> list[Block]:
         elif following != _BEYOND:
             blocks.append(Block(start, following, last, stop - first, _FALL, (following,)))
         first = stop
+    if tracer.has_delay_slots:
+        for block in blocks:
+            block.instructions = (block.end - block.start) // 4
     # Filler that was dropped from the end of a function may have been the target of a jump.
     if lost := tracer.leaders.difference(came_from):
         for block in blocks:
@@ -81,10 +83,10 @@ def cut_blocks(tracer: Tracer) -> list[Block]:
 
 def forwards_to(tracer: Tracer, processor: Processor) -> int | None:
     trace = tracer.trace
-    if len(trace.came_from) > _LONGEST_STUB or len(trace.exits) != 1 or len(tracer.departures) != 1:
+    if len(trace.came_from) > processor.longest_stub or len(trace.exits) != 1 or len(tracer.departures) != 1:
         return None
     jump, target = tracer.departures[0]
-    if jump == tracer.fell_out:
+    if jump == tracer.fell_out or not processor.only_jumps(jump):
         return None
     prepared = all(processor.prepares_jump(addr, trace.thumb) for addr in trace.came_from if addr != jump)
     return target if prepared and target in processor.space.memory else None

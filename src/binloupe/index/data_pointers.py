@@ -52,12 +52,12 @@ def guess_pointers(space: Space, start: int, end: int) -> dict[int, int]:
     size = space.arch.pointer_size
     start += -start % size
     data = space.memory.view(start, end - start)
-    words = np.frombuffer(data, f"<u{size}", len(data) // size).astype(np.uint64)
+    words = np.frombuffer(data, f"{space.memory.order_mark}u{size}", len(data) // size).astype(np.uint64)
     (positions,) = np.nonzero((words >= max(space.low, _LOWEST_GUESS)) & (words <= space.high - 1))
     return {
         start + size * position: value
         for position, value in zip(positions.tolist(), words[positions].tolist(), strict=True)
-        if value in space.memory and not _is_text(value)
+        if value in space.memory and (space.memory.byte_order == "big" or not _is_text(value))
     }
 
 

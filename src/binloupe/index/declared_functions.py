@@ -61,6 +61,8 @@ def _add_unwind_tables(
         # One entry covers a whole table of stubs, and linkers leave empty ones for discarded code.
         if area is None or area.stubs or (extent.end and not start < extent.end <= area.end + _OVERHANG):
             continue
+        if processor.is_stub(area, start):
+            continue
         if latest and extent.parent == latest.start and start == latest.end and start not in starts:
             # MSVC describes one function in several pieces where it saves registers late.
             latest.end = extent.end

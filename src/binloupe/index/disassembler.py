@@ -4,7 +4,8 @@ This runs in the front process, so a decoder is imported when its processor is f
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 from binloupe.arch import PROCESSORS
 from binloupe.arch.record import Processor
@@ -19,6 +20,7 @@ _LONGEST = 15
 _IMMEDIATES: dict[int, list[tuple[int, int]]] = {}
 """For each x86 encoding seen so far, which operands are immediate, each with its mask."""
 _IMMEDIATE = re.compile(r"#(-?(?:0x[0-9a-f]+|\d+))(?![\w.])")
+_NUMBER = re.compile(r"-?(?:0x[0-9a-f]+|[1-9]\d*|0)")
 _NOT_A_CONSTANT = re.compile(r"\[.*|, (?:[lam]s[lr]|ror|[su]xt[bhwx]) #\d+")
 _PC_RELATIVE = re.compile(r"\[pc(?:, #(-?\w+))?\]$")
 _CONDITION = "(?:eq|ne|[hl][sote]|c[sc]|mi|pl|v[sc]|hi|g[et]|al|nv)"
@@ -67,6 +69,45 @@ def _decode_x86(code: bytes, start: int, stop: int, processor: Processor, _: boo
         constants = tuple([decoded.immediate(n) & mask for n, mask in immediates]) if immediates else ()
         mnemonic, operands = formatter.format_mnemonic(decoded), formatter.format_all_operands(decoded)
         yield Instruction(addr, decoded.len, mnemonic, operands, constants)
+
+
+def engine_for(processor: Processor) -> Any:
+    import capstone
+
+    kind, names = processor.engines.capstone
+    names += " BIG_ENDIAN" * (processor.name.byte_order == "big")
+    mode = sum(getattr(capstone, f"CS_MODE_{name}") for name in names.split())
+    return capstone.Cs(getattr(capstone, f"CS_ARCH_{kind}"), mode)
+
+
+def _decode_plain(
+    code: bytes, start: int, stop: int, processor: Processor, _mode: bool
+) -> Iterator[Instruction]:
+    engine, addr, encodings = engine_for(processor), start, processor.encodings
+    is_branch, mask = re.compile(encodings.branches).fullmatch, (1 << 8 * processor.word) - 1
+    while addr < stop:
+        for _, size, mnemonic, operands in engine.disasm_lite(code[addr - start :], addr):
+            if addr >= stop:
+                return
+            before, space, last = operands.strip().rpartition(" ")
+            if is_branch(mnemonic) and _NUMBER.fullmatch(last):
+                target = int(last, 0) + addr * encodings.lists_distances & mask
+                if text := encodings.misread.get(code[addr - start : addr - start + size]):
+                    mnemonic, _, before = text.partition(" ")
+                yield Instruction(addr, size, mnemonic, f"{before}{space}{target:#x}")
+            else:
+                numbers = (int(text, 0) & mask for text in operands.split(", ") if _NUMBER.fullmatch(text))
+                yield Instruction(addr, size, mnemonic, operands.strip(), tuple(numbers))
+            addr += size
+        if addr < stop:
+            is_short = code[addr - start] & encodings.long_bits != encodings.long_bits
+            size = min(2 if is_short else 4, start + len(code) - addr)
+            yield Instruction(addr, size, BAD, "")
+            addr += size
+
+
+def _decode_nothing(code: bytes, start: int, stop: int, *_: object) -> Iterator[Instruction]:
+    return (Instruction(addr, 1, BAD, "") for addr in range(start, stop))
 
 
 def _decode_arm(
@@ -122,4 +163,10 @@ def _constants(operands: str, bits: int) -> tuple[int, ...]:
     return tuple(int(text, 0) % (1 << bits) for text in _IMMEDIATE.findall(_NOT_A_CONSTANT.sub("", operands)))
 
 
-_DECODERS = {"x86": _decode_x86, "arm": _decode_arm, "arm64": _decode_arm}
+_DECODERS: dict[str, Callable[[bytes, int, int, Processor, bool], Iterator[Instruction]]] = {
+    "pcode": _decode_plain,
+    "": _decode_nothing,
+    "x86": _decode_x86,
+    "arm": _decode_arm,
+    "arm64": _decode_arm,
+}

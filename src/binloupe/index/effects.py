@@ -35,6 +35,13 @@ class Scale(Struct, frozen=True):
     """The value is sign-extended first."""
 
 
+class Shrink(Struct, frozen=True):
+    """A shift down, which undoes some of a `Scale`."""
+
+    value: "Value"
+    count: int
+
+
 class Mask(Struct, frozen=True):
     value: "Value"
     bits: int
@@ -45,7 +52,7 @@ class Compare(Struct, frozen=True):
     limit: "Value"
 
 
-Value: TypeAlias = int | Var | Load | Sum | Scale | Mask | Compare
+Value: TypeAlias = int | Var | Load | Sum | Scale | Shrink | Mask | Compare
 
 
 class Guard(Struct, frozen=True):
@@ -65,6 +72,11 @@ class Effect(Struct):
     guard: Guard | None = None
     target: Value | None = None
     """Of an indirect jump or call."""
+    test: tuple[Value, bool] | None = None
+    """Where there are no flags: what a branch tests, and whether it is taken if that holds.
+
+    A `Compare` holds if its value is below its limit.
+    """
 
 
 def scaled(value: Value, factor: int) -> Value:

@@ -32,6 +32,7 @@ def jumped_into(tracer: Tracer, body: Body, processor: Processor) -> int | None:
         if branched < block.start == jumped <= lowest:
             apart = block.start > previous.end and block.start % 4 == 0
             likely = apart or processor.has_prologue(area, block.start, thumb)
+            likely = likely and not processor.may_allocate(tracer.trace, block.start)
             if likely and not processor.needs_frame(area, block.start, thumb):
                 return block.start
     return None
@@ -47,5 +48,9 @@ def run_into(tracer: Tracer, processor: Processor) -> Iterator[int]:
             addr = processor.skip_padding(area, end, area.end, trace.thumb)
             padded = addr > end and addr % 16 == 0
             likely = (padded or not needs_padding) and addr not in tracer.leaders
-            if likely and processor.has_prologue(area, addr, trace.thumb):
+            if (
+                likely
+                and processor.has_prologue(area, addr, trace.thumb)
+                and not processor.may_allocate(trace, addr)
+            ):
                 yield addr

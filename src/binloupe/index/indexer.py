@@ -26,7 +26,7 @@ from binloupe.index.trace import ADDRESS
 from binloupe.index.tracer import Context, OutOfBudget
 from binloupe.index.uncalled_functions import Search
 from binloupe.library.helpers import switch_helper
-from binloupe.model.index import Block, Function, Index, Reference
+from binloupe.model.index import Block, Function, Index, Reference, String
 
 # An ordinary program is read less than three times over, with every probe and every second look.
 _READINGS = 16
@@ -45,10 +45,14 @@ def build_index(
     with _collector_paused():
         index = Index([], {}, [], [], [], [])
         space = Space(image)
+        if not space.record.language:
+            return Index([], {}, [], [], _strings_outside_code(space), [])
         processor = processor_for(space)
         code_size = sum(len(area.code) for area in space.areas)
         starts = seed(space, processor, index.warnings)
-        context = Context(space, processor, starts, budget=_READINGS * code_size + _SMALL_PROGRAM)
+        context = Context(
+            space, processor, starts, _READINGS * code_size + _SMALL_PROGRAM, processor.noreturn
+        )
         discovery = Discovery(context, _Meter(code_size, progress))
         pointers = find_pointers(space)
         try:
@@ -81,14 +85,18 @@ def build_index(
 
 def build_outline(image: Image) -> Index:
     """Only the strings outside the code, which take a fraction of the time."""
-    space = Space(image)
-    for area in space.areas:
-        area.claim(area.start, area.end, area.start)
-    targets = sorted(set(image.pointers.values()) - image.pointers.keys())
     warning = (
         "It is still being indexed, so functions, references and some short strings are missing for now."
     )
-    return Index([], {}, [], [], find_strings(space, targets, targets), [warning])
+    return Index([], {}, [], [], _strings_outside_code(Space(image)), [warning])
+
+
+def _strings_outside_code(space: Space) -> list[String]:
+    # Without sections, nothing says where code ends and text begins.
+    for area in space.areas if space.record.language or space.image.sections else ():
+        area.claim(area.start, area.end, area.start)
+    targets = sorted(set(space.image.pointers.values()) - space.image.pointers.keys())
+    return find_strings(space, targets, targets)
 
 
 @contextmanager

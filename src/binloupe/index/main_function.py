@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from binloupe.index.backward_slice import Term
 from binloupe.index.discovery import Discovery
-from binloupe.index.effects import Load, Var
+from binloupe.index.effects import Load, Place, Var
 from binloupe.index.trace import CALL, JUMP, NOWHERE, READ, WRITE
 from binloupe.index.tracer import Tracer
 
@@ -67,28 +67,41 @@ class _Startup:
             found += level
         return found
 
-    def _calls(self, addr: int) -> Iterator[_Call]:
+    def _calls(self, addr: int, place: Place | None = None) -> Iterator[_Call]:
         if (area := self._space.area_at(addr)) is None:
             return
         # Start-up code is compiled without knowing whether `main` returns, so it is read that way too.
         context = replace(self._context, noreturn=self._context.noreturn & self._space.imports.keys())
         tracer = Tracer.probe(context, area, addr, addr in context.starts.thumb)
-        argument = Var(context.processor.first_argument)
+        argument = Var(context.processor.first_argument if place is None else place)
         for source, target, kind, _ in sorted(tracer.trace.references):
             if kind in (CALL, JUMP):
-                yield _Call(tracer, source, target, tracer.slicer.resolve(argument, source))
+                late = context.processor.delayed_write(source).writes.get(argument.place)
+                yield _Call(
+                    tracer, source, target, tracer.slicer.resolve(argument if late is None else late, source)
+                )
 
     def passed_to_library(self, entry: int) -> int | None:
         """glibc, musl and their kin give `main` to `__libc_start_main`, from the entry or one call down."""
+        memory, table = self._space.memory, self._context.processor.main_table
+        for call in self._calls(entry, table) if table is not None else ():
+            start = call.tracer.slicer.constant(call.argument)
+            if start and (pointer := self._code_at(memory.pointer(start + memory.pointer_size))):
+                return pointer
         for addr in self._reachable(entry, 1):
             for tracer, _, _, (value, at) in self._calls(addr):
                 pointer = tracer.slicer.constant((value, at))
                 if isinstance(value, Load):
                     slot = tracer.slicer.constant(tracer.slicer.resolve(value.address, at))
                     pointer = None if slot is None else self._space.memory.pointer(slot)
-                if pointer is not None and self._space.area_at(pointer):
+                if (pointer := self._code_at(pointer)) is not None:
                     return self._unwrap(pointer, entry)
         return None
+
+    def _code_at(self, pointer: int | None) -> int | None:
+        if pointer is not None and pointer in self._space.descriptors:
+            pointer = self._space.memory.pointer(pointer)
+        return pointer if pointer is not None and self._space.area_at(pointer) else None
 
     def _unwrap(self, pointer: int, entry: int) -> int:
         """glibc for ARM64 passes a stub that lies within `_start`."""

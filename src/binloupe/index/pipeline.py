@@ -77,7 +77,7 @@ def _add_debug_names(data: bytes, image: Image) -> None:
     if source is None or source.kind != "dwarf" or source.has_symbols:
         return
     with _optional(image, "DWARF"):
-        info = Info(Sections(data, source.sections, image.memory.pointer_size))
+        info = Info(Sections(data, source.sections, image.memory.pointer_size, image.memory.byte_order))
         found, thumb = directory.read_directory(info), starts_in_mode(image.header.arch)
         image.symbols += [
             structs.replace(symbol, thumb=thumb and symbol.kind == "function")

@@ -13,11 +13,25 @@ _STUB_SECTIONS = (
     ".plt.got",
     ".plt.bnd",
     ".iplt",
+    ".MIPS.stubs",
+    ".glink",
     "__stubs",
     "__auth_stubs",
     "__stub_helper",
 )
-_SLOT_SECTIONS = (".got", ".got.plt", "__got", "__auth_got", "__la_symbol_ptr", "__nl_symbol_ptr")
+_SLOT_SECTIONS = (
+    ".got",
+    ".got.plt",
+    ".got2",
+    ".toc",
+    ".plt",
+    ".iplt",
+    ".branch_lt",
+    "__got",
+    "__auth_got",
+    "__la_symbol_ptr",
+    "__nl_symbol_ptr",
+)
 # A smaller number is far more often a count or an offset than an address.
 _LOWEST_GUESS = 0x400
 _LONGEST_IN_DATA = 0x1000
@@ -105,16 +119,28 @@ class Space:
         self.areas = _code_areas(image)
         self._area_starts = [area.start for area in self.areas]
         self.imports = {entry.addr: entry for entry in image.imports if entry.addr is not None}
-        tables = [s for s in image.sections if s.name.endswith(_SLOT_SECTIONS)][: len(_SLOT_SECTIONS)]
+        tables = [
+            s
+            for s in image.sections
+            if s.name.endswith(_SLOT_SECTIONS) and not (s.executable and "plt" in s.name)
+        ][: len(_SLOT_SECTIONS)]
         size = self.memory.pointer_size
         places = [place for t in tables for place in range(t.start, t.start + t.file_size, size)]
-        read = image.pointers.get if image.relocatable else self.memory.pointer
+        # PowerPC's slots for calls have no bytes in the file.
+        places += [p for t in tables if not t.file_size for p in image.pointers if t.start <= p < t.end]
+
+        def read(place: int) -> int | None:
+            return image.pointers.get(place, None if image.relocatable else self.memory.pointer(place))
+
         self.local_slots = {
             place: value
             for place in places
-            if place not in self.imports and (value := read(place)) is not None and value in self.memory
+            if place not in self.imports and (value := read(place)) is not None
+            if value in self.memory or (self.record.files.lists_got and place in image.pointers)
         }
         """Slots through which the program reaches its own functions and variables, with their values."""
+        table = image.section(".opd")
+        self.descriptors = range(table.start, table.end) if table else range(0)
         self.code = range(self.areas[0].start, self.areas[-1].end) if self.areas else range(0)
         """From the first byte of code to the last."""
         first, last = self.code.start, self.code.stop
@@ -174,7 +200,8 @@ def _code_areas(image: Image) -> list[Area]:
         if not any(_holds(region, addr) for region in regions):
             regions.append(Region("", addr, size or _LONGEST_IN_DATA, 0, 0, "r-x"))
     areas: list[Area] = []
-    done, holes = 0, sorted([*image.overrides.not_code, *image.copied])
+    lazy = [(start, start + size) for start, size in filter(None, [image.tables.get("lazy")])]
+    done, holes = 0, sorted([*image.overrides.not_code, *image.copied, *lazy])
     for region in sorted(regions, key=lambda region: region.start):
         for start, end in _without(max(region.start, done), region.end, holes):
             if code := bytes(image.memory.view(start, end - start)):

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from binloupe.index.data_pointers import data_regions
 from binloupe.index.space import Space
+from binloupe.model.image import ByteOrder
 from binloupe.model.index import String
 
 _SHORTEST = 4
@@ -65,7 +66,10 @@ def find_strings(space: Space, taken: Sequence[int], targets: Sequence[int]) -> 
                 or _between(taken, start, end)
             ):
                 scanner = _Scanner(
-                    start, bytes(space.memory.view(start, end - start)), in_code=area is not None
+                    start,
+                    bytes(space.memory.view(start, end - start)),
+                    space.memory.byte_order,
+                    in_code=area is not None,
                 )
                 found += scanner.scan(_between(taken, start, end), set(_between(targets, start, end)))
     return found
@@ -86,19 +90,38 @@ def _runs(flags: NDArray[np.bool_], shortest: int) -> Iterator[tuple[int, int]]:
     return zip(edges[::2].tolist(), (edges[1::2] + shortest - 1).tolist(), strict=True)
 
 
+def _past_number(string: String, targets: set[int]) -> String:
+    """The low bytes of a big-endian number come last, and may pass for the start of the text that follows it."""
+    skip = -string.addr % 4
+    if string.addr in targets or string.addr + skip not in targets or not string.text[: skip + 1].isascii():
+        return string
+    return String(string.addr + skip, string.size - skip, string.kind, string.text[skip:])
+
+
+def _swapped(data: bytes, skip: int) -> bytes:
+    end = len(data) - (len(data) - skip) % 2
+    return data[:skip] + np.frombuffer(data[skip:end], np.uint16).byteswap().tobytes() + data[end:]
+
+
 class _Scanner:
     """Works in offsets into one range of bytes."""
 
-    def __init__(self, base: int, data: bytes, *, in_code: bool) -> None:
+    def __init__(self, base: int, data: bytes, order: ByteOrder, *, in_code: bool) -> None:
         self._base = base
         self._data = data
         self._in_code = in_code
+        self._wide_data = data if order == "little" else _swapped(data, base % 2)
+        """With the low byte of each wide letter first."""
 
     def scan(self, taken: Sequence[int], targets: set[int]) -> list[String]:
         base = self._base
         codes = np.frombuffer(self._data, np.uint8)
-        wide = (string for string in self._wide(codes, targets) if not self._is_narrow(string, taken))
-        found = [*self._narrow(codes), *wide]
+        wide = (string for string in self._wide(targets) if not self._is_narrow(string, taken))
+        narrow = self._narrow(codes)
+        found = [
+            *(narrow if self._wide_data is self._data else (_past_number(s, targets) for s in narrow)),
+            *wide,
+        ]
         found = [string for string in found if string.addr in targets or self._stands_alone(string)]
         found = _without_overlaps(found)
         starts = [string.addr for string in found]
@@ -134,14 +157,14 @@ class _Scanner:
                 for plain in _PLAIN.finditer(data, *match.span()):
                     yield String(base + plain.start(), len(plain[0]), "ascii", plain[0].decode())
 
-    def _wide(self, codes: NDArray[np.uint8], targets: set[int]) -> Iterator[String]:
-        data, base = self._data, self._base
-        skip = base % 2
+    def _wide(self, targets: set[int]) -> Iterator[String]:
+        data, base = self._wide_data, self._base
+        codes, skip = np.frombuffer(data, np.uint8), base % 2
         low, high = codes[skip:-1:2], codes[skip + 1 :: 2]
         for first, stop in _runs(_PRINTABLE[low] & (high == 0), _SHORTEST):
             start = skip + 2 * first
             # The last letter of a narrow string and its terminator look like one more wide letter.
-            if start and _PRINTABLE[data[start - 1]] and base + start not in targets:
+            if data is self._data and start and _PRINTABLE[data[start - 1]] and base + start not in targets:
                 start += 2
             end = skip + 2 * stop
             longer = _WIDE.match(data, start, start + _LONGEST)
@@ -169,7 +192,7 @@ class _Scanner:
     def _pointed_at(self, offset: int, taken: Sequence[int]) -> String | None:
         """Text too short or too foreign to be believed, if code or data did not take its address."""
         data, addr = self._data, self._base + offset
-        if addr % 2 == 0 and (wide := _ANY_WIDE.match(data, offset)):
+        if addr % 2 == 0 and (wide := _ANY_WIDE.match(self._wide_data, offset)):
             text = wide[0].decode("utf-16-le", "replace")
             latin = sum(letter < "\u0100" for letter in text)
             if text.isprintable() and (2 * latin > len(text) or _ONE_SCRIPT.fullmatch(text)):

@@ -11,6 +11,7 @@ from binloupe.index.space import Space
 _MOST_ENTRIES = 1 << 16
 _MOST_STRANGERS = 4
 _DEPTH = 3
+_LARGEST_BIAS = 0x400
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +54,9 @@ def read_targets(
         if table.size:
             if place >= first_case:
                 break
-            entry = int.from_bytes(data[offset : offset + table.size], "little", signed=table.signed)
+            entry = int.from_bytes(
+                data[offset : offset + table.size], space.memory.byte_order, signed=table.signed
+            )
         target = (table.base + table.factor * entry) & mask
         if (table.size and table.addr <= target <= place) or (
             targets and not table.checked and place in boundaries
@@ -83,9 +86,13 @@ class _Matcher:
         base, factor, term = form
         if isinstance(load := term[0], Load) and (indexed := self._indexed(load, term[1])):
             addr, stride, index = indexed
-            return Table(addr, stride, load.size, load.signed, base, factor, *self._count(index))
-        if factor > 1 and self._space.area_at(base) and (count := self._checked(term)):
-            return Table(base, factor, 0, False, 0, 1, count, checked=True)
+            count, checked, selector = self._count(index)
+            # With no check, the first case's number may be taken off the table's address and not off the index.
+            if not checked and factor == 1 and not (base - addr) % stride and 0 < base - addr < _LARGEST_BIAS:
+                addr = addr if self._space.area_at(base) else base
+            return Table(addr, stride, load.size, load.signed, base, factor, count, checked, selector)
+        if factor > 1 and self._space.area_at(base) and (rows := self._checked(term)):
+            return Table(base, factor, 0, False, 0, 1, rows, checked=True)
         return None
 
     def _indexed(self, load: Load, at: int) -> tuple[int, int, Term] | None:

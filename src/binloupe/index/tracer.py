@@ -33,7 +33,7 @@ class Context:
     starts: Starts
     budget: int
     """Bytes of code and tables that may still be read."""
-    noreturn: set[int] = field(default_factory=set)
+    noreturn: set[int]
     parents: dict[int, int] = field(default_factory=dict)
     """For each fragment, the function that has taken it."""
     boundaries: set[int] = field(default_factory=set)
@@ -58,6 +58,7 @@ class Tracer:
         self.until_return = False
         """Stop at the first return, since it only matters whether there is one."""
         self.area = area
+        self.has_delay_slots = self._space.record.encodings.delay_slot is not None
         self.trace = Trace(start, thumb)
         self.extent = self._starts.extents.get(start) or Extent(start)
         self.limit = self.extent.end or area.next_start(start)
@@ -116,11 +117,13 @@ class Tracer:
         """The hottest loop above the decoder, so the common ways for a run to end are handled in line."""
         trace, leaders, follow = self.trace, self.leaders, self._context.processor.follow
         pending, came_from, exits, runs = trace.pending, trace.came_from, trace.exits, trace.runs
-        decoded = 0
+        decoded, rejoin = 0, self._context.processor.rejoin
         while pending or (yield from self._refill()):
             addr, source, held = pending.pop()
             if addr in came_from:
                 leaders.add(addr)
+                if held:
+                    rejoin(trace, addr, held)
                 continue
             if within := trace.start <= addr < self.limit:
                 area, limit = self.area, self.limit
@@ -143,6 +146,8 @@ class Tracer:
             elif halt == Halt.FELL and end in came_from:
                 leaders.add(end)
                 exits.setdefault(last, (end, _FALL, (end,)))
+                if held:
+                    rejoin(trace, end, held)
             elif halt == Halt.RETURNED:
                 exits[last] = (end, _RETURN, ())
                 trace.returns = True

@@ -10,8 +10,6 @@ from binloupe.ir.code import NOWHERE, Ending, Piece, Step, Variable
 from binloupe.ir.emitter import Emitter
 from binloupe.ir.semantics import Semantics
 
-UNREADABLE = "asm"
-"""The intrinsic for an instruction whose meaning is not known."""
 _CONTROL = frozenset({"label", "jump", "leave", "call", "system", "indirect", "return", "stop"})
 _IMPURE = _CONTROL | {"Load", "Store", "Intrinsic", "Div", "Mod", "SDiv", "SMod"}
 _LIFTERS: dict[str, "Lifter"] = {}
@@ -43,7 +41,7 @@ class Lifter:
             done += self._semantics.emit_all(e, data[done:], addr + done)
             if done < len(data):
                 e.begin(start + done)
-                e.effect("Intrinsic", name=UNREADABLE)
+                self._semantics.emit_unreadable(e)
                 done += max(length_at(start + done), 1)
         steps = e.steps
         if any(step.op == "label" for step in steps):

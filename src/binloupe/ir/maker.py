@@ -5,9 +5,9 @@ from binloupe.ir.values import Value
 
 
 class Maker:
-    def __init__(self, word: int, skew: int = 0) -> None:
+    def __init__(self, word: int, skew: int = 0, *, is_big_endian: bool = False) -> None:
         """At the entry, the stack pointer is taken to be `skew` below a multiple of every alignment."""
-        self.word, self.skew = word, skew
+        self.word, self.skew, self.is_big_endian = word, skew, is_big_endian
         self.addr = 0
         """The instruction that new values come from."""
         self._constants: dict[tuple[int, int], Value] = {}
@@ -55,6 +55,14 @@ class Maker:
         for value in values[1:]:
             whole = self.concat(value, whole)
         return whole
+
+    def turned(self, offset: int, size: int, whole: int) -> int:
+        """From how far into a value some bytes lie in memory, how far they are from its low end. Or the reverse."""
+        return whole - offset - size if self.is_big_endian else offset
+
+    def low_first(self, values: list[Value]) -> list[Value]:
+        """From their order in memory, and the reverse."""
+        return values[::-1] if self.is_big_endian else values
 
     def resize(self, value: Value, size: int, extension: str = "ZExt") -> Value:
         return self.make(extension, size, value) if size > value.size else self.slice(value, 0, size)

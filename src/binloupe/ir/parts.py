@@ -23,6 +23,8 @@ def simplified(value: Value, b: Maker) -> Value | None:
         return None
     if op == "Sar" and first.op == "Mul" and first.args[1].op == "Const":
         return _extension(first.args[0], first.args[1].number, last.number, b)
+    if op == "And" and value.size == 8 and last.number == ones(4) and first.mask > last.number:
+        return b.make("ZExt", 8, b.slice(first, 0, 4))
     if op in ("And", "Shr"):
         wanted = last.number if op == "And" else ones(value.size) >> last.number << last.number
         if (needed := _only(first, wanted, b)) is not first:

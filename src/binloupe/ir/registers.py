@@ -1,16 +1,14 @@
 """A processor's registers as cells, which do not overlap."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from binloupe.arch.record import Processor
 from binloupe.ir.code import Variable
 
-if TYPE_CHECKING:
-    from pypcode import Context
-
 LANE = 8
+_INVENTED = 1 << 40
 
 
 class Part(NamedTuple):
@@ -20,8 +18,10 @@ class Part(NamedTuple):
 
 
 class Registers:
-    def __init__(self, processor: Processor, context: "Context") -> None:
-        self.spans = {name.lower(): (node.offset, node.size) for name, node in context.registers.items()}
+    def __init__(self, processor: Processor, spans: Mapping[str, tuple[int, int]]) -> None:
+        self.spans = dict(spans)
+        for position, (name, size) in enumerate(processor.invented.items()):
+            self.spans[name] = _INVENTED + LANE * position, size or processor.word
         self._holders: dict[int, tuple[Variable, int]] = {}
         """For each byte of a cell: the cell, and where that starts."""
         self._by_name: dict[str, Variable] = {}
@@ -37,6 +37,7 @@ class Registers:
         for name in processor.whole:
             self._add(name, *self.spans[name])
         usual = {self.spans[name][0]: name for c in processor.conventions.values() for name in c.floats}
+        usual |= {self.spans[name][0]: name for name in processor.lane_names}
         for name in processor.vectors:
             start = self.spans[name][0]
             for at in range(0, processor.vector_size, LANE):

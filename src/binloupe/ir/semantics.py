@@ -14,6 +14,8 @@ from binloupe.ir.sleigh import NO_NODE, Instruction, Op, Sleigh, sleigh_of
 from binloupe.ir.templates import PLACES, Template, Unit
 
 SYSTEM_CALL, TRAP = "syscall", "trap"
+UNREADABLE = "asm"
+"""The intrinsic for an instruction whose meaning is not known."""
 _MOST_TEMPLATES = 50_000
 _SAME = {
     "INT_EQUAL": "Eq", "INT_NOTEQUAL": "Ne", "INT_SLESS": "SLess", "INT_SLESSEQUAL": "SLessEq", "INT_LESS": "Less",
@@ -54,8 +56,9 @@ class Semantics:
     def __init__(self, processor: Processor) -> None:
         self.processor = processor
         self.sleigh: Sleigh = sleigh_of(processor.language)
-        self.registers = Registers(processor, self.sleigh.context)
+        self.registers = Registers(processor, self.sleigh.spans)
         self.flags = frozenset(self.registers.spans[name][0] for name in processor.flags)
+        self._alone: dict[bytes, Template | None] = {}
         self.flags_cross_calls = False
         self._templates: dict[object, tuple[Template | None, frozenset[int] | None]] = {}
         """By an instruction's code and, if they matter, the flags that are dead after it. With those before it."""
@@ -78,6 +81,27 @@ class Semantics:
             self.emit(e, instruction)
             done += len(instruction.data)
         return done
+
+    def emit_alone(self, e: Emitter, code: bytes, addr: int) -> bool:
+        """One instruction, for a processor that writes some of the others itself. False if it cannot be read."""
+        if template := self._alone.get(code):
+            template.write(e, addr, None)
+            return True
+        found = self.sleigh.translate(code, addr, (), True, set())
+        if len(found) != 1 or found[0].length != len(code):
+            return False
+        self.emit_pcode(e, found[0])
+        is_placed = any(op[0] in ("BRANCH", "CBRANCH", "CALL", "CALLIND") for op in found[0].ops)
+        # A template costs as much as lifting does, so one is made for an instruction that comes a second time.
+        if code in self._alone and not is_placed:
+            self.emit_pcode(own := Emitter(self.registers, self.processor.word), found[0])
+            self._alone[code] = Template(own)
+        elif len(self._alone) < _MOST_TEMPLATES:
+            self._alone[code] = None
+        return True
+
+    def emit_unreadable(self, e: Emitter) -> None:
+        e.effect("Intrinsic", name=UNREADABLE)
 
     def units(self, data: bytes, addr: int) -> list[Unit]:
         """All of its instructions, or none if one of them cannot be lifted apart from its place."""

@@ -12,6 +12,7 @@ from binloupe.ir.emitter import Node
 _NAMES = {id(code): name for name, code in pypcode.OpCode.__members__.items()}  # type: ignore[attr-defined]
 _CONTROL = frozenset({"BRANCH", "CBRANCH", "BRANCHIND", "CALL", "CALLIND", "RETURN"})
 _KEPT = frozenset({"LOAD", "CALLOTHER"})
+_TOP = 1 << 32
 _PADDING = bytes(16)
 _UNREADABLE = (pypcode.BadDataError, pypcode.UnimplError, pypcode.LowlevelError, IndexError)
 NO_NODE: Node = ("", 0, 0)
@@ -37,6 +38,19 @@ class Sleigh:
     def __init__(self, language: str) -> None:
         self.context = pypcode.Context(language)
         self._user_operations: dict[int, str] = {}
+        self._is_big_endian = ":BE:" in language
+        self.spans = {
+            name.lower(): self._mirrored(("register", node.offset, node.size))[1:]
+            for name, node in self.context.registers.items()
+        }
+        """The offset and size of each register."""
+
+    def _mirrored(self, node: Node) -> Node:
+        """Whatever the byte order, a register or a temporary has its low bytes first from here on."""
+        space, offset, size = node
+        if not self._is_big_endian or space not in ("register", "unique"):
+            return node
+        return space, _TOP - offset - size if space == "register" else (offset ^ 127) + 1 - size, size
 
     def text(self, instruction: Instruction) -> tuple[str, list[str]]:
         """The mnemonic and the operands, in lower case."""
@@ -115,6 +129,8 @@ class Sleigh:
                 dead.update(flags if is_call and not cross_calls else ())
             elif name == "CALLOTHER" and inputs[0][1] not in self._user_operations:
                 self._user_operations[inputs[0][1]] = op.inputs[0].getUserDefinedOpName()
+            if self._is_big_endian:
+                out, inputs = out if out is NO_NODE else self._mirrored(out), [*map(self._mirrored, inputs)]
             ops.append((name, out, inputs, position))
         return instructions[::-1]
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from msgspec import msgpack, structs
 
-from binloupe.arch import PROCESSORS
+from binloupe.arch import ALL, PROCESSORS
 from binloupe.library.archive import Archive
 from binloupe.library.constants import Constants
 from binloupe.model.image import Header
@@ -21,6 +21,8 @@ from binloupe.types.layout import Types
 
 DATA = Path(__file__).with_name("data")
 _DECORATED = re.compile(r"[_@](\w+)@\d+")
+_LONG_DOUBLE = re.compile(r"(__\w+)ieee128")
+"""glibc's second name for a function, where a `long double` can have two formats."""
 _PREFIX = re.compile(r"^(?:__imp_|__isoc\d\d_|_o_)")
 
 
@@ -184,11 +186,18 @@ def _symbols(name: str) -> Iterator[str]:
     # After `@` comes an ELF version, except in Microsoft's C++ names.
     name = name if name.startswith("?") else name.partition("@")[0]
     yield name
+    yield from without_format(name)[1:]
     while "$" in name:
         name = name.rpartition("$")[0]
         yield name
     if re.match(r"(?:Nt|Zw)[A-Z]", name):
         yield ("Zw" if name.startswith("Nt") else "Nt") + name[2:]
+
+
+def without_format(name: str) -> list[str]:
+    """A symbol, and then those that it may stand for."""
+    found = _LONG_DOUBLE.fullmatch(name)
+    return [name, found[1], found[1].removeprefix("__")] if found else [name]
 
 
 def system_name(header: Header) -> str:
@@ -197,7 +206,11 @@ def system_name(header: Header) -> str:
 
 def target_name(header: Header) -> str:
     """The processor, and which of a system's two sets of declarations the program was built with."""
-    processor = str(PROCESSORS[header.arch].name)
+    record = PROCESSORS[header.arch]
+    # One whose code cannot be read borrows from the first with pointers of its size.
+    processor = str(
+        (record if record.language else next(each for each in ALL if each.word == record.word)).name
+    )
     if header.os == "windows":
         return f"{processor} driver" if header.type == "driver" else processor
     linked = [header.details.get("interpreter", ""), *header.libraries]

@@ -9,22 +9,43 @@ from typing import ClassVar, Literal
 from msgspec import Struct
 
 Format = Literal["pe", "elf", "macho", "coff", "raw"]
+ByteOrder = Literal["little", "big"]
 NO_BASE = "No base address was given, so the code is placed at 0."
 """The one warning about a file that leaves nothing out of an answer."""
 
 
 class Arch(StrEnum):
-    """A processor. `THUMB` is 32-bit ARM whose code is Thumb unless shown otherwise."""
+    """A processor. `THUMB` is 32-bit ARM whose code is Thumb unless shown otherwise.
+
+    The last four stand for any whose code binloupe cannot read.
+    """
 
     X86 = "x86"
     X86_64 = "x86-64"
     ARM = "arm"
     THUMB = "thumb"
     ARM64 = "arm64"
+    MIPS = "mips"
+    MIPSEL = "mipsel"
+    MIPS64 = "mips64"
+    MIPS64EL = "mips64el"
+    RISCV32 = "riscv32"
+    RISCV64 = "riscv64"
+    PPC = "ppc"
+    PPC64 = "ppc64"
+    PPC64LE = "ppc64le"
+    OTHER32 = "other32"
+    OTHER32BE = "other32be"
+    OTHER64 = "other64"
+    OTHER64BE = "other64be"
 
     @property
     def pointer_size(self) -> int:
-        return 8 if self in (Arch.X86_64, Arch.ARM64) else 4
+        return 8 if "64" in self else 4
+
+    @property
+    def byte_order(self) -> ByteOrder:
+        return "big" if self in ("mips", "mips64", "ppc", "ppc64", "other32be", "other64be") else "little"
 
 
 class LoadOptions(Struct, frozen=True):
@@ -128,3 +149,11 @@ class Header(Struct, kw_only=True):
     """The names of the programs in a fat Mach-O."""
     slice: str = ""
     """This one's, if an earlier one is for the same processor."""
+    abi: str = ""
+    """The name of its calling convention, if that is not the system's usual one."""
+    global_pointer: int = 0
+    """What the register holds from which its code reaches globals, such as MIPS's `gp` or PowerPC's TOC pointer."""
+
+    @property
+    def convention(self) -> str:
+        return self.abi or self.os

@@ -145,7 +145,7 @@ def _member(call: Call, start: int, leaf: Member) -> Value:
 
 
 def _value(call: Call, place: int, width: int, view: str) -> Value:
-    value = int.from_bytes(call.program.memory.read(place, width), "little")
+    value = int.from_bytes(call.program.memory.read(place, width), call.program.memory.byte_order)
     label = None
     if view == "pointers":
         imported = place in call.program.import_slots

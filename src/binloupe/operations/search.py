@@ -284,7 +284,7 @@ def _constant(scan: _Scan) -> Iterator[_Hit | None]:
         ):
             yield _Hit(step[0].addr, step[0])
     if abs(value) > 0xFFFF:
-        packed = (value % (1 << 8 * widths[0])).to_bytes(widths[0], "little")
+        packed = (value % (1 << 8 * widths[0])).to_bytes(widths[0], program.memory.byte_order)
 
         def show(addr: int, data: bytes) -> str | None:
             function = program.function_at(addr)

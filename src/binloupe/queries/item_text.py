@@ -61,7 +61,7 @@ def text_of(reader: Reader, listing: Listing, item: Item) -> tuple[str, str]:
     if item.size not in _DIRECTIVES:
         shown = ", ".join(map(hex, data)) + ", ..." * (item.size > len(data))
         return f"db {shown}" if data else f"db {item.size} dup(?)", ""
-    directive, value = _DIRECTIVES[item.size], int.from_bytes(data, "little")
+    directive, value = _DIRECTIVES[item.size], int.from_bytes(data, program.memory.byte_order)
     if item.addr in program.import_slots:
         return f"{directive} ?", f"import {reader.names.at(item.addr) or ''}".strip()
     if item.form == "pointer":
@@ -99,13 +99,15 @@ def members_of(reader: Reader, item: Item) -> Iterator[tuple[int, int, str]]:
 def typed_value(reader: Reader, start: int, leaf: Member) -> tuple[str, str]:
     """A member's value, and a label with its name and meaning."""
     types, data = reader.program.types, reader.program.memory.read(start + leaf.offset, leaf.size)
-    kind, number = types.resolve(leaf.type), int.from_bytes(data, "little")
+    memory = reader.program.memory
+    kind, number = types.resolve(leaf.type), int.from_bytes(data, memory.byte_order)
     width = leaf.bits or leaf.size * 8
-    number = number >> leaf.bit_offset & ((1 << width) - 1)
+    number = number >> leaf.shift(memory.byte_order) & ((1 << width) - 1)
     value, meaning = hex(number), None
     if isinstance(kind, Array):
         text = data.decode(
-            "utf-8" if types.size(kind.of) == 1 else f"utf-{types.size(kind.of) * 8}-le", "replace"
+            "utf-8" if types.size(kind.of) == 1 else f"utf-{types.size(kind.of) * 8}-{memory.byte_order[0]}e",
+            "replace",
         )
         value = quoted(shorten(text.partition("\0")[0], 1000))
     elif isinstance(kind, Pointer):
@@ -113,7 +115,7 @@ def typed_value(reader: Reader, start: int, leaf: Member) -> tuple[str, str]:
     elif isinstance(kind, Enumeration):
         meaning = next((name for name, known in kind.members if known % (1 << width) == number), None)
     elif isinstance(kind, Named) and kind.name in ("float", "double") and len(data) == leaf.size:
-        value = repr(struct.unpack("<f" if kind.name == "float" else "<d", data)[0])
+        value = repr(struct.unpack(memory.order_mark + kind.name[0], data)[0])
     elif isinstance(kind, Named) and types.is_signed(kind):
         value = str(number - (number >> width - 1 << width))
     label = " ".join(filter(None, [f"{reader.names.at(start) or ''}{leaf.name}", meaning]))

@@ -75,7 +75,8 @@ class Program:
         bounds = [0, *accumulate(segment.file_size for segment in segments)]
         with (self.folder / layout.MEMORY_FILE).open("rb") as file:
             view = memoryview(mmap.mmap(file.fileno(), bounds[-1], access=mmap.ACCESS_READ))
-        return Memory(segments, [view[a:b] for a, b in pairwise(bounds)], self.header.arch.pointer_size)
+        arch = self.header.arch
+        return Memory(segments, [view[a:b] for a, b in pairwise(bounds)], arch.pointer_size, arch.byte_order)
 
     def _rows(self, query: str, *parameters: object) -> list[Any]:
         with self._lock:

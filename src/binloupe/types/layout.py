@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from binloupe.arch import PROCESSORS
 from binloupe.model.errors import BinloupeError, Code
-from binloupe.model.image import Header
+from binloupe.model.image import ByteOrder, Header
 from binloupe.types.c_types import Array, CType, Enumeration, Field, Named, Pointer, Record, Signature
 from binloupe.types.spellings import BUILT_IN, POINTER_SIZED, SCALAR_SIZES
 
@@ -21,6 +21,12 @@ class Member(NamedTuple):
     size: int
     bits: int | None = None
     bit_offset: int = 0
+
+    def shift(self, order: ByteOrder) -> int:
+        """How far a bit field lies above the low end of its bytes, when those are read as one number."""
+        return (
+            8 * self.size - self.bit_offset - self.bits if self.bits and order == "big" else self.bit_offset
+        )
 
 
 class Layout(NamedTuple):

@@ -3,14 +3,14 @@
 import os
 import re
 
-from binloupe.arch import ALL
+from binloupe.arch import ALL, NAMES
 from binloupe.model import notation
 from binloupe.model.errors import BinloupeError, Code
-from binloupe.model.image import Arch, LoadOptions
+from binloupe.model.image import LoadOptions
 from binloupe.workspace.paths import resolve
 
 _ARCH_SPELLINGS = {text: name for each in ALL for text, name in each.spellings.items()} | {
-    str(n): n for n in Arch
+    str(n): n for n in NAMES
 }
 _VARIANTS = {text: each.name for each in ALL for text in each.files.macho_variants.values()}
 """Slices of a fat Mach-O that can share their processor with another."""
@@ -30,7 +30,7 @@ def load_options(arch: str, base: str, debug_file: str = "") -> LoadOptions:
     found = _VARIANTS.get(kind) or _ARCH_SPELLINGS.get(kind)
     if spelling not in ("", "auto") and found is None:
         raise BinloupeError(
-            Code.UNSUPPORTED, f"Unsupported processor: {arch}.", f"binloupe reads {', '.join(Arch)}."
+            Code.UNSUPPORTED, f"Unsupported processor: {arch}.", f"binloupe reads {', '.join(NAMES)}."
         )
     address = _base_address(base) if base else None
     if not 0 <= (address or 0) < 1 << 64:

@@ -20,12 +20,19 @@ _LONGEST_CHAIN = 5
 _LOWEST_FIXED_BASE = 0x10000
 _SHORT_TEXT = re.compile(rb"([\t-\r -~]{4,})\0|((?:[\t-\r -~]\0){4,})\0\0")
 
-_READERS = {"x86": ("x86", "X86"), "arm": ("arm", "Arm"), "arm64": ("arm", "Arm")}
+_READERS = {
+    "x86": ("x86", "X86"),
+    "arm": ("arm", "Arm"),
+    "arm64": ("arm", "Arm"),
+    "pcode": ("pcode", "Pcode"),
+}
 
 
 def extract(program: Program, out: Extracted, report: Callable[[float], None]) -> None:
     """Library functions are skipped, as are stubs. A cold part counts with its function."""
-    module, name = _READERS[PROCESSORS[program.header.arch].family]
+    if not (family := PROCESSORS[program.header.arch].family):
+        return
+    module, name = _READERS[family]
     reader = getattr(import_module(f"binloupe.analysis.capabilities.{module}"), name)(program, out)
     functions = list(program.functions())
     targets = _Targets(program, functions, out)

@@ -20,7 +20,7 @@ _REGISTER = re.compile(r"\b(?!ptr|byte|[dq]?word)[a-z]\w*")
 _MEMORY = re.compile(r"\[[^]]*]")
 _SAVED = re.compile(r"x(\d+), (?:x(\d+), )?\[(?:sp|x29)(?:, #(\w+))?]")
 _BASED = re.compile(r"\[x(\d+)(?:, #\w+)?]$|^x\d+, x(\d+), #\w+$")
-_STACK = re.compile(r"\[(?:[re]?sp|[re]bp|x29|fp)\b[^]]*]")
+_STACK = re.compile(r"\[(?:[re]?sp|[re]bp|x29|fp)\b[^]]*]|-?\w*\((?:\$?sp|\$fp|r1)\)")
 # Linkers add and drop these, and turn one way of forming an address into another.
 _FILLERS = frozenset({"nop", "nop.w", "adrp", "endbr64", "endbr32"})
 _TAKES_AN_ADDRESS = frozenset({"mov", "lea", "adr", "add", "ldr"})
@@ -200,7 +200,12 @@ class _Reader:
         blocks.sort(key=lambda block: not 0 <= block.start - function.addr < function.size)
         jumps = {block.last: block.successors for block in blocks if block.successors}
         instructions = list(self._instructions(function, blocks))
-        if function.source != MANAGED and self._program.header.arch.pointer_size == 4:
+        if PROCESSORS[self._program.header.arch].tracing:
+            from binloupe.analysis.compare.address_parts import address_parts
+
+            for addr in list(address_parts(self._program, blocks, self._targets)):
+                self._targets.setdefault(addr, -1)
+        elif function.source != MANAGED and self._program.header.arch.pointer_size == 4:
             self._mark_halves(instructions)
         elif PROCESSORS[self._program.header.arch].encodings.has_pages:
             for addr in _uses_of_saved_pages(instructions):

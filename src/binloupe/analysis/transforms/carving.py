@@ -40,14 +40,14 @@ def _pe_size(data: memoryview) -> int:
 
 
 def _elf_size(data: memoryview) -> int:
-    is_wide = data[4] == 2
+    is_wide, order = data[4] == 2, "<>"[data[5] == 2]
     kind, programs, sections, own, width, count, section_width, section_count = struct.unpack_from(
-        "<16xH14xQQ4x5H" if is_wide else "<16xH10xII4x5H", data
+        order + ("16xH14xQQ4x5H" if is_wide else "16xH10xII4x5H"), data
     )
     if not 1 <= kind <= 3 or own != (64 if is_wide else 52) or not (count or section_count):
         return 0
     extents = [
-        struct.unpack_from("<8xQ16xQ" if is_wide else "<4xI8xI", data, programs + width * n)
+        struct.unpack_from(order + ("8xQ16xQ" if is_wide else "4xI8xI"), data, programs + width * n)
         for n in range(count)
     ]
     return int(max([sections + section_width * section_count, *map(sum, extents)]))
@@ -83,7 +83,7 @@ def _rar_size(data: memoryview) -> int:
 
 _SIZED: dict[str, tuple[bytes, Callable[[memoryview], int]]] = {
     "pe": (rb"MZ(?=.{58}..\0\0)", _pe_size),
-    "elf": (rb"\x7fELF[\x01\x02]\x01\x01", _elf_size),
+    "elf": (rb"\x7fELF[\x01\x02][\x01\x02]\x01", _elf_size),
     "macho": (rb"\xcf\xfa\xed\xfe", _macho_size),
     "7z": (rb"7z\xbc\xaf\x27\x1c", _seven_zip_size),
     "cab": (rb"MSCF\0{4}", _cabinet_size),

@@ -36,9 +36,9 @@ def summary(
         )
         maker = _first(parts, "runtime", "runtime") or _first(parts, "toolchain", "compiler")
         built = f", built with {quoted(shorten(maker, 70))}" if maker else ""
-        bits = 8 * header.arch.pointer_size
+        bits, name = 8 * header.arch.pointer_size, header.details.get("processor", header.arch)
         sentences = [
-            f"A {linking}{bits}-bit {_SYSTEMS[header.format]} {kind or _TYPES[header.type]} for {header.arch}{built}."
+            f"A {linking}{bits}-bit {_SYSTEMS[header.format]} {kind or _TYPES[header.type]} for {name}{built}."
         ]
     if claim := _first(parts, "version", "FileDescription") or _first(parts, "runtime", "main_package"):
         sentences.append(f"It calls itself {quoted(shorten(claim, 80))}.")

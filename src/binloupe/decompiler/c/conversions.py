@@ -112,6 +112,8 @@ class Conversions(Syntax):
     def reinterpreted(self, code: Code, kind: Type) -> Code:
         if code.type.kind not in ("float", "record"):
             code = self.integer(code)
+            if code.type.size > kind.size and self.types.byte_order == "big":
+                code = self.cast(self.types.integer(kind.size), code)
             code = (
                 code
                 if code.type.size >= kind.size

@@ -54,7 +54,7 @@ def to_function(work: Work) -> Function:
     parameters = lowering.parameters = _parameters(work, lowering)
     scheduler = Scheduler(work, parameters, Frame(work, parameters), symbols, homes := Homes(work))
     body = structured(_with_variables(work, scheduler, homes))
-    join_text_tests(list(expressions(body)))
+    join_text_tests(list(expressions(body)), work.given.types.byte_order)
     nodes = list(expressions(body))
     used = dict.fromkeys(node.local for node in nodes if node.local and node.local.position is None)
     variables = [local for local in used if local.addr is None]

@@ -73,9 +73,12 @@ class Inference:
     ) -> None:
         """First what is a pointer, then what it points to, and then the types of what is there."""
         self._bulk = {
-            side for node in nodes if node.op == "Assign" and is_bulk(node) for side in node.operands
+            side
+            for node in nodes
+            if node.op == "Assign" and is_bulk(node, self._types.byte_order)
+            for side in node.operands
         }
-        self._bulk |= text_loads(nodes)
+        self._bulk |= text_loads(nodes, self._types.byte_order)
         for call in (node for node in nodes if node.op == "Call"):
             self._interfaces[call] = list(interfaces(self._work, call))
             if api := looked_up(self._work, call):

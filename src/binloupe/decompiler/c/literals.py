@@ -7,7 +7,6 @@ from binloupe.store.program import Program
 
 _ESCAPES = {"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r", "\t": "\\t", "\a": "\\a", "\b": "\\b"}
 _ESCAPES |= {"\f": "\\f", "\v": "\\v"}
-_ENCODINGS = {1: "utf-8", 2: "utf-16-le", 4: "utf-32-le"}
 _LONGEST_READ = 4096
 _LONGEST_NAME = 200
 _OPERATOR = re.compile(r"operator ?(?:new|delete|[-+*/%^&|~!=<>]{1,3}|\(\)|\[\])(?:\[\])?$")
@@ -36,6 +35,7 @@ def text_at(program: Program, addr: int, *, unit: int = 0) -> Literal | None:
     The index leaves out short and odd strings, so give `unit` where the type says that it is text.
     """
     indexed = program.string_at(addr)
+    order = program.memory.byte_order
     if indexed and (unit == 0 or unit == 1 + (indexed.kind == "utf-16")):
         unit = 2 if indexed.kind == "utf-16" else 1
         if (addr - indexed.addr) % unit:
@@ -51,7 +51,10 @@ def text_at(program: Program, addr: int, *, unit: int = 0) -> Literal | None:
         return None
     try:
         # Bytes that are not UTF-8 are in some code page, and stay as they are.
-        text = data[:end].decode(_ENCODINGS[unit], "surrogateescape" if unit == 1 else "strict")
+        text = data[:end].decode(
+            "utf-8" if unit == 1 else f"utf-{8 * unit}-{order[0]}e",
+            "surrogateescape" if unit == 1 else "strict",
+        )
     except UnicodeDecodeError:
         return None
     return Literal(text, unit)

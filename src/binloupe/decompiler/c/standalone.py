@@ -203,8 +203,10 @@ class _Writer(Speller):
         """The position of each argument, with the type of a stand-in for each register that is passed over."""
         context, arguments = self._context, signature.arguments[:count]
         kept = [at for at, argument in enumerate(arguments) if not self._is_result_pointer(argument)]
-        if signature.convention.positional or (
-            context.integers and all(a.type for a in arguments) and signature.is_declared
+        if (
+            signature.convention.positional
+            or signature.convention.shadows
+            or (context.integers and all(a.type for a in arguments) and signature.is_declared)
         ):
             return list(kept)
         integers = self._private(signature) or signature.convention.integers

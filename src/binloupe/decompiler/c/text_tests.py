@@ -4,31 +4,32 @@ import re
 
 from binloupe.decompiler.c.folding import extent_of
 from binloupe.decompiler.c.tree import Expression, constant
+from binloupe.model.image import ByteOrder
 
 _WORDS = re.compile(rb"[\w ./:%=<>\\\r\n-]+")
 _PRINTABLE = re.compile(rb"[ -~\t\r\n]+")
 
 
-def _bytes(test: Expression) -> bytes:
+def _bytes(test: Expression, order: ByteOrder) -> bytes:
     if test.op not in ("Eq", "Ne") or test.operands[0].op != "Load" or test.operands[1].op != "Const":
         return b""
-    data: bytes = test.operands[1].value.to_bytes(test.operands[1].size, "little")
+    data: bytes = test.operands[1].value.to_bytes(test.operands[1].size, order)
     return data if _PRINTABLE.fullmatch(data) else b""
 
 
-def is_text_test(test: Expression) -> bool:
-    data = _bytes(test)
+def is_text_test(test: Expression, order: ByteOrder) -> bool:
+    data = _bytes(test, order)
     return len(data) >= 3 and (len(data) != 4 or bool(_WORDS.fullmatch(data))) and len(set(data)) > 1
 
 
-def join_text_tests(nodes: list[Expression]) -> None:
+def join_text_tests(nodes: list[Expression], order: ByteOrder) -> None:
     """Tests of neighbouring bytes, one after the other, become one. `nodes` are each before its operands."""
     for node in nodes:
         if node.op in ("LogicalAnd", "LogicalOr"):
             terms, joined = _terms(node, node.op), list[Expression]()
             for term in terms:
                 both = (
-                    _both(joined[-1], term)
+                    _both(joined[-1], term, order)
                     if joined and term.op == ("Eq" if node.op == "LogicalAnd" else "Ne")
                     else None
                 )
@@ -52,8 +53,8 @@ def _start(load: Expression) -> tuple[Expression, int]:
     ), offset
 
 
-def _both(first: Expression, second: Expression) -> Expression | None:
-    head, tail = _bytes(first), _bytes(second)
+def _both(first: Expression, second: Expression, order: ByteOrder) -> Expression | None:
+    head, tail = _bytes(first, order), _bytes(second, order)
     if first.op != second.op or len(head) < 2 or not tail:
         return None
     (base, start), (other, following) = _start(first.operands[0]), _start(second.operands[0])
@@ -64,12 +65,12 @@ def _both(first: Expression, second: Expression) -> Expression | None:
     both = Expression(
         first.op,
         1,
-        [load, constant(int.from_bytes(data, "little"), len(data))],
+        [load, constant(int.from_bytes(data, order), len(data))],
         addr=first.addr,
         is_truth=True,
     )
-    return both if is_text_test(both) else None
+    return both if is_text_test(both, order) else None
 
 
-def text_loads(nodes: list[Expression]) -> set[Expression]:
-    return {node.operands[0] for node in nodes if is_text_test(node)}
+def text_loads(nodes: list[Expression], order: ByteOrder) -> set[Expression]:
+    return {node.operands[0] for node in nodes if is_text_test(node, order)}

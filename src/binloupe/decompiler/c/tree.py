@@ -12,6 +12,7 @@ from binloupe.decompiler.inline_copies import text_of
 from binloupe.decompiler.types import Type
 from binloupe.ir.evaluate import ones
 from binloupe.library.constants import Constants
+from binloupe.model.image import ByteOrder
 
 
 @dataclass(eq=False)
@@ -161,12 +162,12 @@ def holder(node: Expression) -> Local | None:
     return node.variable
 
 
-def is_bulk(node: Expression) -> bool:
+def is_bulk(node: Expression, order: ByteOrder) -> bool:
     """Whether an assignment is a copy, a fill or a string, for which C has no operator."""
     target, value = node.operands
     if target.op != "Load" or value.op not in ("Const", "Load"):
         return False
-    is_text = value.op == "Const" and text_of(value.value.to_bytes(value.size, "little")) is not None
+    is_text = value.op == "Const" and text_of(value.value.to_bytes(value.size, order)) is not None
     return is_text or (target.size not in (1, 2, 4, 8, 10))
 
 

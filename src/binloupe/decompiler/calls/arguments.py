@@ -99,7 +99,7 @@ class _Finder:
         if argument.type is None or argument.type.is_scalar:
             return [argument]
         parts = []
-        for place in argument.places:
+        for place in self._context.convention.low_first([*argument.places]):
             step = place.size if place.register else word
             kind = self._work.given.types.floating(place.size) if self._is_float(place) else None
             for at in range(0, place.size, step):
@@ -192,6 +192,8 @@ class _Finder:
             taken = {context.registers.cell(place.register) for place in signature.places() if place.register}
             cells = [cell for cell in cells if cell not in taken and cell not in context.private]
             cells = [] if signature.convention.variadic == "stack" else cells
+            if signature.convention.shadows or signature.convention.records == "flattened":
+                cells = [cell for cell in cells if cell not in context.floats]
         wanted = [cell for cell in cells if is_set(self._work, self._held(site, cell), wholly=False)]
         if site.callee and not signature.is_declared:
             reading = summaries.reading(site.callee.addr, [cell.name for cell in wanted])
@@ -230,7 +232,9 @@ class _Finder:
             and site.callee.name.startswith("runtime.panic")
         )
         counted = (
-            [cell for cell in cells if cell in chosen] if is_stub else self._with_gaps(cells, chosen, stacked)
+            [cell for cell in cells if cell in chosen]
+            if is_stub
+            else self._with_gaps(site, reading, cells, chosen, stacked)
         )
         self._passed_over = {
             cell.name
@@ -314,7 +318,7 @@ class _Finder:
         """Whether it is an argument if it is set for no other purpose, though the callee is not seen to read it."""
         context = self._context
         if cell in context.floats:
-            return site.signature.variadic
+            return site.signature.variadic and site.signature.convention.variadic == "same"
         is_local = bool(site.callee and site.callee.function)
         return not context.integers and (is_local or cell not in context.registers.general)
 
@@ -428,7 +432,9 @@ class _Finder:
             else needed
         )
 
-    def _with_gaps(self, cells: list[Variable], chosen: set[Variable], stacked: int) -> list[Variable]:
+    def _with_gaps(
+        self, site: Site, reading: Reading, cells: list[Variable], chosen: set[Variable], stacked: int
+    ) -> list[Variable]:
         """A register that nothing reads still counts, if a later one does."""
         context = self._context
         integers, floats = (
@@ -446,6 +452,12 @@ class _Finder:
             max((n + 1 for n, cell in enumerate(kind) if cell in chosen), default=0)
             for kind in (integers, floats)
         ]
+        if context.convention.shadows and counts[1]:
+            sizes = {cell.name: self._in_register(site, cell, reading).size for cell in floats[: counts[1]]}
+            order = context.convention.merged(
+                [cell.name for cell in integers[: counts[0]]], sizes, {cell.name for cell in chosen}
+            )
+            return [*map(context.registers.cell, order)]
         names = [*context.private_order({cell.name for cell in chosen}), context.convention.result_pointer]
         private = [cell for name in names for cell in chosen if cell.name == name]
         return [*integers[: counts[0]], *floats[: counts[1]], *private]
@@ -460,7 +472,11 @@ class _Finder:
         )
         if value.op == "Concat" and (is_float or not is_set(self._work, value.args[0])):
             size = min(size, value.args[1].size if not is_float or value.args[1].size == 4 else size)
-        elif not read and value.mask < 1 << 32 and (value.op != "Const" or not is_float):
+        elif (
+            not read
+            and self._context.is_int(value, is_float=is_float)
+            and (value.op != "Const" or not is_float)
+        ):
             size = min(size, 4)
         if value.op in ("Global", "Address", "Import"):
             size = cell.size
@@ -482,7 +498,8 @@ class _Finder:
             if value and value.size in (1, 2, 4, 8)
             else self._context.word
         )
-        return Argument((Place("", size, offset),), is_sized=False)
+        skip = self._work.builder.turned(0, size, self._context.word)
+        return Argument((Place("", size, offset + skip),), is_sized=False)
 
     def _of_system_call(self, site: Site) -> list[Argument]:
         context = self._context

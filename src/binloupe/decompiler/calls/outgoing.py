@@ -132,11 +132,15 @@ class Outgoing:
         if place.op != "Address" and None not in stores:
             known = [found for found in stores if found]
             parts = [store.args[1] for _, store in known]
-            if known[0][1].args[0] is place and all(block is site.block for block, _ in known):
+            if (
+                known[0][1].args[0] is place
+                and all(block is site.block for block, _ in known)
+                and (not b.is_big_endian or sum(part.size for part in parts) == size)
+            ):
                 site.block.effects = [
                     effect for effect in site.block.effects if (site.block, effect) not in stores
                 ]
-                return b.resize(b.join(parts), size)
+                return b.resize(b.join(b.low_first(parts)), size)
         load = b.pinned("Load", size, (place,), "argument")
         site.block.effects.insert(-1, load)
         return load

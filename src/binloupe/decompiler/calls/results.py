@@ -224,7 +224,7 @@ class _Finder:
             for cell, size in zip(used, sizes, strict=True)
         ]
         places = tuple(Place(cell.name, size) for cell, size in zip(used, sizes, strict=True))
-        return Argument(places, kinds[0] if len(used) == 1 and used[0] in reals else None)
+        return Argument(context.halves(places), kinds[0] if len(used) == 1 and used[0] in reals else None)
 
     def _likeliest(self, meant: list[Variable], use: _Use) -> Variable | None:
         """With no caller that is seen to use anything."""
@@ -367,7 +367,7 @@ class _Finder:
                 elif value.op == "Result" and (result := value.args[0].about.signature.result):
                     made = max(made, min(result.size, cell.size))
                 elif value.op != "Undefined" and (value.op != "Const" or not is_float):
-                    made = max(made, 4 if value.mask < 1 << 32 else cell.size)
+                    made = max(made, 4 if self._context.is_int(value, is_float=is_float) else cell.size)
         if is_float:
             return max(min(size, made or size), 4)
         return (

@@ -58,8 +58,10 @@ def declared_signature(context: Context, types: Typer, prototype: c_types.Signat
     convention = context.processor.conventions.get(prototype.convention or usual.name, usual)
     if prototype.variadic and convention.callee_pops:
         convention = usual
-    returns = types.of(prototype.returns)
-    kinds = [_as_passed(types.of(field.type), types) for field in prototype.parameters]
+    returns = _widened(types.of(prototype.returns), types, convention)
+    kinds = [
+        _widened(_as_passed(types.of(field.type), types), types, convention) for field in prototype.parameters
+    ]
     names = [field.name for field in prototype.parameters]
     fixed = 0 if prototype.variadic and convention.variadic == "integers" else len(kinds) + 1
     signature = Signature(convention, is_declared=True)
@@ -81,20 +83,42 @@ def declared_signature(context: Context, types: Typer, prototype: c_types.Signat
     if places:
         named = prototype.result_register
         signature.result = Argument(_in_register(context, named, returns.size) if named else places, returns)
+        if convention.is_big_endian and not returns.is_scalar:
+            signature.result = Argument(context.halves(places[::-1]))
     shapes = [kind.shape() if kind.size else Shape(context.word, context.word) for kind in kinds]
     registers = [""] * (len(kinds) - len(prototype.parameters)) + [p.register for p in prototype.parameters]
     unnamed = [shape for shape, register in zip(shapes, registers, strict=True) if not register]
     usual_places = iter(convention.arguments(unnamed, fixed))
     for kind, name, shape, register in zip(kinds, names, shapes, registers, strict=True):
         found = _in_register(context, register, shape.size) if register else next(usual_places)
-        signature.arguments.append(
-            Argument(found, types.pointer(kind) if convention.is_passed_by_pointer(shape) else kind, name)
-        )
+        kind = types.pointer(kind) if convention.is_passed_by_pointer(shape) else kind
+        if convention.is_big_endian and not kind.is_scalar:
+            signature.arguments += _as_words(found[::-1], context.word)
+        else:
+            signature.arguments.append(Argument(found, kind, name))
     if prototype.variadic:
         signature.fixed = len(signature.arguments)
     if convention.callee_pops:
         signature.pops = signature.stack_bytes(context)
     return signature
+
+
+def _widened(kind: Type, types: Typer, convention: Convention) -> Type:
+    return types.floating(8) if convention.widens_floats and (kind.kind, kind.size) == ("float", 4) else kind
+
+
+def _as_words(places: tuple[Place, ...], word: int) -> list[Argument]:
+    """A structure's first member is at the high end of a big-endian register, so it is shown as plain words."""
+    stacked = [p for p in places if not p.register]
+    words = [
+        Place("", word, at)
+        for p in stacked
+        for at in range(p.offset - p.offset % word, p.offset + p.size, word)
+    ]
+    return [
+        Argument((place,))
+        for place in (*(p._replace(size=max(p.size, word)) for p in places if p.register), *words)
+    ]
 
 
 def _in_register(context: Context, name: str, size: int) -> tuple[Place, ...]:

@@ -207,7 +207,7 @@ class Summaries:
         first, sp = context.convention.first_stack, context.registers.stack_pointer
         frame, written = Frame(), set[Variable]()
         is_closed = self._is_closed(addr, _DEEPEST)
-        states, waiting = {body.entry: Origins(context)}, [body.entry]
+        states, waiting = {body.entry: body.origins(at_entry=True)}, [body.entry]
         while waiting:
             origins = states[piece := waiting.pop()].copy()
             for step in piece.steps:
@@ -345,8 +345,8 @@ class Summaries:
     def is_given_pointer(self, addr: int, place: Place) -> bool:
         """Whether one of a few callers passes an address there, or something that it reads through itself."""
         context, sp = self.context, self.context.registers.stack_pointer
-        for _, call in islice(self.calls_of(addr), _CALLERS_ASKED // 2):
-            origins, followed = Origins(context), set()
+        for body, call in islice(self.calls_of(addr), _CALLERS_ASKED // 2):
+            origins, followed = body.origins(), set()
             for step in call.steps if call else ():
                 if step.op in ("Load", "Store"):
                     followed.add(origins.of(step.args[0])[0])

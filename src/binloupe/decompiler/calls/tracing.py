@@ -77,7 +77,7 @@ class Trace:
             cell: (bytewise & self._bytes(0, cell.size)) << 8 * n for n, cell in enumerate(self._sources)
         }
         seen: dict[Piece, dict[Variable, int]] = {}
-        waiting = deque([(start, taints, Origins(context))])
+        waiting = deque([(start, taints, self._body.origins(at_entry=start is self._body.entry))])
         last = context.integers[-1] if context.integers else None
         while waiting:
             piece, taints, origins = waiting.popleft()

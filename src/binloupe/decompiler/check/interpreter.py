@@ -75,6 +75,7 @@ class Interpreter:
         }
         """Jumps that would read past their table, given an index that is not a case."""
         self.ran: set[Statement] = set()
+        self._order = function.work.context.program.memory.byte_order
         self._mask = ones(function.work.context.word)
         handlers: dict[str, Callable[[Code], int]] = {
             "number": operator.attrgetter("value"), "real": operator.attrgetter("value"),
@@ -183,10 +184,9 @@ class Interpreter:
 
     def _filler(self, index: int) -> int:
         """The bits of a word that are pushed only to make room."""
-        first = (index << 3) - self._world.setting.sp
-        return sum(
-            {ones(size) << 8 * (at - first) for _, at, size in self._work.unset if 0 <= at - first < 8}
-        )
+        setting = self._world.setting
+        places = [(setting.sp + at, size) for _, at, size in self._work.unset]
+        return sum({ones(size) << setting.span(at, size)[1] for at, size in places if at >> 3 == index})
 
     def _value(self, code: Code) -> int:
         return self._handlers[code.op](code)
@@ -372,7 +372,7 @@ class Interpreter:
         values = [
             memory.load(source + at & self._mask, n)
             if is_copy
-            else int.from_bytes(data[at : at + n], "little")
+            else int.from_bytes(data[at : at + n], self._order)
             for at, n in chunks
         ]
         for (at, length), value in zip(chunks, values, strict=True):
@@ -390,7 +390,7 @@ class Interpreter:
             addr = self._value(code.operands[0])
             if self._memory.is_hidden(addr):
                 raise VoidError
-            return int(self._memory.load(addr, len(about)) == int.from_bytes(about, "little"))
+            return int(self._memory.load(addr, len(about)) == int.from_bytes(about, self._order))
         if op == "Bulk":
             return self._bulk(code, about)
         if op in ("Intrinsic", "Opaque"):

@@ -87,6 +87,7 @@ class Original:
         self._refresh(self._cells)
         values |= {flag: values[flag] & 1 for flag in self._flags}
         fixed = {**context.registers.resting, **setting.threads, self._sp: setting.sp}
+        fixed |= self._work.body.entry_addresses
         values |= fixed | ({context.link: RETURN} if context.link else {})
         self._machine.sources |= dict.fromkeys(fixed)
         if self._work.saved and (counter := context.convention.float_count):
@@ -199,7 +200,10 @@ class Original:
 
     def load(self, addr: int, size: int) -> tuple[int, object]:
         if self._is_lanes(addr, size):
-            return sum(self.load(addr + at, LANE)[0] << 8 * at for at in range(0, size, LANE)), None
+            turned = self._work.builder.turned
+            return sum(
+                self.load(addr + at, LANE)[0] << 8 * turned(at, LANE, size) for at in range(0, size, LANE)
+            ), None
         memory, sources = (
             (self._frame, self._frame_sources)
             if self._memory.is_hidden(addr)
@@ -213,7 +217,9 @@ class Original:
     def store(self, addr: int, size: int, value: int, source: object) -> None:
         if self._is_lanes(addr, size):
             for at in range(0, size, LANE):
-                self.store(addr + at, LANE, value >> 8 * at & ones(LANE), None)
+                self.store(
+                    addr + at, LANE, value >> 8 * self._work.builder.turned(at, LANE, size) & ones(LANE), None
+                )
             return
         if self._work.hides_handlers and addr in self._setting.threads.values():
             return

@@ -38,7 +38,7 @@ class Setting:
 
     def __init__(self, work: Work) -> None:
         self.work, context = work, work.context
-        self.word = context.word
+        self.word, self.is_big_endian = context.word, context.is_big_endian
         self.sp = _STACK - context.processor.return_address
         self.stack = range(_STACK - _DEEPEST, _STACK + _HIGHEST)
         self.threads = {cell: _THREADS + 0x100000 * n for n, cell in enumerate(context.registers.threads)}
@@ -68,6 +68,13 @@ class Setting:
             return self.imported(value.number)
         return sum(map(self._address, value.args), value.number) & ones(self.word)
 
+    def span(self, addr: int, size: int) -> tuple[range, int]:
+        """The words that hold some bytes, the low one first, and how many of its bits lie below them."""
+        first, last = addr >> 3, addr + size - 1 >> 3
+        if self.is_big_endian and addr >= 0:
+            return range(last, first - 1, -1), 8 * (-addr - size & 7)
+        return range(first, last + 1), 8 * (addr & 7)
+
     def imported(self, slot: int) -> int:
         return _IMPORTS + (slot << 6 & 0x7FFFFFF)
 
@@ -91,9 +98,9 @@ class Setting:
                     if len(data) == 8
                     else bytes(memory.integer(addr, 1) or 0 for addr in range(start, start + 8))
                 )
-                value = int.from_bytes(data, "little")
+                value = int.from_bytes(data, memory.byte_order)
                 for addr in filter(context.import_at, places):
-                    shift = 8 * (addr - start)
+                    shift = self.span(addr, word)[1]
                     value = value & ~(ones(word) << shift) | self.imported(addr) << shift
             self._fixed[index] = value
         return self._fixed[index]
@@ -151,18 +158,18 @@ class World:
 
     def read(self, source: Source) -> int:
         calls, addr, size = source
-        words = (
-            self.input(calls, index) << 64 * n
-            for n, index in enumerate(range(addr >> 3, addr + size + 7 >> 3))
+        indexes, shift = self.setting.span(addr, size)
+        return sum(self.input(calls, index) << 64 * n for n, index in enumerate(indexes)) >> shift & ones(
+            size
         )
-        return sum(words) >> 8 * (addr & 7) & ones(size)
 
     def changed(self, source: Source, value: int) -> dict[tuple[int, int], int]:
         calls, addr, size = source
-        mask, value = ones(size) << 8 * (addr & 7), (value & ones(size)) << 8 * (addr & 7)
+        indexes, shift = self.setting.span(addr, size)
+        mask, value = ones(size) << shift, (value & ones(size)) << shift
         return {
             (calls, index): (self.input(calls, index) & ~(mask >> 64 * n) | value >> 64 * n) & ones(8)
-            for n, index in enumerate(range(addr >> 3, addr + size + 7 >> 3))
+            for n, index in enumerate(indexes)
         }
 
     def sources(self, calls: int, place: Place) -> list[Source]:
@@ -186,10 +193,12 @@ class World:
         if kind and kind.kind == "int" and argument.size < whole and is_first:
             value = self.passed(calls, (place,))
             source = self.sources(calls, place)[0]
-            extended = (
-                signed(value, place.size) & ones(4 if place.register else whole) if kind.signed else value
-            )
-            self._known |= self.changed((*source[:2], whole), extended)
+            convention = self.setting.work.context.convention
+            is_whole = bool(convention.extends_to_word) or not place.register
+            is_signed = convention.extension(argument.size, is_signed=kind.signed) == "SExt"
+            extended = signed(value, place.size) & ones(whole if is_whole else 4) if is_signed else value
+            skip = (whole - place.size) * (self.setting.is_big_endian and not place.register)
+            self._known |= self.changed((source[0], source[1] - skip, whole), extended)
 
 
 class Memory:
@@ -198,6 +207,8 @@ class Memory:
     def __init__(self, world: World) -> None:
         self._world, self._setting = world, world.setting
         self._last = ones(world.setting.word) >> 3
+        self._step = -1 if world.setting.is_big_endian else 1
+        """From a word to the one that holds the next higher bits of a value."""
         self.calls = 0
         self.written: Words = {}
 
@@ -208,20 +219,24 @@ class Memory:
         return self._world.input(self.calls, index) if found is None else found
 
     def load(self, addr: int, size: int) -> int:
-        index, start = addr >> 3, addr & 7
+        index, start = (
+            (addr >> 3, addr & 7) if self._step > 0 else (addr + size - 1 >> 3 & self._last, -addr - size & 7)
+        )
         value = self.word(index, self.written)
         for n in range(1, start + size + 7 >> 3):
-            value |= self.word(index + n & self._last, self.written) << 64 * n
+            value |= self.word(index + n * self._step & self._last, self.written) << 64 * n
         return value >> 8 * start & _MASKS[size]
 
     def store(self, addr: int, size: int, value: int) -> None:
-        index, shift = addr >> 3, 8 * (addr & 7)
-        mask, value = _MASKS[size] << shift, value << shift
+        index, start = (
+            (addr >> 3, addr & 7) if self._step > 0 else (addr + size - 1 >> 3 & self._last, -addr - size & 7)
+        )
+        mask, value = _MASKS[size] << 8 * start, value << 8 * start
         while mask:
             part = mask & 0xFFFFFFFFFFFFFFFF
             before = 0 if part == 0xFFFFFFFFFFFFFFFF else self.written.get(index)
             self.written[index] = value & part | (self.word(index, {}) if before is None else before) & ~part
-            index, mask, value = index + 1 & self._last, mask >> 64, value >> 64
+            index, mask, value = index + self._step & self._last, mask >> 64, value >> 64
 
     def is_hidden(self, addr: int) -> bool:
         """A part of the stack that holds no memory of the C."""

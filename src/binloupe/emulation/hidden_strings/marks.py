@@ -8,6 +8,7 @@ from typing import Any
 
 from binloupe.arch import PROCESSORS
 from binloupe.formats.memory import Memory
+from binloupe.index.disassembler import engine_for
 from binloupe.model.image import Arch
 
 _PRINTABLE = bytes(range(0x20, 0x7F))
@@ -35,6 +36,7 @@ def marker_for(memory: Memory, arch: Arch) -> Marker:
         "x86": lambda code, addr, _thumb: _x86(memory, code, addr, 8 * arch.pointer_size),
         "arm": lambda code, addr, thumb: _arm(memory, code, addr, False, thumb),
         "arm64": lambda code, addr, thumb: _arm(memory, code, addr, True, thumb),
+        "pcode": lambda code, addr, _thumb: _pcode(arch, code, addr),
     }
     return markers[PROCESSORS[arch].family]
 
@@ -86,6 +88,43 @@ def _x86(memory: Memory, code: bytes, addr: int, bits: int) -> Iterator[Mark]:
             letters *= letters > 1 or (not in_register and instruction.op1_kind != OpKind.IMMEDIATE32TO64)
         if hints & ~LETTERS or letters:
             yield instruction.ip, hints, letters
+
+
+_PLAIN_HINTS = {
+    r"s[bh]|st[bh]u?x?": STORE | NARROW,
+    r"(c\.)?s[wd][lr]?|st[wd]u?x?": STORE,
+    r"(c\.)?xori?s?": XOR,
+}
+
+
+@cache
+def _engine(arch: Arch) -> Any:
+    return engine_for(PROCESSORS[arch])
+
+
+@cache
+def _plain_hints(arch: Arch, word: int) -> int:
+    from binloupe.index.processors.pcode_forms import SPILL, roles_of
+
+    engine, roles = _engine(arch), roles_of(arch)
+    for _, _, mnemonic, operands in engine.disasm_lite(roles.code(word), 0, 1):
+        if mnemonic in ("li", "c.li", "addiu", "addi") and ("zero" in operands or "li" in mnemonic):
+            return LETTERS * bool(_letters(int(operands.rpartition(" ")[2], 0)))
+        if roles[word][0] != SPILL:
+            return next(
+                (hint for pattern, hint in _PLAIN_HINTS.items() if re.fullmatch(pattern, mnemonic)), 0
+            )
+    return 0
+
+
+def _pcode(arch: Arch, code: bytes, start: int) -> Iterator[Mark]:
+    from binloupe.index.processors.pcode_forms import roles_of
+
+    for at, word, _, constant in roles_of(arch).walk(code, {}):
+        if constant is not None and (letters := _letters(constant & 0xFFFF_FFFF)):
+            yield start + at, LETTERS, (letters + 1) // 2
+        elif hints := _plain_hints(arch, word):
+            yield start + at, hints, 1 if hints == LETTERS else 0
 
 
 _ARM_HINTS = {

@@ -44,7 +44,8 @@ class Arguments:
         if cpu.convention.variadic == "stack":
             return cls(p, [], None, stack)
         floats: list[Place] = list(map(cpu.float_register, range(8)))
-        return cls(p, [*cpu.argument_registers[fixed:]], floats if cpu.convention.va_list else None, stack)
+        is_apart = cpu.convention.variadic == "same" and cpu.convention.floats
+        return cls(p, [*cpu.argument_registers[fixed:]], floats if is_apart else None, stack)
 
     @classmethod
     def single(cls, p: Process, place: Place) -> Self:
@@ -52,6 +53,16 @@ class Arguments:
 
     @classmethod
     def listed(cls, p: Process, va_list: int) -> Self:
+        if p.cpu.convention.records == "pointer":
+            # 32-bit PowerPC counts the registers of each kind that are used up.
+            word, real, stack, saved = struct.unpack(">BBxxII", p.memory.read(va_list, 12))
+            reals: list[Place] = [*range(saved + 32 + 8 * real, saved + 96, 8)]
+            return cls(
+                p,
+                [*range(saved + 4 * word, saved + 32, 4)],
+                reals if p.cpu.convention.floats else None,
+                stack,
+            )
         if not (layout := p.cpu.convention.va_list):
             return cls(p, [], None, va_list)
         if layout.counts_up:
@@ -59,9 +70,9 @@ class Arguments:
             return cls(
                 p, [*range(saved + word, saved + 48, 8)], [*range(saved + real, saved + 176, 16)], stack
             )
-        stack, words, reals, word, real = struct.unpack("<QQQii", p.memory.read(va_list, 32))
+        stack, words, top, word, real = struct.unpack("<QQQii", p.memory.read(va_list, 32))
         word, real = max(word, -64), max(real, -128)
-        return cls(p, [*range(words + word, words, 8)], [*range(reals + real, reals, 16)], stack)
+        return cls(p, [*range(words + word, words, 8)], [*range(top + real, top, 16)], stack)
 
     def place(self, *, floating: bool = False) -> Place:
         if queue := self._floats if floating and self._floats is not None else self._words:
@@ -73,10 +84,14 @@ class Arguments:
         """The low word first."""
         if size <= self._cpu.word:
             return [self.place(floating=floating)]
-        is_paired = self._cpu.convention.even_pairs and size == 8
+        convention = self._cpu.convention
+        if floating and self._floats:
+            place = self._floats.pop(0)
+            return [place] if isinstance(place, str) else [*convention.low_first([place, place + 4])]
+        is_paired = (convention.even_pairs or convention.records == "flattened") and size == 8
         if is_paired and (len(self._words) % 2 if self._words else self._stack % 8):
             self.place()
-        return [self.place(), self.place()]
+        return [*convention.low_first([self.place(), self.place()])]
 
     def take(self, size: int = 0, *, floating: bool = False) -> int:
         size = size or self._cpu.word
@@ -183,11 +198,13 @@ def scanned(p: Process, text: bytes, form: bytes, arguments: Arguments) -> tuple
 def _scanned_value(p: Process, piece: Conversion, text: bytes) -> tuple[bytes, int]:
     if piece.kind in BASES:
         number, used = parse_integer(text, BASES[piece.kind])
-        return (number % (1 << 8 * size_of(p, piece))).to_bytes(size_of(p, piece), "little"), used
+        return (number % (1 << 8 * size_of(p, piece))).to_bytes(size_of(p, piece), p.cpu.order), used
     if piece.kind in "eEfFgG":
         found = _REAL.match(text)
         if found and (piece.length or abs(float(found[0])) < 3e38):
-            return struct.pack("<d" if piece.length else "<f", float(found[0])), found.end()
+            return struct.pack(
+                p.machine.program.memory.order_mark + ("d" if piece.length else "f"), float(found[0])
+            ), found.end()
         return b"", 0
     used = len(text) - len(text.lstrip(piece.accepted()))
     return text[:used] + b"\0" * (piece.kind != "c"), used

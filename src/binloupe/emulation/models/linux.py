@@ -1,10 +1,14 @@
 """Linux's system calls, for static programs and for raw code."""
 
+import re
 from collections.abc import Callable
+
+from msgspec.structs import replace
 
 from binloupe.emulation.memory import PAGE
 from binloupe.emulation.models import runtime, stdio
 from binloupe.emulation.models.process import MODELS, Model, Process, model
+from binloupe.library.type_library import type_library
 
 # Each call's number on x86-64, x86, ARM and ARM64.
 _NUMBERS = """
@@ -29,6 +33,9 @@ _NUMBERS = """
 _CELLS = _NUMBERS.split()
 _NAMES = {_CELLS[column]: dict(zip(_CELLS[column::5], _CELLS[::5], strict=True)) for column in range(1, 5)}
 _NOT_A_TERMINAL, _NOT_IMPLEMENTED = 25, 38
+_MOST_ERRORS = 4096
+_VARIANT = re.compile(r"^(?:new|u(?=getrlimit)|_l(?=lseek))|(?:32|64)$")
+"""What sets the name of a call apart from that of the one which it has replaced."""
 _BREAK_ROOM = 64 << 20
 _SET_FS = 0x1002
 
@@ -40,12 +47,27 @@ SYSTEM_CALLS |= {"exit": MODELS["_exit"], "exit_group": MODELS["_exit"], "execve
 
 def name_of(p: Process) -> str:
     number = p.cpu[p.cpu.processor.system_call("linux")[0]]
-    names = _NAMES[p.cpu.arch] if p.cpu.os in ("linux", "unknown") else {}
-    return names.get(str(number), f"syscall_{number}")
+    if p.cpu.os not in ("linux", "unknown"):
+        return f"syscall_{number}"
+    if p.cpu.arch in _NAMES:
+        return _NAMES[p.cpu.arch].get(str(number), f"syscall_{number}")
+    name = (
+        type_library(replace(p.machine.program.header, os="linux")).system_call(number) or f"syscall_{number}"
+    )
+    return name if name in SYSTEM_CALLS else _VARIANT.sub("", name)
+
+
+def give(p: Process, result: int) -> None:
+    flag = p.cpu.emulation.system_error
+    if flag:
+        p.cpu[flag] = has_failed = -_MOST_ERRORS < p.cpu.signed(result) < 0
+        result = -result if has_failed else result
+    p.cpu[p.cpu.result] = result
 
 
 def arguments(p: Process, count: int) -> list[int]:
-    return [p.cpu[name] for name in p.cpu.processor.system_call("linux")[1 : count + 1]]
+    registers = p.cpu.processor.system_call("linux")[1 : count + 1]
+    return [*map(p.cpu.__getitem__, registers), *map(p.cpu.argument, range(len(registers), count))]
 
 
 def call(p: Process, found: Model) -> int:
@@ -118,5 +140,7 @@ def set_tls(p: Process, block: int) -> int:
 
 @model("set_thread_area", table=SYSTEM_CALLS)
 def set_thread_area(p: Process, descriptor: int) -> int:
+    if p.cpu.emulation.thread_registers:
+        return set_tls(p, descriptor)
     p.put(descriptor, 2)
     return set_tls(p, p.memory.integer(descriptor + 4, 4))

@@ -18,17 +18,20 @@ def _is_soft(p: Process) -> bool:
     """Whether doubles travel in the general registers, as they do on Android and iOS."""
     header, hard_float = p.machine.program.header, p.cpu.processor.files.elf_hard_float
     if not hard_float or p.windows:
-        return False
+        return header.abi == "soft"
     flags = p.machine.program.memory.integer(header.base + 36, 4) if header.format == "elf" else 0
     return not (flags or 0) & hard_float
 
 
 def _argument(p: Process, position: int) -> float:
     cpu = p.cpu
-    if not cpu.convention.floats or _is_soft(p):
-        bits = cpu.argument(2 * position) | cpu.argument(2 * position + 1) << 32
+    if cpu.convention.floats and not _is_soft(p):
+        bits = cpu.get_bits(cpu.float_register(position))
+    elif cpu.word == 8:
+        bits = cpu.argument(position)
     else:
-        bits = cpu[cpu.float_register(position)] % (1 << 64)
+        low, high = cpu.convention.low_first([cpu.argument(2 * position), cpu.argument(2 * position + 1)])
+        bits = low | high << 32
     return float(struct.unpack("<d", bits.to_bytes(8, "little"))[0])
 
 
@@ -39,7 +42,10 @@ def _answer(p: Process, name: str, work: Callable[..., float], *given: object) -
         raise Stopped("unmodelled", f"The model of {name} has no result for these arguments.") from None
     p.cpu.give_double(value)
     if _is_soft(p):
-        p.cpu["r0"], p.cpu["r1"] = struct.unpack("<II", struct.pack("<d", value))
+        for register, word in zip(
+            p.cpu.convention.results, p.cpu.words_of(struct.pack("<d", value)), strict=False
+        ):
+            p.cpu[register] = word
 
 
 def _register(name: str, count: int, work: Callable[..., float]) -> None:

@@ -115,7 +115,7 @@ class Process:
         return addr
 
     def array(self, values: list[int]) -> int:
-        return self.store(b"".join(v.to_bytes(self.cpu.word, "little") for v in [*values, 0]))
+        return self.store(b"".join(v.to_bytes(self.cpu.word, self.cpu.order) for v in [*values, 0]))
 
     def variable(self, name: str, make: Callable[[], int]) -> int:
         if name not in self.variables:

@@ -78,6 +78,10 @@ def initialise(p: Process) -> None:
 
 @model("__libc_start_main")
 def start_main(p: Process, main: int) -> None:
+    tracing = p.cpu.processor.tracing
+    if tracing and tracing.main_table and main <= len(p.argv):
+        # PowerPC's glibc takes the count of arguments first, and a table that has `main`.
+        main = p.memory.integer(p.cpu[tracing.main_table] + p.cpu.word, p.cpu.word)
     initialise(p)
     exit_program(p, p.invoke(main, main_arguments(p)))
 

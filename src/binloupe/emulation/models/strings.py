@@ -379,12 +379,12 @@ def ctype_classes(p: Process) -> int:
 
 @model("__ctype_toupper_loc")
 def ctype_upper(p: Process) -> int:
-    return _table(p, "upper", [toupper(p, n).to_bytes(4, "little", signed=True) for n in range(-128, 256)])
+    return _table(p, "upper", [toupper(p, n).to_bytes(4, p.cpu.order, signed=True) for n in range(-128, 256)])
 
 
 @model("__ctype_tolower_loc")
 def ctype_lower(p: Process) -> int:
-    return _table(p, "lower", [tolower(p, n).to_bytes(4, "little", signed=True) for n in range(-128, 256)])
+    return _table(p, "lower", [tolower(p, n).to_bytes(4, p.cpu.order, signed=True) for n in range(-128, 256)])
 
 
 @model("__maskrune")

@@ -4,8 +4,7 @@ from binloupe.emulation.models import Stopped
 from binloupe.emulation.symbolic.path import Path
 from binloupe.emulation.symbolic.terms import Number, binary, plain, resized, term
 from binloupe.ir.code import Step
-from binloupe.ir.lifting import UNREADABLE
-from binloupe.ir.semantics import TRAP
+from binloupe.ir.semantics import TRAP, UNREADABLE
 
 _HARMLESS = ("memory_barrier", "writeeflags", "pause")
 _STRING_SIZES = {"b": 1, "w": 2, "d": 4, "q": 8}

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from itertools import groupby
 
 from binloupe.emulation.symbolic.terms import Cell, Number, Term, joined, plain, select, sliced, term
+from binloupe.model.image import ByteOrder
 
 _Entry = int | tuple[Term, int]
 """A wide term is kept whole, as itself and a byte's number."""
@@ -12,13 +13,13 @@ _Entry = int | tuple[Term, int]
 class Memory:
     """What a path has written, over what lies below. Copies share it until one of them writes."""
 
-    def __init__(self, below: Callable[[int], int]) -> None:
-        self._below = below
+    def __init__(self, below: Callable[[int], int], order: ByteOrder) -> None:
+        self._below, self._order = below, order
         self._written: dict[int, _Entry] = {}
         self._is_shared = False
 
     def copy(self) -> "Memory":
-        other = Memory(self._below)
+        other = Memory(self._below, self._order)
         other._written, other._is_shared, self._is_shared = self._written, True, True
         return other
 
@@ -36,6 +37,8 @@ class Memory:
     def load(self, addr: int, size: int) -> Number:
         written, below = self._written, self._below
         entries = [written[place] if place in written else below(place) for place in range(addr, addr + size)]
+        if self._order == "big":
+            entries.reverse()
         known = [entry for entry in entries if isinstance(entry, int)]
         if len(known) == size:
             return int.from_bytes(known, "little")
@@ -54,14 +57,17 @@ class Memory:
 
     def store(self, addr: int, value: Number, size: int) -> None:
         if isinstance(value, int):
-            self._update(enumerate(value.to_bytes(size, "little"), addr))
+            self._update(enumerate(value.to_bytes(size, self._order), addr))
         elif value.op == "Concat":
             # Letters that travel in a vector stay letters.
             high, low = value.args
-            self.store(addr, plain(low), low.size)
-            self.store(addr + low.size, plain(high), high.size)
+            first, second = (high, low) if self._order == "big" else (low, high)
+            self.store(addr, plain(first), first.size)
+            self.store(addr + first.size, plain(second), second.size)
         else:
-            self._update((addr + n, (value, n)) for n in range(size))
+            self._update(
+                enumerate(((value, n) for n in range(size)[:: -1 if self._order == "big" else 1]), addr)
+            )
 
     def put(self, addr: int, cells: Iterable[Cell]) -> None:
         self._update(enumerate((c if isinstance(c, int) else (c, 0) for c in cells), addr))

@@ -105,7 +105,7 @@ class Path:
         self.world, self.process = world, process
         self.values: dict[Variable, Number] = {}
         """Those of the registers, and within a block those of its temporaries."""
-        self.memory = Memory(world.byte)
+        self.memory = Memory(world.byte, world.session.memory.byte_order)
         self.pc = 0
         self.in_system_call = False
         """It is to be made before `pc`."""

@@ -33,7 +33,9 @@ class Details:
         for note in self._binary.notes:
             content = bytes(note.description)[:_LONGEST_NOTE]
             if note.type == ELF.Note.TYPE.GNU_ABI_TAG and len(content) == 16:
-                value = "system {}, kernel {}.{}.{}".format(*struct.unpack("<4I", content))
+                value = "system {}, kernel {}.{}.{}".format(
+                    *struct.unpack(f"{'<>'[self._data[5] == 2]}4I", content)
+                )
             else:
                 words = content.rstrip(b"\0").decode("latin-1")
                 value = words if words.isascii() and words.isprintable() else content.hex()
@@ -60,7 +62,16 @@ class Details:
         if link := self._content(".gnu_debuglink"):
             yield Detail("debug_link", text(link.partition(b"\0")[0]))
         word = 8 if self._binary.type == ELF.Header.CLASS.ELF64 else 4
-        yield from units(Info(Sections(self._data, elf.dwarf_sections(self._binary), word)))
+        yield from units(
+            Info(
+                Sections(
+                    self._data,
+                    elf.dwarf_sections(self._binary),
+                    word,
+                    "big" if self._data[5] == 2 else "little",
+                )
+            )
+        )
 
     def overlay(self) -> Iterator[Detail]:
         header = self._binary.header

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from lief import ELF
 from msgspec.structs import replace
 
-from binloupe.arch import ALL, PROCESSORS
+from binloupe.arch import PROCESSORS
 from binloupe.formats.demangling import short_name, text
 from binloupe.formats.image import Image
 from binloupe.formats.memory import Memory
@@ -19,8 +19,6 @@ from binloupe.model.image import Region
 _ABSOLUTE, _COMMON = 0xFFF1, 0xFFF2
 _CREL = 0x4000_0014
 _GOT = "_GLOBAL_OFFSET_TABLE_"
-
-_PREFIXES = {processor.files.elf: processor.engines.lief for processor in ALL}
 
 
 class _Kind(NamedTuple):
@@ -140,9 +138,8 @@ def link(binary: ELF.Binary, data: bytes, image: Image, sections: list[Region]) 
     starts = {s.offset: s.start for s in sections if s.perms != "---" and s.file_size}
     relocations = [found for found in _relocations(binary, data, image.warnings) if found.section in starts]
     outside = Outside(image, len(relocations), short_name)
-    prefix, members = _PREFIXES[binary.header.machine_type.value], ELF.Relocation.TYPE.__members__
-    family = members[f"{prefix}_NONE"].value
-    names = {kind.value - family: name for name, kind in members.items()}
+    prefix, members = PROCESSORS[image.header.arch].engines.lief, ELF.Relocation.TYPE.__members__
+    names = {kind.value - members[f"{prefix}_NONE"].value: name for name, kind in members.items() if prefix}
     for relocation in relocations:
         number = relocation.type
         name = names.get(number) or _UNNAMED_BY_LIEF.get((prefix, number), f"type {number}")

@@ -54,10 +54,13 @@ class Outside:
                 image.imports.append(Import(slot, self._shown(key), key))
             else:
                 image.pointers[slot] = key
-            slots += (0 if isinstance(key, str) else key % (1 << 8 * size)).to_bytes(size, "little")
+            slots += (0 if isinstance(key, str) else key % (1 << 8 * size)).to_bytes(
+                size, image.memory.byte_order
+            )
         if (offset := self._files.stub_pointer) is not None:
-            image.pointers |= {stub + offset: slot for slot, stub in self._stubs.items()}
-        stubs = bytearray().join(self._files.stub(*pair) for pair in self._stubs.items())
+            image.pointers |= {start + offset: slot for slot, start in self._stubs.items()}
+        stub = self._files.stub
+        stubs = bytearray().join(stub(*pair) for pair in self._stubs.items() if stub)
         segments, contents = image.memory.segments, image.memory.contents
         for name, start, content, perms in (
             (stubs_name, self._stubs_start, stubs, "r-x"),
@@ -67,7 +70,7 @@ class Outside:
                 region = Region(name, start, len(content), Region.NOT_IN_FILE, len(content), perms)
                 image.sections.append(region)
                 segments, contents = [*segments, region], [*contents, memoryview(content)]
-        image.memory = Memory(segments, contents, size)
+        image.memory = Memory(segments, contents, size, image.memory.byte_order)
         if self.skipped:
             kinds = ", ".join(kind for kind, _ in self.skipped.most_common(3))
             image.warnings.append(

@@ -7,7 +7,10 @@ from binloupe.formats.unwind.extent import DamagedTable
 
 OMITTED = 0xFF
 _ULEB, _SLEB, _PC_RELATIVE = 0x01, 0x09, 0x10
-_FIXED = {code: Struct(f"<{letter}") for code, letter in zip((2, 3, 4, 10, 11, 12), "HIQhiq", strict=True)}
+_FIXED = {
+    mark: {code: Struct(mark + letter) for code, letter in zip((2, 3, 4, 10, 11, 12), "HIQhiq", strict=True)}
+    for mark in "<>"
+}
 
 
 class Cursor:
@@ -17,7 +20,8 @@ class Cursor:
         self.data = memory.view(addr, size)
         self.base = addr
         self.position = 0
-        self._formats = {**_FIXED, 0: _FIXED[4 if memory.pointer_size == 8 else 3]}
+        fixed = _FIXED[memory.order_mark]
+        self._formats = {**fixed, 0: fixed[4 if memory.pointer_size == 8 else 3]}
         self._mask = (1 << 8 * memory.pointer_size) - 1
 
     def byte(self) -> int:

@@ -9,7 +9,6 @@ from binloupe.formats.unwind.cursor import OMITTED, Cursor
 from binloupe.formats.unwind.extent import DamagedTable, Extent
 from binloupe.formats.unwind.lsda import LandingPads
 
-_RECORD = struct.Struct("<II")
 # PE cuts section names to eight characters.
 _SECTIONS = (".eh_frame", "__eh_frame", ".eh_fram")
 # DW_CFA_def_cfa and its kin, and DW_CFA_offset: ahead of any advance, they describe a frame already built.
@@ -33,14 +32,15 @@ def read(image: Image) -> Iterator[Extent]:
     pads = LandingPads(image.memory)
     commons: dict[int, _Common] = {}
     record = damaged = 0
-    while record + _RECORD.size <= len(cursor.data):
-        length, back = _RECORD.unpack_from(cursor.data, record)
+    head = struct.Struct(f"{image.memory.order_mark}II")
+    while record + head.size <= len(cursor.data):
+        length, back = head.unpack_from(cursor.data, record)
         if length == 0:
             break
         end = record + 4 + length
         if end > len(cursor.data):
             raise DamagedTable(f"the record at {cursor.base + record:#x} runs past the end")
-        cursor.position = record + _RECORD.size
+        cursor.position = record + head.size
         try:
             if back == 0:
                 commons[record] = _read_common(cursor)

@@ -3,7 +3,7 @@
 from itertools import islice
 from typing import NamedTuple
 
-from binloupe.arch import PROCESSORS, starts_in_mode
+from binloupe.arch import NAMES, PROCESSORS, starts_in_mode
 from binloupe.formats.firmware import bases
 from binloupe.formats.firmware.raw import load_raw
 from binloupe.index.processors import processor_for
@@ -40,7 +40,7 @@ def _calls(data: bytes, arch: Arch) -> Calls:
 
 
 def suggest_processor(data: bytes) -> tuple[Arch, str] | None:
-    best, second, *_ = sorted((_calls(data[:_SAMPLE], arch) for arch in PROCESSORS), reverse=True)
+    best, second, *_ = sorted((_calls(data[:_SAMPLE], arch) for arch in NAMES), reverse=True)
     if best.landed < max(_FEWEST_CALLS, best.total // 8):
         return None
     evidence = f"as {best.arch}, {best.landed} of {best.total} calls that were tried lead to a prologue"
@@ -53,9 +53,10 @@ def suggest_base(data: bytes, arch: Arch) -> tuple[int, str] | None:
     size, encodings = arch.pointer_size, PROCESSORS[arch].encodings
     strings = bases.string_starts(data)
     kinds = [(size, size), *[(4, 1)] * encodings.has_whole_addresses]
+    order = ">" if arch.byte_order == "big" else "<"
     allowed = range((1 << 8 * size) - len(data))
     rankings = [
-        bases.likely_bases(bases.words_in(data, f"<u{width}", step), strings, _PAGE, allowed)
+        bases.likely_bases(bases.words_in(data, f"{order}u{width}", step), strings, _PAGE, allowed)
         for width, step in kinds
     ]
     for best, *others in filter(None, rankings):

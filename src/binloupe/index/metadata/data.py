@@ -51,7 +51,9 @@ class Data:
     def holders(self, values: Collection[int], size: int = 0) -> Iterator[tuple[int, int]]:
         """Each aligned place that holds one of some values, with the value. Without `size`, they are pointers."""
         size = size or self.word
-        wanted = np.array([value for value in values if 0 <= value < 1 << 8 * size], f"<u{size}")
+        wanted = np.array(
+            [value for value in values if 0 <= value < 1 << 8 * size], f"{self.memory.order_mark}u{size}"
+        )
         for start, content in self._regions if len(wanted) else ():
             content = content[(skip := -start % size) :]
             words = np.frombuffer(content, wanted.dtype, len(content) // size)

@@ -7,7 +7,7 @@ from binloupe.index.space import Space
 
 __all__ = ["Processor", "processor_for"]
 
-_CLASSES = {"x86": "X86", "arm": "Arm", "arm64": "Arm64"}
+_CLASSES = {"x86": "X86", "arm": "Arm", "arm64": "Arm64", "pcode": "Pcode"}
 
 
 def processor_for(space: Space) -> Processor:

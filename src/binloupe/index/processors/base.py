@@ -15,7 +15,9 @@ class Processor(ABC):
     first_argument: Place
     result: Place
     stack_pointer: Place
+    main_table: Place | None = None
     calls_need_frame = True
+    longest_stub = 6
     preserved: frozenset[Place]
     """What a function may only change once it has made a frame."""
 
@@ -23,6 +25,7 @@ class Processor(ABC):
         self.space = space
         self.returning: set[int] = set()
         """The functions and slots that decoding may run past a call to."""
+        self.noreturn: set[int] = set()
 
     @abstractmethod
     def follow(self, trace: Trace, area: Area, addr: int, previous: int, limit: int, held: Registers) -> Stop:
@@ -47,6 +50,25 @@ class Processor(ABC):
     def may_write(self, addr: int, place: Place) -> bool:
         """A quick test that spares long walks the full effect of most instructions."""
         return True
+
+    def only_jumps(self, addr: int) -> bool:
+        """Whether a jump does nothing else that a stub would not, as it can in a delay slot."""
+        return True
+
+    def delayed_write(self, call: int) -> Effect:
+        """What is done in a call's delay slot."""
+        return Effect()
+
+    def is_stub(self, area: Area, addr: int) -> bool:
+        """Whether one for an import starts here, among the functions."""
+        return False
+
+    def may_allocate(self, trace: Trace, addr: int) -> bool:
+        """Whether what looks like a prologue may be an `alloca` of the function that is traced."""
+        return False
+
+    def rejoin(self, trace: Trace, addr: int, held: Registers) -> None:  # noqa: B027
+        """Another path has come to code that is traced."""
 
     def late_references(self, trace: Trace, slicer: Slicer) -> None:  # noqa: B027
         """Add the references that can only be worked out once the whole function is traced."""

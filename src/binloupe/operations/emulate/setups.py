@@ -48,7 +48,11 @@ def value_of(call: Call, text: str, *, unknowns: bool = False) -> Value:
         case "str":
             return Value("buffer", data=rest.encode(errors="surrogateescape") + b"\0")
         case "wstr":
-            encoding = "utf-16-le" if call.program.header.os == "windows" else "utf-32-le"
+            encoding = (
+                "utf-16-le"
+                if call.program.header.os == "windows"
+                else f"utf-32-{call.program.memory.byte_order[0]}e"
+            )
             return Value("buffer", data=(rest + "\0").encode(encoding, "replace"))
         case "buf":
             if not 0 < (size := number(rest, "size")) <= _LARGEST_BUFFER:
@@ -157,8 +161,9 @@ def assignments(call: Call, words: Words) -> tuple[list[tuple[str, Value]], list
             text.strip().startswith("-") and -value.number % (1 << 64) <= 1 << 31
         )
         size = name.size if name and name.size in (1, 2, 4, 8) else 4 if is_int else 8
-        whole = (value.number % (1 << 8 * size)).to_bytes(size, "little")
-        memory.append((addr, whole if value.kind == "number" else value.data))
+        whole = (value.number % (1 << 8 * size)).to_bytes(size, order := call.program.memory.byte_order)
+        data = value.data[::-1] if value.kind == "float" and order == "big" else value.data
+        memory.append((addr, whole if value.kind == "number" else data))
     return registers, memory
 
 

@@ -212,7 +212,7 @@ def _row(program: Program, addr: int, new: bytes) -> Patched:
 def _as_code(program: Program, addr: int, data: bytes, thumb: bool) -> str:
     arch, window = program.header.arch, data + program.memory.read(addr + len(data), 15)
     segment = Region("", addr, len(window), 0, len(window), "r-x")
-    memory = Memory([segment], [memoryview(window)], arch.pointer_size)
+    memory = Memory([segment], [memoryview(window)], arch.pointer_size, arch.byte_order)
     found = list(
         islice(decode(memory, arch, addr, addr + len(data), thumb=thumb), _MOST_INSTRUCTIONS_SHOWN + 1)
     )

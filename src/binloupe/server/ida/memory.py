@@ -128,7 +128,9 @@ def get_global_value(call: IdaCall, queries: list[str]) -> list[Json]:
         data = read(call, addr, size)
         return {
             "query": query,
-            "value": hex(int.from_bytes(data, "little")) if size in (1, 2, 4, 8) else _spaced(data),
+            "value": hex(int.from_bytes(data, call.program.memory.byte_order))
+            if size in (1, 2, 4, 8)
+            else _spaced(data),
         }
 
     return call.each(queries, one, lambda query: {"query": query, "value": None})

@@ -227,9 +227,9 @@ def _value(call: IdaCall, addr: int, member: Member) -> str:
         read(call, addr + member.offset, min(member.size, 16)),
         call.program.types.resolve(member.type),
     )
-    value = int.from_bytes(data, "little")
+    value = int.from_bytes(data, call.program.memory.byte_order)
     if member.bits:
-        value = value >> member.bit_offset & ((1 << member.bits) - 1)
+        value = value >> member.shift(call.program.memory.byte_order) & ((1 << member.bits) - 1)
     if isinstance(kind, Pointer):
         return f"0x{value:0{member.size * 2}X}"
     if isinstance(kind, Named | Enumeration) and member.size <= 8:

@@ -32,7 +32,7 @@ def _words(program: Program) -> Iterator[tuple[int, int, NDArray[np.uint32]]]:
         for at in range(0, len(content), _CHUNK):
             for shift in range(4):
                 piece = content[at + shift : at + shift + _CHUNK]
-                words = np.frombuffer(piece[: len(piece) & ~3], "<u4")
+                words = np.frombuffer(piece[: len(piece) & ~3], f"{program.memory.order_mark}u4")
                 yield segment.start + at + shift, 4, words
                 if not shift and segment.executable and PROCESSORS[program.header.arch].encodings.has_pages:
                     yield from ((segment.start + at, 4, pair) for pair in _moved(words))

@@ -64,7 +64,7 @@ class Lowerer(Places):
     def _record(self, node: Expression, kind: Type) -> Code | None:
         parts = parts_of(node)
         if [part.size for part in parts] != [
-            member.type.size for member in kind.members
+            member.type.size for member in self.types.members_of_value(kind)
         ] or node.size != kind.size:
             return None
         if not all(member.type.is_scalar for member in kind.members):

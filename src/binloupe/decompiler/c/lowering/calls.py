@@ -8,7 +8,7 @@ from binloupe.decompiler.c.tree import Expression
 from binloupe.decompiler.calls.signatures import Argument
 from binloupe.decompiler.types import Type
 from binloupe.decompiler.work import Site
-from binloupe.ir.lifting import UNREADABLE
+from binloupe.ir.semantics import UNREADABLE
 from binloupe.library.constants import Constants
 from binloupe.types.c_types import Signature
 

@@ -145,7 +145,7 @@ class MemoryLowering(Lowerer):
 
     def _assign(self, node: Expression, _: Type | None) -> Code:
         target, value = node.operands
-        if is_bulk(node):
+        if is_bulk(node, self.types.byte_order):
             return self._bulk(target, value)
         if target.op == "Local" or value.op in ("Const", "Concat"):
             place = self.lower(target)
@@ -170,7 +170,7 @@ class MemoryLowering(Lowerer):
     def _bulk(self, target: Expression, value: Expression) -> Code:
         pointer, data = (
             self.types.void_pointer,
-            b"" if value.op == "Load" else value.value.to_bytes(value.size, "little"),
+            b"" if value.op == "Load" else value.value.to_bytes(value.size, self.types.byte_order),
         )
         name, kinds = "copy", [pointer, pointer, self.types.int]
         if value.op == "Load":

@@ -92,7 +92,7 @@ class Lowering(CallLowering, FloatLowering):
 
     def _slice(self, node: Expression, wanted: Type | None) -> Code:
         whole, offset = self.lower(node.operands[0]), node.operands[1].value
-        for member in whole.type.members if whole.type.kind == "record" else ():
+        for member in self.types.members_of_value(whole.type):
             if (
                 member.offset <= offset
                 and offset + node.size <= member.offset + member.type.size
@@ -101,7 +101,7 @@ class Lowering(CallLowering, FloatLowering):
                 whole, offset = self.member(whole, member), offset - member.offset
                 break
         inside = (
-            [m for m in whole.type.members if offset <= m.offset < offset + node.size]
+            [m for m in self.types.members_of_value(whole.type) if offset <= m.offset < offset + node.size]
             if whole.op == "name"
             else []
         )
@@ -206,7 +206,7 @@ class Lowering(CallLowering, FloatLowering):
         op, size = "==" if node.op == "Eq" else "!=", node.operands[0].size
         if node.operands[0].is_truth and node.operands[1].integer == 0 and op == "==":
             return self.unary("not", self.truth(node.operands[0]))
-        if is_text_test(node):
+        if is_text_test(node, self.types.byte_order):
             return (
                 self._equals(*node.operands)
                 if op == "=="
@@ -222,7 +222,7 @@ class Lowering(CallLowering, FloatLowering):
 
     def _equals(self, load: Expression, text: Expression) -> Code:
         data, kinds = (
-            text.value.to_bytes(text.size, "little"),
+            text.value.to_bytes(text.size, self.types.byte_order),
             [self.types.void_pointer] * 2 + [self.types.int],
         )
         literal = self.make("symbol", self.types.text, value=0, text=quote(data.decode()))

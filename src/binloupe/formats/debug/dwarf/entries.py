@@ -47,12 +47,6 @@ def leb(data: bytes, at: int, *, signed: bool = False) -> tuple[int, int]:
     raise Unreadable("a number has no end")
 
 
-def integer(data: bytes, at: int, size: int) -> int:
-    if at + size > len(data):
-        raise Unreadable("it is cut short")
-    return int.from_bytes(data[at : at + size], "little")
-
-
 class Abbreviation(NamedTuple):
     tag: int
     has_children: bool
@@ -94,26 +88,34 @@ class Info:
 class Unit:
     def __init__(self, info: Info, offset: int) -> None:
         self.info, self.offset, self.data = info, offset, info.data
+        self._order = info.sections.order
         data, is_wide = info.data, info.data[offset : offset + 4] == b"\xff" * 4
         self.offset_size = size = 8 if is_wide else 4
         at = offset + 4 * is_wide + size
-        self.end = at + integer(data, at - size, size)
-        self.version = integer(data, at, 2)
+        self.end = at + self.integer(data, at - size, size)
+        self.version = self.integer(data, at, 2)
         if not 2 <= self.version <= 5 or self.end > len(data):
             raise Unreadable("a unit's header makes no sense")
         if self.version < 5:
-            self._table, self.address_size = integer(data, at + 2, size), data[at + 2 + size]
+            self._table, self.address_size = self.integer(data, at + 2, size), data[at + 2 + size]
             self.first = at + 3 + size
         else:
-            self._table, self.address_size = integer(data, at + 4, size), data[at + 3]
+            self._table, self.address_size = self.integer(data, at + 4, size), data[at + 3]
             self.first = at + 4 + size
             if data[at + 2] in _TYPE_UNITS:
-                info.type_units[integer(data, self.first, 8)] = offset + integer(data, self.first + 8, size)
+                info.type_units[self.integer(data, self.first, 8)] = offset + self.integer(
+                    data, self.first + 8, size
+                )
                 self.first += 8 + size
             self.first += 8 * (data[at + 2] in _SPLIT_UNITS)
         if not 0 < self.address_size <= 8:
             raise Unreadable("a unit's header makes no sense")
         self._abbreviations: dict[int, Abbreviation] = {}
+
+    def integer(self, data: bytes, at: int, size: int) -> int:
+        if at + size > len(data):
+            raise Unreadable("it is cut short")
+        return int.from_bytes(data[at : at + size], self._order)
 
     @cached_property
     def sizes(self) -> dict[int, int]:
@@ -165,7 +167,7 @@ class Unit:
     def value(self, size: int, at: int, form: int = 0) -> tuple[int | bytes, int]:
         data = self.data
         if size >= 0:
-            return int.from_bytes(data[at : at + size], "little"), at + size
+            return int.from_bytes(data[at : at + size], self._order), at + size
         if size == _LEB:
             return leb(data, at, signed=form == _SDATA)
         if size == _STRING:
@@ -180,7 +182,7 @@ class Unit:
 
     def indexed(self, section: str, base: int, position: int, size: int) -> int:
         """An item of one of DWARF 5's tables. `base` is the attribute that says where this unit's starts."""
-        return integer(self.info.sections[section], self.top.number(base) + position * size, size)
+        return self.integer(self.info.sections[section], self.top.number(base) + position * size, size)
 
     def address(self, position: int) -> int:
         return self.indexed("addr", At.ADDR_BASE, position, self.address_size)

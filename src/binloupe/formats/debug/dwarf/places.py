@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from binloupe.formats.debug.dwarf.codes import At
-from binloupe.formats.debug.dwarf.entries import Entry, Unit, integer, leb
+from binloupe.formats.debug.dwarf.entries import Entry, Unit, leb
 from binloupe.formats.debug.records import Unreadable
 
 FRAME_BASE, CALL_FRAME = -1, -2
@@ -41,12 +41,12 @@ def _items(entry: Entry, name: int) -> Iterator[Item]:
 
 def _old_items(unit: Unit, data: bytes, at: int, located: bool) -> Iterator[Item]:
     size, base = unit.address_size, unit.top.address(At.LOW_PC)
-    while any(pair := (integer(data, at, size), integer(data, at + size, size))):
+    while any(pair := (unit.integer(data, at, size), unit.integer(data, at + size, size))):
         at += 2 * size
         if pair[0] == (1 << 8 * size) - 1:
             base = pair[1]
             continue
-        length = 2 + integer(data, at, 2) if located else 0
+        length = 2 + unit.integer(data, at, 2) if located else 0
         yield base + pair[0], base + pair[1], data[at + 2 : at + length]
         at += length
 
@@ -62,7 +62,7 @@ def _new_items(unit: Unit, data: bytes, at: int, located: bool) -> Iterator[Item
     def address() -> int:
         nonlocal at
         at += size
-        return integer(data, at - size, size)
+        return unit.integer(data, at - size, size)
 
     while kind := data[at]:
         at += 1
@@ -96,7 +96,9 @@ def fixed_address(entry: Entry) -> int:
         position, end = leb(code, 1)
         return unit.address(position) if end == len(code) else 0
     return (
-        integer(code, 1, unit.address_size) if (code[0], len(code)) == (_ADDR, 1 + unit.address_size) else 0
+        unit.integer(code, 1, unit.address_size)
+        if (code[0], len(code)) == (_ADDR, 1 + unit.address_size)
+        else 0
     )
 
 

@@ -12,7 +12,6 @@ from binloupe.formats.debug.dwarf.codes import At, Tag
 from binloupe.formats.debug.dwarf.entries import Entry, Info
 from binloupe.formats.debug.dwarf.types import TypeReader, parameters
 from binloupe.formats.debug.records import Described, Location, NoCType
-from binloupe.formats.debug.registers import dwarf_registers
 from binloupe.model.debug import Directory
 from binloupe.model.image import Header
 from binloupe.types.c_types import CType, Signature
@@ -29,7 +28,7 @@ class DwarfReader:
         self._info = info
         self._processor = PROCESSORS[header.arch]
         self._has_thiscall = header.os == "windows" and "thiscall" in self._processor.conventions
-        self._registers = dwarf_registers(self._processor)
+        self._registers = self._processor.files.dwarf
         self._types = TypeReader(info, header, directory.completions)
         self.definitions = self._types.definitions
 

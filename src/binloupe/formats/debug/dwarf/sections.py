@@ -5,7 +5,7 @@ from collections.abc import Container, Iterable, Mapping
 
 from binloupe.formats.debug.records import Unreadable
 from binloupe.model.debug import DebugSection
-from binloupe.model.image import Region
+from binloupe.model.image import ByteOrder, Region
 
 _PREFIXES = (".debug_", ".zdebug_", "__debug_", "__zdebug_")
 _CUT_SHORT = {"str_offs": "str_offsets"}
@@ -30,8 +30,9 @@ def debug_sections(regions: Iterable[Region], compressed: Container[str] = ()) -
 class Sections(dict[str, bytes]):
     """One that the file lacks is empty."""
 
-    def __init__(self, data: bytes, places: Mapping[str, DebugSection], word: int) -> None:
+    def __init__(self, data: bytes, places: Mapping[str, DebugSection], word: int, order: ByteOrder) -> None:
         self._data, self._places, self._word = data, places, word
+        self.order = order
 
     def __missing__(self, name: str) -> bytes:
         place = self._places.get(name, DebugSection(0, 0))
@@ -39,8 +40,8 @@ class Sections(dict[str, bytes]):
         if place.compression == "gnu":
             content = _unpacked(_ZLIB, content[12:], int.from_bytes(content[4:12], "big"))
         elif place.compression == "elf":
-            size = int.from_bytes(content[self._word : 2 * self._word], "little")
-            content = _unpacked(content[0], content[3 * self._word :], size)
+            size = int.from_bytes(content[self._word : 2 * self._word], self.order)
+            content = _unpacked(int.from_bytes(content[:4], self.order), content[3 * self._word :], size)
         self[name] = content
         return content
 

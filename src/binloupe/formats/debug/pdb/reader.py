@@ -13,7 +13,6 @@ from binloupe.formats.debug.pdb.directory import MODULE_SHIFT, PROCEDURE, addres
 from binloupe.formats.debug.pdb.streams import Database, name_at, records
 from binloupe.formats.debug.pdb.types import TypeReader
 from binloupe.formats.debug.records import Described, Location, NoCType
-from binloupe.formats.debug.registers import codeview_registers
 from binloupe.model.debug import Directory
 from binloupe.model.image import Header, Region
 from binloupe.types.c_types import CType, Signature
@@ -48,7 +47,7 @@ class PdbReader:
     ) -> None:
         self._database, self._sections = database, sections
         self._processor = PROCESSORS[header.arch]
-        self._registers, self._frame_pointer, self._base_pointer = codeview_registers(self._processor)
+        self._registers, self._frame_pointer, self._base_pointer = self._processor.files.codeview
         self._types = TypeReader(database.types, directory, header.arch.pointer_size)
         self._modules: dict[int, bytes] = {}
         self.definitions = self._types.definitions
