@@ -17,7 +17,8 @@ from binloupe.queries.function_metrics import instructions_of
 from binloupe.queries.targets import function_holding
 
 _ADDRESS_IN_KEY = re.compile(r"(?<=@)0x[0-9a-f]+")
-_ALIKE = 0.5
+_ALIKE, _DISTINCTIVE = 0.5, 100
+"""A symbol goes to changed code only if that is this alike, and has this many bytes: short functions all look alike."""
 _KINDS = {"map": "region", "rename": "name", "type": "type", "format": "operand"}
 
 
@@ -96,7 +97,12 @@ def _is_taken(new: Call, edit: Edit) -> bool:
 
 def _symbols(old: Call, new: Call, comparison: Comparison, places: _Places) -> Iterator[Edit]:
     """The old build's own names, for what has none in the new one."""
-    sure = {pair.old for pair in comparison.pairs if not pair.differs or pair.similarity >= _ALIKE}
+    sizes = {function.addr: function.size for function in old.program.functions()}
+    sure = {
+        pair.old
+        for pair in comparison.pairs
+        if "code" not in pair.differs or (pair.similarity >= _ALIKE and sizes[pair.old] >= _DISTINCTIVE)
+    }
     used = {name.name for name in new.program.names()} | {
         name for _, _, name in old.program.annotations.all("name")
     }
