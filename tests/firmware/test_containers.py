@@ -8,7 +8,9 @@ import zlib
 import pytest
 
 from binloupe.formats.load import load
+from binloupe.formats.memory_map import add_region
 from binloupe.index.pipeline import load_with_advice
+from binloupe.model.annotations import MappedRegion
 from binloupe.model.errors import BinloupeError
 from binloupe.model.image import Arch, LoadOptions
 from tests.fixtures import build
@@ -109,6 +111,12 @@ def test_gaps_take_no_memory_and_conflicts_are_refused():
         load(low + record(0, 0, b"\x90") + end, LoadOptions(Arch.X86))
     with pytest.raises(BinloupeError, match="separate runs"):
         load(b"".join(record(0, 2 * n, b"a") for n in range(5000)), LoadOptions(Arch.X86))
+
+
+def test_a_big_endian_image_keeps_its_byte_order():
+    image = load(record(0, 0, bytes.fromhex("03e00008")) + record(1, 0, b""), LoadOptions(Arch("mips")))
+    add_region(image, 0x100, MappedRegion("copy", 4, "data", 0))
+    assert image.memory.pointer(0) == image.memory.pointer(0x100) == 0x03E00008
 
 
 def flat(path):

@@ -161,6 +161,29 @@ def test_a_switch_through_a_thumb_1_helper(helper, ask, tmp_path):
     assert name in str(ask("list_functions", tmp_path / "a"))
 
 
+def test_a_far_jump_by_bl_stays_in_its_function(ask, tmp_path):
+    if not (gcc := shutil.which("arm-linux-gnueabihf-gcc")):
+        pytest.skip("needs gcc for Arm")
+    steps = "".join(f"v = v + {n}; " for n in range(1, 250)) * 2
+    (tmp_path / "a.c").write_text(
+        f"volatile int v; int wide(int n) {{ while (n--) {{ {steps} }} return v; }}"
+    )
+    flags = [
+        "-O1",
+        "-mcpu=cortex-m0",
+        "-mfloat-abi=soft",
+        "-nostdlib",
+        "-static",
+        "-fno-pic",
+        "-Wl,-e,wide",
+        "-s",
+    ]
+    subprocess.run([gcc, *flags, "a.c", "-o", path := tmp_path / "a"], cwd=tmp_path, check=True)
+    assert " bl " in ask("disassemble", path, target="entry")["code"]
+    assert len(ask("list_functions", path)["functions"]) == 1
+    assert ask("decompile", path, target="entry")["functions"][0]["check"] == "agrees"
+
+
 @pytest.mark.parametrize("triple", ["thumbv7m-none-eabi", "armv7a-none-eabi"])
 def test_a_function_that_is_only_reached_by_a_conditional_tail_call(triple, ask, tmp_path):
     (tmp_path / "a.c").write_text("""

@@ -202,6 +202,8 @@ class Body:
             and jump_as_helper_does(self.context, piece, block)
         ):
             self._switch(piece, block)
+        elif piece.ending == "call" and ending == Exit.JUMP and block.successors:
+            piece.ending, piece.operand, piece.targets = "jump", NOWHERE, [block.successors[0]]
         elif piece.ending == "indirect" and ending == Exit.RETURN:
             piece.ending = "return"
         elif piece.ending in ("call", "indirect"):

@@ -25,4 +25,4 @@ def add_region(image: Image, start: int, wanted: MappedRegion) -> None:
     if image.sections:
         image.sections += [region for region, _ in added]
     segments, contents = zip(*sorted([*memory, *added], key=lambda pair: pair[0].start), strict=True)
-    image.memory = Memory(segments, contents, memory.pointer_size)
+    image.memory = Memory(segments, contents, memory.pointer_size, memory.byte_order)

@@ -29,7 +29,7 @@ class Search:
         """Addresses that are taken, each with its pointer."""
         self._refused: set[int] = set()
         """Pointers that were tried."""
-        self._vetting = Vetting(context) if self._space.image.header.format == "raw" else None
+        self._vetting = Vetting(discovery) if self._space.image.header.format == "raw" else None
 
     def stubs(self) -> None:
         """Import stubs lie in rows, between pieces of the lazy-binding code."""

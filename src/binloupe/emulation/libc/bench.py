@@ -11,7 +11,7 @@ from binloupe.emulation import entry_state
 from binloupe.emulation.memory import Fault
 from binloupe.emulation.models import Model, Stopped, linux
 from binloupe.emulation.session import Session
-from binloupe.library.system_headers import macros_of
+from binloupe.library.type_library import type_library
 from binloupe.model.emulation import Setup, Spot
 from binloupe.model.index import RefKind
 from binloupe.store.program import Program
@@ -159,13 +159,7 @@ class Bench(Session):
         return [call.arguments for call in self.calls if call.name in names]
 
     def _system_call_name(self, number: int) -> str:
-        macros = macros_of("linux", f"{self.cpu.processor.name} musl", "sys/syscall.h") or {}
-        names = (
-            name
-            for name, value in macros.items()
-            if name.startswith("__NR_") and value.strip() == str(number)
-        )
-        return _VERSION.sub("", next(names, "").removeprefix("__NR_"))
+        return _VERSION.sub("", type_library(self.program.header).system_call(number) or "")
 
     def _call(self, callee: Spot, found: Model | None, *, system: bool = False) -> int | None:
         self._count += 1

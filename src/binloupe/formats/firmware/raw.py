@@ -82,6 +82,7 @@ def _image(contents: Contents, arch: Arch, base: int) -> Image:
     ]
     if segments[-1].end > 1 << 8 * arch.pointer_size:
         raise BinloupeError(Code.BAD_ARGUMENT, f"At base {base:#x} the file does not fit in {arch} memory.")
-    memory = Memory(segments, [memoryview(bytearray(run.data)) for run in contents.runs], arch.pointer_size)
+    held = [memoryview(bytearray(run.data)) for run in contents.runs]
+    memory = Memory(segments, held, arch.pointer_size, arch.byte_order)
     header = Header(format="raw", arch=arch, os="unknown", type="raw", base=base, details=contents.details)
     return Image(header, memory, warnings=contents.warnings)

@@ -1,8 +1,9 @@
 """Judges guesses at code in a raw image, where most wrong ones decode cleanly and then call further into data."""
 
+from binloupe.index.discovery import Discovery
 from binloupe.index.firmware.plain_data import PlainData, reads_as_text
 from binloupe.index.trace import CALL
-from binloupe.index.tracer import Context, Tracer
+from binloupe.index.tracer import Tracer
 from binloupe.model.index import Exit
 
 _DEPTH = 6
@@ -11,8 +12,9 @@ _LONGEST_LOOP = 8
 
 
 class Vetting:
-    def __init__(self, context: Context) -> None:
-        self._context = context
+    def __init__(self, discovery: Discovery) -> None:
+        self._context = context = discovery.context
+        self._bodies = discovery.bodies
         self.data = PlainData(context.space.areas)
         self._verdicts: dict[int, bool] = {}
         """On callees."""
@@ -28,7 +30,11 @@ class Vetting:
         calls = {target for _, target, kind, _ in trace.references if kind == CALL}
         # Thumb-1 has no long jump, so a large function calls its own far parts.
         targets = {t for t in calls if not any(start <= t < end for start, end in trace.runs)}
-        targets |= {target for source, target in tracer.departures if source != tracer.fell_out}
+        targets |= {
+            target
+            for source, target in tracer.departures
+            if source != tracer.fell_out or target not in trace.call_ends
+        }
         return all(
             self._leads_to_code(target, target in calls, trace.thumb, depth) for target in sorted(targets)
         )
@@ -60,6 +66,10 @@ class Vetting:
         if (area := space.area_at(target)) is None:
             return False
         if area.is_claimed(target):
+            # A function's literals and tables are claimed too.
+            body = self._bodies.get(area.owner(target) or 0)
+            if body is None or any(start <= target < end for start, end in body.data):
+                return False
             return (
                 not is_call
                 or self._context.processor.has_prologue(area, target, thumb)

@@ -16,6 +16,11 @@ _WORD = 0xFFFF_FFFF
 # Runs are short, and whatever Capstone decodes past the end of one is wasted.
 _WINDOW = 48
 _RECENT = 32
+_MOST_HOPS = 4
+_OPENS = re.compile(r"v?push|stm|bx|mov pc|subw?(?:\.w)? sp|str.*\[sp.*!|ldr(?:\.w)? pc|udf|\w+ .*\blr\b")
+_IN_A_FRAME = re.compile(r"^blx? |^pop|\b(?:r[4-8]|sb|sl|fp)\b|^str.*\[sp|\[sp, #0x[1-9a-f]\w")
+_FARTHEST_JUMP = 1800
+"""A little under `b`'s reach, since compilers judge distances roughly."""
 _LOWEST_BASE = 0x400
 _PADDING = {
     True: re.compile(
@@ -86,6 +91,12 @@ class Arm(Processor):
                 and (switch := self._switch(trace, previous, operation))
             ):
                 operation = self._conditional[previous] = switch
+            elif (
+                operation.flow == "call"
+                and trace.thumb
+                and self._is_far_jump(trace, area, previous, operation, limit)
+            ):
+                operation = Operation("jump", Effect(target=operation.effect.target))
             held[PC] = previous + (4 if trace.thumb else 8)
             held[ALIGNED_PC] = held[PC] & ~3
             if operation.conditional:
@@ -95,6 +106,35 @@ class Arm(Processor):
             elif halt := self._halt(trace, previous, addr, operation, held):
                 return previous, addr, *halt, held
         return previous, addr, Halt.FELL, addr, held
+
+    def _is_far_jump(self, trace: Trace, area: Area, addr: int, call: Operation, limit: int) -> bool:
+        """Thumb-1 jumps with `bl` where `b` cannot reach. What it leads to takes the frame for granted."""
+        target = call.effect.target
+        assert isinstance(target, int)
+        if (
+            abs(target - addr) < _FARTHEST_JUMP
+            or not trace.start < target < limit
+            or target in self.returning
+        ):
+            return False
+        return target in trace.came_from or self._is_within_function(area, target)
+
+    def _is_within_function(self, area: Area, addr: int) -> bool:
+        """Whether code calls, or uses a frame or a preserved register, before it has saved anything."""
+        for _ in range(_MOST_HOPS):
+            code = area.code[addr - area.start : addr - area.start + _WINDOW] if addr >= area.start else b""
+            for _, _, mnemonic, operands in self._engines[True].disasm_lite(code, addr):
+                text = f"{mnemonic} {operands}"
+                if _OPENS.match(text):
+                    return False
+                if _IN_A_FRAME.search(text):
+                    return True
+                if mnemonic in ("b", "b.w"):
+                    addr = int(operands[1:], 0)
+                    break
+            else:
+                return False
+        return False
 
     def _switch(self, trace: Trace, addr: int, call: Operation) -> Operation | None:
         """A call to one of libgcc's helpers for Thumb-1 is a jump through the table that follows it."""
