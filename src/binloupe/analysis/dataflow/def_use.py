@@ -22,7 +22,7 @@ from binloupe.analysis.dataflow.places import (
 )
 from binloupe.analysis.dataflow.pointers import PointsTo
 from binloupe.ir.graph import Dominators, in_order, predecessors_of
-from binloupe.library.effects import RESULT, Known
+from binloupe.library.effects import RESULT, Known, plain_name
 from binloupe.model.flow import ENTRY, EXIT, Flow, Term
 from binloupe.model.pseudocode import Variable
 from binloupe.store.program import Program
@@ -169,6 +169,30 @@ class Function(PointsTo):
         target = write.term.operands[0]
         return target.op == "Local" or (write.place.is_exact and len(self.targets(target.operands[0])) == 1)
 
+    def _starts_text_afresh(self, write: Write) -> bool:
+        """A buffer in the frame that is printed or copied into no longer holds its earlier text."""
+        call, pointer = write.term, write.pointer
+        if (
+            call is None
+            or call.op != "Call"
+            or pointer is None
+            or pointer.stride
+            or pointer.base != Place(FRAME, ())
+        ):
+            return False
+        library, ops = self.known(call), {term.op for term in self.terms[write.step]}
+        is_sure = len(self.targets(call.operands[1])) == 1 and ops.isdisjoint(
+            ("Choose", "LogicalAnd", "LogicalOr")
+        )
+        is_text = library and library.writes == {0} and not library.copies and not library.through
+        return bool(is_text) and is_sure and not plain_name(self.callee(call).name).endswith("cat")
+
+    @staticmethod
+    def _is_text_at(other: Write, write: Write) -> bool:
+        span = other.place.path[0]
+        is_text = span.stride == 1 or (other.term is not None and other.term.op == "Call")
+        return is_text and span.start == write.place.path[0].start
+
     def overlapping(self, place: Place) -> list[int]:
         if place not in self._overlapping:
             numbers = self._by_root.get(place.root, [])
@@ -193,6 +217,9 @@ class Function(PointsTo):
                         1 << n for n in others if write.cleans or write.place.covers(self.writes[n].place)
                     )
                 lost[write.step] |= losses[key]
+            elif self._starts_text_afresh(write):
+                others = [n for n in self.overlapping(write.place) if self._is_text_at(self.writes[n], write)]
+                lost[write.step] |= sum(1 << n for n in others)
         rank = {step: position for position, step in enumerate(self.order)}
         reaching, waiting, queued = [0] * len(self.steps), list(range(len(rank))), set(rank.values())
         reaching[ENTRY] = sum(1 << bit for bit in self.entry_bits.values())

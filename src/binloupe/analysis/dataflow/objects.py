@@ -8,14 +8,17 @@ from binloupe.model.index import RefKind
 from binloupe.model.pseudocode import Variable
 from binloupe.store.program import Program
 
+_LARGEST_PLACEHOLDER = 16
+_RELOCATED = (".data.rel.ro", "__const")
 _WINDOWS = (1 << 8, 1 << 12, 1 << 16, 1 << 24)
-_SMALLEST_TEXT, _NEAREST_SCALAR = 8, 16
+_SMALLEST_TEXT, _NEAREST_SCALAR, _SMALLEST_ARRAY = 8, 16, 32
 
 
 class Globals:
     def __init__(self, program: Program) -> None:
         self._program = program
         self._ends: dict[int, int] = {}
+        self._constant: dict[int, bool] = {}
 
     def end_of(self, addr: int) -> int:
         """By its symbol, or else at the next aligned address that code takes, or uses as a variable."""
@@ -42,8 +45,14 @@ class Globals:
         return last
 
     def is_constant(self, addr: int) -> bool:
-        region = self._program.section_at(addr)
-        return bool(region and not region.writable)
+        if addr not in self._constant:
+            region = self._program.section_at(addr)
+            self._constant[addr] = bool(region and (not region.writable or region.name in _RELOCATED))
+        return self._constant[addr]
+
+    def is_placeholder(self, addr: int) -> bool:
+        """Empty texts and lists all point to one such. To follow data through it would join them all."""
+        return self.end_of(addr) - addr <= _LARGEST_PLACEHOLDER and not self.is_constant(addr)
 
 
 class Frame:
@@ -71,7 +80,11 @@ class Frame:
             if not is_inside and (variable.key in pointed_at or (is_array and variable.key in scalars)):
                 self._ends.append(offset)
                 self._escaping |= {offset} if variable.key in pointed_at else set()
-                start, is_array = offset, "[" in variable.type
+                # A short array of wider elements is more often the first members of a structure.
+                start = offset
+                is_array = "[" in variable.type and (
+                    "char[" in variable.type.replace(" ", "") or variable.size >= _SMALLEST_ARRAY
+                )
         self._ends += [offset + variable.size for offset, variable in self._variables[-1:]]
 
     def end_of(self, offset: int) -> int:

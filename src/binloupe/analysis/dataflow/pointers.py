@@ -317,11 +317,17 @@ class PointsTo:
             if not changed:
                 return
 
+    def _is_placeholder(self, pointer: Pointer) -> bool:
+        return pointer.base == Place(GLOBALS, ()) and self.globals.is_placeholder(pointer.offset)
+
     def _store(self, places: list[Place], pointers: list[Pointer]) -> bool:
         changed = False
         for place in places if pointers else ():
             before = self.stored[place.root].get(place, [])
-            if (merged := _merged([before, pointers])) != before:
+            merged = _merged([before, pointers])
+            if place.path != (VALUE,) or any(each.limit is None for each in merged):
+                merged = [each for each in merged if not self._is_placeholder(each)]
+            if merged != before:
                 self.stored[place.root][place], changed = merged, True
         return changed
 

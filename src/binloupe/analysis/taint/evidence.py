@@ -18,6 +18,7 @@ _INTERPRETERS = (
     "timeout", "cmd", "powershell", "pwsh", "python", "perl", "ruby", "php", "lua", "node", "awk", "find",
 )  # fmt: skip
 _FIXED_PROGRAM = "the program is a constant, and no shell"
+_FORTIFIED = "the call is fortified, so an overflow ends the program"
 _LONGEST_NUMBER = 24
 _MOST_WRAPPERS = 3
 NumberingAt = Callable[[int], Numbering | None]
@@ -34,6 +35,8 @@ class Obligation(NamedTuple):
     counted_by: tuple[Test, ...] = ()
     """For a loop, the test behind each amount."""
     note: str = ""
+    room: int | None = None
+    """What the compiler knew of the destination."""
 
     @property
     def is_the_callers(self) -> bool:
@@ -81,7 +84,7 @@ def obligation_of(numbering: Numbering, sink: Sink) -> Obligation | None:
         )
     if sink.risk in (INDEX, LOOP):
         # Where a loop starts is seldom the fault, so its stores are judged once, by where it ends.
-        if walk is None or sink.risk == INDEX:
+        if walk is None or sink.risk == INDEX or _is_update(numbering, step, term):
             return None
         lengths, counted_by = (
             (tuple(each) for each in zip(*walk.lengths, strict=True)) if walk.lengths else ((), ())
@@ -94,13 +97,37 @@ def obligation_of(numbering: Numbering, sink: Sink) -> Obligation | None:
         return Obligation(sink.risk, (site.argument(sink.argument),), None, tests, note=_FIXED_PROGRAM)
     if sink.risk not in (effects.LENGTH, effects.UNBOUNDED):
         return Obligation(sink.risk, (site.argument(sink.argument),), None, tests)
+    room = _fortified_room(site, library)
+    note = "" if room is None else _FORTIFIED
     if sink.risk == effects.LENGTH:
         amount = constant(library.unit, bits)
         for position in library.length:
             amount = Number("Mul", bits, False, (converted(site.argument(position), bits), amount))
-        return Obligation(sink.risk, (amount,), site.argument(min(library.writes)), tests)
+        return Obligation(sink.risk, (amount,), site.argument(min(library.writes)), tests, (), note, room)
     destination = site.argument(sink.argument if sink.argument in library.writes else min(library.writes))
-    return Obligation(sink.risk, _text_amounts(site, library, sink.argument), destination, tests)
+    return Obligation(
+        sink.risk, _text_amounts(site, library, sink.argument), destination, tests, (), note, room
+    )
+
+
+def _is_update(numbering: Numbering, step: int, store: Term) -> bool:
+    """It changes what is there, and so copies nothing."""
+    given = (
+        t.operands[1] for t in numbering.function.terms[step] if t.op == "Assign" and t.operands[0] is store
+    )
+    loads = (node for term in given for node in numbering.of(step, term).walk() if node.op == "Load")
+    return any(node.operands[0] == numbering.of(step, store.operands[0]) for node in loads)
+
+
+def _fortified_room(site: Site, library: Known) -> int | None:
+    if not site.numbering.function.callee(site.term).name.endswith("_chk"):
+        return None
+    is_second = library.inputs == {0}
+    position = (
+        library.form - 1 if library.form else 1 if is_second else max(library.passes | {*library.length}) + 1
+    )
+    size = site.argument(position)
+    return size.value if size.op == "Const" and size.value < 1 << 31 else None
 
 
 def _is_fixed_program(site: Site) -> bool:
@@ -174,6 +201,8 @@ def judge(obligation: Obligation, numbering_at: NumberingAt) -> Verdict:
     size = min((each.limit or 0) - each.offset for each in objects) if objects else None
     size = allocated.value if allocated and allocated.op == "Const" else size
     bits = obligation.destination.bits
+    if obligation.room is not None:
+        size, offset, objects = obligation.room, constant(0, bits), []
     needs = [Number("Add", bits, False, (converted(each, bits), offset)) for each in obligation.amounts]
     if allocated and any(_is_at_most(need, allocated) for need in needs):
         return Verdict("it fits what was allocated for it")
@@ -193,7 +222,8 @@ def judge(obligation: Obligation, numbering_at: NumberingAt) -> Verdict:
         return Verdict("it fits", size, most, guards)
     if size is None and any(not linear(each)[0] for each in needs):
         return Verdict("the input has no say in its length", size, most, guards)
-    return Verdict("", size, most if most is not None and most < 1 << 24 and moved.low >= 0 else None, guards)
+    is_limited = most is not None and most < 1 << 24 and moved.low >= 0
+    return Verdict("", size, most if is_limited else None, guards, obligation.note)
 
 
 def _room(address: Number) -> int:

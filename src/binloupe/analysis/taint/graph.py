@@ -4,11 +4,12 @@ Each question is asked once. What a callee takes from its arguments for one of i
 applied at each call, so that data leaves a function the way that it came in.
 """
 
-from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterator
 from enum import IntEnum
-from functools import partial
 from typing import NamedTuple, Protocol
+
+from msgspec import Struct, structs
 
 from binloupe.analysis.dataflow.places import (
     ANYWHERE,
@@ -19,13 +20,13 @@ from binloupe.analysis.dataflow.places import (
     Place,
     Pointer,
     argument_of,
-    passed,
 )
+from binloupe.analysis.taint.origins import Origin, Origins, origins_of
 from binloupe.analysis.taint.summary import NONE, Argument, Call, Grade, Summary
 from binloupe.model.flow import UNNAMED
 
 ANY_TIME = -1
-_MOST_ALIASES, _MOST_PLACES = 24, 200
+_MOST_PLACES = 200
 
 
 class Kind(IntEnum):
@@ -42,7 +43,10 @@ class Kind(IntEnum):
     """The address of one."""
 
 
-class Node(NamedTuple):
+_INSIDE = (Kind.CONTENTS, Kind.OUTPUT)
+
+
+class Node(Struct, frozen=True, gc=False, cache_hash=True):
     kind: Kind
     function: int
     subject: Place | int | str
@@ -61,7 +65,7 @@ class Way(IntEnum):
     THROUGH_CALLEE = 4
 
 
-class Edge(NamedTuple):
+class Edge(Struct, frozen=True, gc=False):
     origin: int
     user: int
     way: Way = Way.WITHIN
@@ -76,6 +80,7 @@ class Whole(Protocol):
 
     label: Callable[[int], str]
     is_constant: Callable[[int], bool]
+    may_change: Callable[[int, Place], bool]
 
     def summary(self, addr: int) -> Summary | None: ...
 
@@ -96,8 +101,19 @@ class Whole(Protocol):
     def source_at(self, addr: int, place: Place) -> str: ...
 
 
+class Budget(NamedTuple):
+    """In questions and edges."""
+
+    in_all: int
+    each: int
+    """For the memory that one function touches."""
+
+
 class Pending(Exception):
     pass
+
+
+_Job = tuple[Callable[..., object], int, tuple[object, ...]]
 
 
 class _Return(NamedTuple):
@@ -107,21 +123,28 @@ class _Return(NamedTuple):
 
 
 class Graph:
-    def __init__(self, whole: Whole, depth: int | None, check: Callable[[], object]) -> None:
-        self._whole, self._depth, self._check = whole, depth, check
+    def __init__(self, whole: Whole, depth: int | None, budget: Budget, check: Callable[[], object]) -> None:
+        self._whole, self._depth, self._budget, self._check = whole, depth, budget, check
         self.nodes: list[Node] = []
         self.users: list[list[Edge]] = []
         self.origins: list[list[Edge]] = []
         self.was_cut = False
         """Whether something lay past the depth."""
+        self.gave_up_at: int | None = None
+        """The number of calls from a sink at which the budget ran out."""
         self.crowded: set[int] = set()
         """The functions that were asked about too many places."""
         self.inside: dict[int, dict[int, Edge | None]] = {}
         """For each output, the nodes of its function that it comes from, each with its edge towards the output."""
         self._numbers: dict[Node, int] = {}
         self._hops: list[int] = []
-        self._work: deque[Callable[[], object]] = deque()
-        self._parked: list[Callable[[], object]] = []
+        self._work: dict[int, deque[_Job]] = defaultdict(deque)
+        """By the number of calls from a sink, so that a search that is cut short has done the nearest."""
+        self._parked: list[tuple[int, _Job]] = []
+        self._origins: dict[tuple[int, Place], Origins] = {}
+        self._alike: dict[tuple[int, Place, int, int], Node] = {}
+        self._effort = 0
+        self._spent: Counter[int] = Counter()
         self._outputs: dict[int, list[int]] = defaultdict(list)
         self._entries: dict[int, list[int]] = defaultdict(list)
         self._returns: dict[int, list[_Return]] = defaultdict(list)
@@ -135,15 +158,33 @@ class Graph:
 
     def run(self) -> bool:
         """Does all that it can. True if some work waits for the program to load more."""
-        self._work += self._parked
+        for hops, job in self._parked:
+            self._work[hops].append(job)
         self._parked = []
         while self._work:
-            self._check()
-            try:
-                (job := self._work.popleft())()
-            except Pending:
-                self._parked.append(job)
+            jobs = self._work[hops := min(self._work)]
+            while jobs:
+                self._check()
+                if self._effort > self._budget.in_all:
+                    self.gave_up_at = hops if self.gave_up_at is None else self.gave_up_at
+                    return False
+                method, number, arguments = job = jobs.popleft()
+                function, before = self.nodes[number].function, self._effort
+                # A walk of a tree can ask about its members without end, and must not starve the rest.
+                if self._spent[function] > self._budget.each and self.nodes[number].kind in _INSIDE:
+                    self.crowded.add(function)
+                    continue
+                try:
+                    method(number, *arguments)
+                except Pending:
+                    self._parked.append((hops, job))
+                self._spent[function] += (self._effort - before) * (self.nodes[number].kind in _INSIDE)
+            del self._work[hops]
         return bool(self._parked)
+
+    def _later(self, number: int, method: Callable[..., object], *arguments: object) -> None:
+        self._effort += 1
+        self._work[self._hops[number]].append((method, number, arguments))
 
     # Nodes and edges
 
@@ -158,11 +199,12 @@ class Graph:
                 self.inside[number] = {number: None}
                 self._outputs[number].append(number)
             if node.kind < Kind.SOURCE:
-                self._work.append(partial(self._expand, number))
+                self._later(number, self._expand)
         return number
 
     def _link(self, origin: Node, user: int, way: Way = Way.WITHIN, step: int = NONE, *detail: int) -> int:
         hops = self._hops[user] + (way not in (Way.WITHIN, Way.THROUGH_CALLEE))
+        self._effort += 1
         edge = Edge(self._node(origin, hops), user, way, step, detail)
         self.users[edge.origin].append(edge)
         self.origins[user].append(edge)
@@ -181,7 +223,8 @@ class Graph:
                 self._free.add(number)
                 waiting += [edge.origin for edge in self.origins[number] if edge.way != Way.OUT_OF_CALLEE]
                 if self.nodes[number].kind == Kind.ENTRY:
-                    self._work += [partial(self._ascend, number, is_direct) for is_direct in (True, False)]
+                    self._later(number, self._ascend, True)
+                    self._later(number, self._ascend, False)
 
     def _reach(self, output: int, first: Edge) -> None:
         inside, waiting = self.inside[output], deque([first])
@@ -196,9 +239,8 @@ class Graph:
             ]
             if self.nodes[edge.origin].kind == Kind.ENTRY:
                 self._entries[output].append(edge.origin)
-                self._work += [
-                    partial(self._pass_through, output, edge.origin, r) for r in self._returns[output]
-                ]
+                for back in self._returns[output]:
+                    self._later(back.user, self._pass_through, output, edge.origin, back)
 
     def _may_hop(self, number: int) -> bool:
         is_within = self._depth is None or self._hops[number] < self._depth
@@ -251,7 +293,7 @@ class Graph:
                 is_text = needed >= Grade.PARSED and place.path[-1].stride == 1
                 self._link(self._in(summary, value.when, place, Grade.CHECKED if is_text else grade), number)
         for call in value.results:
-            self._work.append(partial(self._descend, number, summary, call, Place(RETURNED, (VALUE,))))
+            self._later(number, self._descend, summary, call, Place(RETURNED, (VALUE,)))
         for needed, source in value.sources:
             if needed <= grade:
                 self._link(Node(Kind.SOURCE, 0, source), number)
@@ -260,11 +302,7 @@ class Graph:
 
     @staticmethod
     def _in(summary: Summary, when: int, place: Place, grade: int) -> Node:
-        if (
-            place.path == (VALUE,)
-            and place.root not in summary.held
-            and all(s.place.root != place.root for s in summary.stores)
-        ):
+        if place.path == (VALUE,) and place.root not in summary.spilled:
             return Node(Kind.ENTRY, summary.addr, place, grade)
         return Node(Kind.CONTENTS, summary.addr, place, grade, when)
 
@@ -281,22 +319,25 @@ class Graph:
     def _contents(self, number: int, node: Node, summary: Summary) -> None:
         assert isinstance(node.subject, Place)
         when = summary.at_exit if node.kind == Kind.OUTPUT else node.when
-        bits = -1 if when == ANY_TIME else int.from_bytes(summary.masks[when], "little")
-        for place in _aliases(summary, node.subject):
-            is_own = place is node.subject and (node.kind == Kind.OUTPUT or when == ANY_TIME)
-            replaced = (
-                is_clean
-                for n, (other, is_clean) in enumerate(summary.replaced, len(summary.stores))
-                if not bits >> n & 1 and other.covers(place)
-            )
-            gone = list(replaced)
-            if place.root == GLOBALS and not is_own and not any(gone):
+        if (key := (node.function, node.subject)) not in self._origins:
+            self._origins[key] = origins_of(summary, node.subject, self._whole.may_change)
+        aliases, relevant = self._origins[key]
+        bits = relevant if when == ANY_TIME else relevant & int.from_bytes(summary.masks[when], "little")
+        is_partial = node.kind == Kind.OUTPUT or when == ANY_TIME
+        # At most points of a function, the same stores reach a place.
+        if not is_partial and (same := self._alike.setdefault((*key, node.grade, bits), node)) is not node:
+            self._link(same, number)
+            return
+        for place, origins, replaced, cleaned in aliases:
+            # The asker goes on by itself to what the place held before this function ran.
+            is_own = is_partial and place is aliases[0].place
+            if place.root == GLOBALS and not is_own and bits & cleaned == cleaned:
                 self._link_global(place, number, Way.THROUGH_GLOBAL)
                 continue
-            for n, store in enumerate(summary.stores):
-                if store.place.root == place.root and bits >> n & 1 and store.place.leads_to(place):
-                    self._stored(number, summary, n, place)
-            if is_own or gone:
+            for origin in origins:
+                if bits & origin.bit:
+                    self._stored(number, summary, origin)
+            if is_own or bits & replaced != replaced:
                 continue
             if place.root == UNNAMED or argument_of(place.root) is not None:
                 path = (VALUE, ANYWHERE) if place.root == UNNAMED else (VALUE, *place.path[1:])
@@ -306,25 +347,16 @@ class Graph:
                     self._link(entry, number)
             elif place.root in summary.results:
                 returned = Place(RETURNED, place.path)
-                self._work.append(
-                    partial(self._descend, number, summary, summary.results[place.root], returned)
-                )
+                self._later(number, self._descend, summary, summary.results[place.root], returned)
 
-    def _stored(self, number: int, summary: Summary, n: int, place: Place) -> None:
-        store, grade = summary.stores[n], self.nodes[number].grade
-        if store.value != NONE and len(store.place.path) == len(place.path):
-            self._link(Node(Kind.VALUE, summary.addr, store.value, grade), number)
-        if store.pointer and (store.copied or store.call != NONE):
-            spans = store.pointer.within(place)
-            for source in store.copied:
-                there = source.at(*spans)
-                if len(there.path) <= DEEPEST and self._has_room(
-                    origin := self._in(summary, store.when, there, grade)
-                ):
-                    self._link(origin, number, Way.WITHIN, store.step)
-            if store.call != NONE and len(store.way) + len(spans) < DEEPEST:
-                inner = passed(store.argument, *store.way, *spans)
-                self._work.append(partial(self._descend, number, summary, store.call, inner))
+    def _stored(self, number: int, summary: Summary, origin: Origin) -> None:
+        store, grade = origin.store, self.nodes[number].grade
+        if origin.inner:
+            self._later(number, self._descend, summary, store.call, origin.inner)
+        elif origin.copied is None:
+            self._link(Node(Kind.VALUE, summary.addr, origin.value, grade), number)
+        elif self._has_room(copied := self._in(summary, store.when, origin.copied, grade)):
+            self._link(copied, number, Way.WITHIN, store.step)
 
     def _descend(self, number: int, summary: Summary, index: int, place: Place) -> None:
         call, grade = summary.calls[index], self.nodes[number].grade
@@ -339,19 +371,22 @@ class Graph:
             if self._has_room(node := Node(Kind.OUTPUT, callee, place, grade)):
                 output = self._link(node, number, Way.OUT_OF_CALLEE, call.step)
                 self._returns[output].append(back := _Return(number, summary, index))
-                self._work += [
-                    partial(self._pass_through, output, entry, back) for entry in self._entries[output]
-                ]
+                for entry in self._entries[output]:
+                    self._later(number, self._pass_through, output, entry, back)
 
-    def _pass_through(self, output: int, entry: int, back: _Return) -> None:
-        call, user = back.summary.calls[back.call], self.nodes[back.user]
+    def _pass_through(self, number: int, output: int, entry: int, back: _Return) -> None:
+        call, user = back.summary.calls[back.call], self.nodes[number]
         # A pointer that was only handed on or kept leads to what is there now, not to what was there at the call.
         edge = self.inside[output][entry]
         is_alias = edge is not None and edge.user == output and user.kind == Kind.CONTENTS
         for origin in self._arguments(back.summary, call, self.nodes[entry]):
-            there = origin._replace(when=user.when) if is_alias and origin.kind == Kind.CONTENTS else origin
+            there = (
+                structs.replace(origin, when=user.when)
+                if is_alias and origin.kind == Kind.CONTENTS
+                else origin
+            )
             if there.kind != Kind.CONTENTS or self._has_room(there):
-                self._link(there, back.user, Way.THROUGH_CALLEE, call.step, entry, output)
+                self._link(there, number, Way.THROUGH_CALLEE, call.step, entry, output)
 
     def _arguments(self, caller: Summary, call: Call, entry: Node) -> Iterator[Node]:
         place = entry.subject
@@ -399,15 +434,3 @@ class Graph:
                 self._link_global(pointer.at(*place.path[1:]), number, Way.WITHIN)
             elif whole.is_function(pointer.offset):
                 self._link(Node(Kind.FUNCTION, 0, pointer.offset), number)
-
-
-def _aliases(summary: Summary, place: Place) -> Iterable[Place]:
-    """It, and where it is by each pointer that the function stores on the way to it."""
-    found = [place]
-    for each in found:
-        for holder, pointers in summary.held.get(each.root, ()):
-            if (depth := len(holder.path)) < len(each.path) and holder.leads_to(each):
-                for there in (pointer.at(*each.path[depth:]) for pointer in pointers):
-                    if len(found) < _MOST_ALIASES and len(there.path) <= DEEPEST and there not in found:
-                        found.append(there)
-    return found

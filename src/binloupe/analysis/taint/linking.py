@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cached_property
 from math import lcm
 from typing import Protocol
 
@@ -11,7 +11,8 @@ from binloupe.analysis.dataflow.callees import marks_of
 from binloupe.analysis.dataflow.objects import Globals
 from binloupe.analysis.dataflow.places import GLOBALS, Place, Pointer, argument_of
 from binloupe.analysis.dataflow.pointers import TOKEN_STATE
-from binloupe.analysis.taint.graph import Graph, Kind, Pending, Way
+from binloupe.analysis.taint.changes import Changes
+from binloupe.analysis.taint.graph import Budget, Graph, Kind, Pending, Way
 from binloupe.analysis.taint.summary import NONE, Grade, Summary
 from binloupe.arch import PROCESSORS
 from binloupe.model.index import RefKind
@@ -28,6 +29,9 @@ _VARIABLES = {"optarg": ARGV, "argv": ARGV, "wargv": ARGV, "environ": ENVIRONMEN
 _REQUEST_BUFFERS = {8: ((0x18,), (0x70,), (0xB8, 0x20)), 4: ((0x0C,), (0x3C,), (0x60, 0x10))}
 """In an IRP, by the size of a pointer: SystemBuffer, UserBuffer, and Type3InputBuffer in the current stack location."""
 _LARGEST_OBJECT, _LONGEST_TABLE = 4096, 4096
+_LEAST_FOR_EACH = 1500
+_BUDGET = 1_200_000
+"""Questions and edges in one search. It keeps the memory under about 1 GB."""
 _MOST_TARGETS, _MOST_METHODS, _FURTHEST = 512, 12, 3000
 
 
@@ -50,10 +54,12 @@ class Linker:
         self._program, self._loader, self._globals = program, loader, Globals(program)
         self._word, self._mode_bit = program.memory.pointer_size, PROCESSORS[program.header.arch].mode_bit
         self.label: Callable[[int], str] = loader.label
-        self.is_constant: Callable[[int], bool] = cache(self._globals.is_constant)
+        self.is_constant: Callable[[int], bool] = self._globals.is_constant
         self.summaries: dict[int, Summary | None] = {}
-        self.graph = Graph(self, depth, check)
-        self._code = Graph(self, None, check)
+        self.may_change: Callable[[int, Place], bool] = Changes(self._need).may_change
+        each = max(_LEAST_FOR_EACH, min(_BUDGET // 20, 5 * _BUDGET // max(len(loader.everything()), 1)))
+        self.graph = Graph(self, depth, Budget(_BUDGET, each), check)
+        self._code = Graph(self, None, Budget(_BUDGET // 4, each // 4), check)
         self._wanted: dict[int, None] = {}
         self._asked: dict[tuple[int, int], int] = {}
         self._targets: dict[tuple[int, int], list[int]] = {}
@@ -61,6 +67,7 @@ class Linker:
         self._caller_addrs: dict[int, list[int]] = {}
         self._users: dict[tuple[int, int], list[int]] = {}
         self._indirect: dict[int, list[tuple[Summary, int]]] | None = None
+        self._touched: dict[int, set[Place]] = {}
         self._wants_all = False
         self._taken: dict[int, bool] = {}
         self._names: dict[int, str] = {}
@@ -191,7 +198,11 @@ class Linker:
         if (span := place.path[0][:2]) not in self._users:
             self._users[span] = sorted(set(self._find_users(*span)))
         users = self._need(self._users[span])
-        return [user for user in users if _touches(user, place)]
+        for user in users:
+            if user.addr not in self._touched:
+                stores = (store.place for store in user.stores if store.place.root == GLOBALS)
+                self._touched[user.addr] = {*stores, *(holder for holder, _ in user.held.get(GLOBALS, ()))}
+        return [user for user in users if any(each.leads_to(place) for each in self._touched[user.addr])]
 
     def _find_users(self, start: int, end: int) -> Iterator[int]:
         program = self._program
@@ -209,7 +220,9 @@ class Linker:
         span, memory = place.path[0], self._program.memory
         slots = range(span.start, span.end, lcm(span.stride or 1, self._word))[:_LONGEST_TABLE]
         values = (memory.pointer(slot) for slot in slots if slot not in self._program.import_slots)
-        found = dict.fromkeys(value for value in values if value and value in memory)
+        found = dict.fromkeys(
+            value for value in values if value and value in memory and not self._globals.is_placeholder(value)
+        )
         return [Pointer(Place(GLOBALS, ()), value, 0, self._globals.end_of(value)) for value in found]
 
     def is_function(self, addr: int) -> bool:
@@ -250,9 +263,3 @@ class Linker:
     @cached_property
     def _is_driver(self) -> bool:
         return self._program.header.format == "pe" and self._program.header.type == "driver"
-
-
-def _touches(summary: Summary, place: Place) -> bool:
-    stores = (store.place for store in summary.stores if store.place.root == GLOBALS)
-    held = (holder for holder, _ in summary.held.get(GLOBALS, ()))
-    return any(each.leads_to(place) for each in (*stores, *held))

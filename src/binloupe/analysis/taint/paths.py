@@ -8,7 +8,7 @@ from binloupe.analysis.taint.evidence import NumberingAt, Obligation, Verdict, j
 from binloupe.analysis.taint.graph import Edge, Kind, Way
 from binloupe.analysis.taint.linking import ARGV, ENVIRONMENT, Linker
 from binloupe.analysis.taint.ranges import Ranges
-from binloupe.analysis.taint.summary import LOOP, MARKED, NONE, Grade, Sink
+from binloupe.analysis.taint.summary import LOAD, LOOP, MARKED, NONE, Grade, Sink
 from binloupe.analysis.taint.text_checks import is_check
 from binloupe.analysis.taint.trails import Trails, sources_in
 from binloupe.library import effects
@@ -48,6 +48,8 @@ class Path(NamedTuple):
     """Further inputs that reach the same place."""
     sink: Sink
     stops: list[Stop]
+    through: dict[Stop, int]
+    """For a stop that takes the data from a global, its address."""
     verdict: Verdict
     is_open: bool
     """It starts at something unknown, and `source` says what."""
@@ -57,7 +59,7 @@ class Path(NamedTuple):
     @property
     def rank(self) -> tuple[int, ...]:
         risk, verdict = self.sink.risk, self.verdict
-        is_grave = risk in _GRAVE or verdict.size is not None
+        is_grave = risk in _GRAVE or (verdict.size is not None and self.sink.name != LOAD)
         gravity = (
             0 if is_grave else 3 if self.is_measure or risk == LOOP else 2 if risk == effects.FILE_PATH else 1
         )
@@ -172,7 +174,7 @@ class Paths:
                 str(self._graph.nodes[edges[0].origin].subject),
                 [] if each_source else [other for other, _ in found[1:]],
                 sink,
-                self._stops(whole),
+                *self._stops(whole),
                 verdict if verdict.safe else verdict._replace(guards=tuple(dict.fromkeys(guards))),
                 not name,
                 any(map(self._measures, whole)),
@@ -209,18 +211,18 @@ class Paths:
             return node.function, summary.values[node.subject].step
         return (node.function, ENTRY) if node.kind == Kind.ENTRY else None
 
-    def _stops(self, edges: list[Edge]) -> list[Stop]:
-        stops: list[Stop | None] = []
+    def _stops(self, edges: list[Edge]) -> tuple[list[Stop], dict[Stop, int]]:
+        nodes, stops, through, held_in = self._graph.nodes, list[Stop](), dict[Stop, int](), 0
         for edge in edges:
-            if edge.step != NONE:
-                stops.append(
-                    (
-                        self._graph.nodes[edge.origin if edge.way == Way.INTO_CALLEE else edge.user].function,
-                        edge.step,
-                    )
-                )
-            stops.append(self._step_of(edge.user))
-        return list(filter(None, stops))
+            held_in = nodes[edge.origin].function if nodes[edge.origin].kind == Kind.GLOBAL else held_in
+            caller = nodes[edge.origin if edge.way == Way.INTO_CALLEE else edge.user].function
+            for stop in filter(
+                None, [(caller, edge.step) if edge.step != NONE else None, self._step_of(edge.user)]
+            ):
+                stops.append(stop)
+                through |= {stop: held_in} if held_in > 0 else {}
+                held_in = 0
+        return stops, through
 
     def _guards_along(self, edges: list[Edge], sink: Sink) -> Iterator[Stop]:
         """The tests that the data has passed: of its size while it is a number, and of its characters as a text."""

@@ -98,7 +98,7 @@ def objects_of(number: Number) -> list[Pointer]:
     if number.op in ("Opaque", "Merge"):
         found: list[Pointer] = number.value.numbering.function.targets(number.value.term)
         return found if all(pointer.limit is not None for pointer in found) else []
-    if number.op in ("Add", "Sub"):
+    if number.op == "Add" or (number.op == "Sub" and number.operands[1].op == "Const"):
         step = _signed(number.operands[1])
         found = objects_of(number.operands[0]) or (
             objects_of(number.operands[1]) if number.op == "Add" else []

@@ -18,9 +18,11 @@ from binloupe.analysis.dataflow.places import (
 from binloupe.analysis.dataflow.pointers import number_of
 from binloupe.analysis.taint.summary import (
     INDEX,
+    LOAD,
     LOOP,
     MARKED,
     NONE,
+    STORE,
     Argument,
     Call,
     Grade,
@@ -108,6 +110,7 @@ class _Summariser:
             [(place, place in cleaned) for place in self._replaced],
             [mask.to_bytes((mask.bit_length() + 7) // 8, "little") for mask in self._masks],
             at_exit,
+            frozenset(function.pointed_at - function.flow.frame.keys()),
             len(function.flow.places),
         )
 
@@ -326,7 +329,7 @@ class _Summariser:
                 is_object = all(pointer.limit is not None for pointer in pointers)
                 given = stored.get(id(term))
                 if is_object or (given and address.op == "Add" and number_of(address.operands[1]) is None):
-                    name = "a store" if given else "a load"
+                    name = STORE if given else LOAD
                     yield Sink(step, position, name, NONE, INDEX, self._value(step, address), Grade.PARSED)
                 is_passed = all(
                     p.base.path == (VALUE,) and argument_of(p.base.root) is not None for p in pointers

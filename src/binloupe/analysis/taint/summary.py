@@ -10,6 +10,7 @@ from binloupe.analysis.dataflow.places import Place, Pointer, Span
 NONE = -1
 INDEX, LOOP, MARKED = "index", "copy loop", "marked sink"
 """Risks that no library function has."""
+LOAD, STORE = "a load", "a store"
 
 
 class Grade(IntEnum):
@@ -107,5 +108,7 @@ class Summary(Struct, array_like=True, gc=False):
     masks: list[bytes]
     """As bits: the `stores` that reach some point, and above those the `replaced` that are as at the entry."""
     at_exit: int
+    spilled: frozenset[str]
+    """The variables whose address is taken."""
     named: int
     """The number of its named arguments."""

@@ -44,7 +44,7 @@ class Summaries:
         return function.addr if function else None
 
     def label(self, addr: int) -> str:
-        return self._reader.call.names.at(addr) or f"sub_{addr:x}"
+        return self._reader.call.names.at(addr) or f"g_{addr:x}"
 
 
 def _summarise(reader: queries.Reader, functions: Batch, asked: str) -> list[Summary | None]:

@@ -29,7 +29,7 @@ class PathRow(Row, kw_only=True):
     size: int | None = None
     """The room in the destination, in bytes."""
     most: int | None = None
-    """The bytes that may be written, if anything limits them."""
+    """The bytes that it may reach, if anything limits them."""
     guards: list[LineRow] = []
     safe: str = ""
     note: str = ""
@@ -45,7 +45,7 @@ class PathRow(Row, kw_only=True):
     def evidence(self) -> list[tuple[str, str]]:
         facts = [
             ("room", "" if self.size is None else f"{self.size} bytes"),
-            ("writes", "" if self.most is None else f"at most {self.most} bytes"),
+            ("reaches", "" if self.most is None else f"at most {self.most} bytes"),
             ("safe", self.safe),
             ("note", self.note),
             *(("guard", f"{guard.function}, line {guard.line}: {guard.text}") for guard in self.guards),
@@ -98,6 +98,9 @@ def paths(reader: Reader, question: Question, warnings: list[str]) -> Iterator[P
     yield from {(str(row), *((line.function, line.line) for line in row.lines)): row for row in rows}.values()
     if linker.graph.was_cut:
         warnings.append(f"Some data was followed only {question.depth} calls deep. Raise depth.")
+    if (hops := linker.graph.gave_up_at) is not None:
+        hint = " Give a target to go further." * (question.target is None)
+        warnings.append(f"The search grew too large, and stopped {hops} calls away from the sinks.{hint}")
     if crowded := sorted(map(loader.label, linker.graph.crowded)):
         warnings.append(
             f"Some members of structures were not followed through {shorten(', '.join(crowded), 200)}."
@@ -148,6 +151,12 @@ def _lines(reader: Reader, stops: list[Stop]) -> list[LineRow]:
 
 def _row(reader: Reader, path: Path) -> PathRow:
     lines, verdict = _lines(reader, path.stops), path.verdict
+    for stop, addr in path.through.items():
+        for shown in _lines(reader, [stop]):
+            for line in (
+                line for line in lines if (line.function, line.line) == (shown.function, shown.line)
+            ):
+                line.note = f"through {reader.call.names.around(addr) or f'g_{addr:x}'}"
     if (extra := len(lines) - _MOST_LINES) > 0 and reader.call.paged:
         del lines[_MOST_LINES // 2 : _MOST_LINES // 2 + extra]
         lines[_MOST_LINES // 2].note = f"after {extra} lines that only the command shows"
