@@ -49,5 +49,6 @@ def _bugs(folder: str, source: str, compiler: str, opt: str) -> int:
     output_of(compiler, "-w", opt, "-fno-builtin", "-U_FORTIFY_SOURCE", SOURCES / f"{source}.c", "-o", whole)
     output_of("llvm-strip", whole, "-o", stripped)
     names = {f"sub_{addr:x}": name for name, addr in read_symbols(whole).items()}
-    ends = (names.get(path["lines"][-1]["function"], "") for path in _paths(folder, stripped))
+    # A stripped MIPS program keeps the names of the functions in its offset table.
+    ends = (names.get(last := path["lines"][-1]["function"], last) for path in _paths(folder, stripped))
     return len({found[0] for name in ends if (found := re.match(r"b\d+", name))})

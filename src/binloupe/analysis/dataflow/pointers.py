@@ -202,8 +202,7 @@ class PointsTo:
         """What was stored there and, in memory or an argument, what was there before."""
         stored = self.stored.get(place.root, {})
         found = [held for other, held in stored.items() if other.overlaps(place)]
-        is_own = place.path == (VALUE,) and argument_of(place.root) is None
-        is_own |= place.root == FRAME and len(place.path) == 1 and self.frame.is_private(place.path[0].start)
+        is_own = self._is_private(place) and argument_of(place.root) is None
         is_token = place.root == GLOBALS and place.path[0].start == TOKEN_STATE and found
         return _merged(
             [[place.pointee()] * (not is_own and not is_token and len(place.path) < DEEPEST), *found]
@@ -317,6 +316,11 @@ class PointsTo:
             if not changed:
                 return
 
+    def _is_private(self, place: Place) -> bool:
+        """Whether it is a variable that no other code can reach."""
+        is_in_frame = place.root == FRAME and len(place.path) == 1
+        return self.frame.is_private(place.path[0].start) if is_in_frame else place.path == (VALUE,)
+
     def _is_placeholder(self, pointer: Pointer) -> bool:
         return pointer.base == Place(GLOBALS, ()) and self.globals.is_placeholder(pointer.offset)
 
@@ -325,7 +329,7 @@ class PointsTo:
         for place in places if pointers else ():
             before = self.stored[place.root].get(place, [])
             merged = _merged([before, pointers])
-            if place.path != (VALUE,) or any(each.limit is None for each in merged):
+            if not self._is_private(place) or any(each.limit is None for each in merged):
                 merged = [each for each in merged if not self._is_placeholder(each)]
             if merged != before:
                 self.stored[place.root][place], changed = merged, True
