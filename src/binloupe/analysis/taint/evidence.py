@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from binloupe.analysis.taint.loops import walk_of
 from binloupe.analysis.taint.numbering import Number, Numbering, Site, Test, constant, converted
-from binloupe.analysis.taint.ranges import Ranges, linear, objects_of, simplified
+from binloupe.analysis.taint.ranges import CHOICE, Ranges, linear, objects_of, simplified
 from binloupe.analysis.taint.summary import INDEX, LOOP, NONE, Sink
 from binloupe.library import effects
 from binloupe.library.effects import Known
@@ -19,6 +19,7 @@ _INTERPRETERS = (
 )  # fmt: skip
 _FIXED_PROGRAM = "the program is a constant, and no shell"
 _FORTIFIED = "the call is fortified, so an overflow ends the program"
+_CLAMPED = "the value is clamped"
 _LONGEST_NUMBER = 24
 _MOST_WRAPPERS = 3
 NumberingAt = Callable[[int], Numbering | None]
@@ -223,7 +224,9 @@ def judge(obligation: Obligation, numbering_at: NumberingAt) -> Verdict:
     if size is None and any(not linear(each)[0] for each in needs):
         return Verdict("the input has no say in its length", size, most, guards)
     is_limited = most is not None and most < 1 << 24 and moved.low >= 0
-    return Verdict("", size, most if is_limited else None, guards, obligation.note)
+    return Verdict(
+        "", size, most if is_limited else None, guards, obligation.note or _CLAMPED * (CHOICE in ranges.used)
+    )
 
 
 def _room(address: Number) -> int:
@@ -231,7 +234,7 @@ def _room(address: Number) -> int:
 
 
 def _guards(ranges: Ranges) -> tuple[tuple[int, int], ...]:
-    return tuple(place for place in ranges.used if place != (0, 0))
+    return tuple(place for place in ranges.used if place != CHOICE)
 
 
 def _start_of(address: Number) -> tuple[Number | None, Number]:

@@ -7,7 +7,7 @@ from binloupe.analysis.dataflow.places import GLOBALS, Place
 from binloupe.analysis.taint.evidence import NumberingAt, Obligation, Verdict, judge, obligation_of
 from binloupe.analysis.taint.graph import Edge, Kind, Way
 from binloupe.analysis.taint.linking import ARGV, ENVIRONMENT, Linker
-from binloupe.analysis.taint.ranges import Ranges
+from binloupe.analysis.taint.ranges import CHOICE, Ranges
 from binloupe.analysis.taint.summary import LOAD, LOOP, MARKED, NONE, Grade, Sink
 from binloupe.analysis.taint.text_checks import is_check
 from binloupe.analysis.taint.trails import Trails, sources_in
@@ -55,6 +55,8 @@ class Path(NamedTuple):
     """It starts at something unknown, and `source` says what."""
     is_measure: bool
     """What arrives is the length of some input, not a number that the input gives."""
+    is_repeat: bool = False
+    """A more telling path ends at the same sink."""
 
     @property
     def rank(self) -> tuple[int, ...]:
@@ -69,7 +71,7 @@ class Path(NamedTuple):
             self.is_open,
             bool(verdict.safe),
             bool(verdict.guards or verdict.note),
-            gravity + 2 * is_own,
+            gravity + 2 * is_own + self.is_repeat,
             len(self.stops),
         )
 
@@ -106,7 +108,8 @@ class Paths:
             found = self._from(sink, function, node, [], obligation, each_source, _MOST_CALLERS)
             # Of the calls of a wrapper that copies, those that show nothing of the destination are all alike.
             alike: set[tuple[str, str]] = set()
-            for path in sorted(found, key=lambda path: path.rank):
+            for number, each in enumerate(sorted(found, key=lambda path: path.rank)):
+                path = each._replace(is_repeat=number > 0)
                 key = path.source * each_source, path.verdict.safe
                 if obligation.destination is None or path.verdict.size is not None:
                     yield path
@@ -250,7 +253,7 @@ class Paths:
                         numbering.function.terms[stop[1]][summary.values[user.subject].term],
                     )
                     ranges.of(numbering.of(stop[1], term))
-                    yield from (place for place in ranges.used if place != (0, 0))
+                    yield from (place for place in ranges.used if place != CHOICE)
             if edge.way == Way.INTO_CALLEE:
                 carried = [place for place in carried if place.root == GLOBALS]
 

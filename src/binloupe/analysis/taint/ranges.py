@@ -17,6 +17,8 @@ from binloupe.analysis.taint.numbering import (
 )
 from binloupe.library.effects import RESULT
 
+CHOICE = (0, 0)
+"""Stands for the function and the step of a test that is part of a value."""
 _LONGEST_TEXT = 1 << 27
 _MOST_STEPS = 600
 _RESULT_BITS = {"ntohs": 16, "htons": 16}
@@ -200,7 +202,7 @@ class Ranges:
             case "Choose":
                 sides = ((operands[1], True), (operands[2], False))
                 return _hull(
-                    self._under([Test(operands[0], side, 0, 0)], each).read(bits, False)
+                    self._under([Test(operands[0], side, *CHOICE)], each).read(bits, False)
                     for each, side in sides
                 )
             case "Add" | "Sub" | "Mul" | "Shl":
