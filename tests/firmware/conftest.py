@@ -17,7 +17,7 @@ def firmware(tmp_path_factory):
         pytest.skip("needs objcopy for Arm")
     folder, zig = tmp_path_factory.mktemp("firmware"), [sys.executable, "-m", "ziglang"]
     for command in (
-        [*zig, "clang", "--target=thumbv7m-none-eabi", "-Os", "-c", SOURCES / "firmware.c", "-o", "image.o"],
+        [*zig, "clang", "--target=thumbv6m-none-eabi", "-Os", "-c", SOURCES / "firmware.c", "-o", "image.o"],
         [*zig, "ld.lld", "-T", SOURCES / "firmware.ld", "image.o", "-o", "image.elf"],
         *([objcopy, "-O", form, "image.elf", f"image.{form}"] for form in ("binary", "ihex", "srec")),
     ):

@@ -184,27 +184,25 @@ def test_a_far_jump_by_bl_stays_in_its_function(ask, tmp_path):
     assert ask("decompile", path, target="entry")["functions"][0]["check"] == "agrees"
 
 
+TAIL_CALLS = {
+    "leaf": "adds r0, #7; bx lr",
+    "nested": "push {r4, lr}; bl between; adds r0, #1; pop {r4, pc}",
+    "between": "movs r0, #3; bx lr",
+    "pick": "cmp r0, #1; beq leaf; cmp r0, #2; it eq; beq nested; movs r0, #0; bx lr",
+    "_start": "bl between; bl pick; b .",
+}
+
+
 @pytest.mark.parametrize("triple", ["thumbv7m-none-eabi", "armv7a-none-eabi"])
-def test_a_function_that_is_only_reached_by_a_conditional_tail_call(triple, ask, tmp_path):
-    (tmp_path / "a.c").write_text("""
-        #define KEEP __attribute__((noinline))
-        volatile int v;
-        KEEP void leaf(void) { v = 1; }
-        KEEP void late(int n) { leaf(); v = n; }
-        KEEP void between(void) { leaf(); v = 3; }
-        KEEP void maybe(int n) { if (n) late(n); }
-        void _start(void) { maybe(v); between(); for (;;); }""")
+def test_functions_that_only_conditional_tail_calls_reach(triple, ask, tmp_path):
+    functions = (f".type {name}, %function; {name}: {code}\n" for name, code in TAIL_CALLS.items())
+    (tmp_path / "a.s").write_text(".syntax unified; .global _start\n" + "".join(functions))
     zig = [sys.executable, "-m", "ziglang"]
-    flags = ["-Os", "-fno-asynchronous-unwind-tables", "-fomit-frame-pointer"]
-    subprocess.run([*zig, "clang", f"--target={triple}", *flags, "-c", "a.c"], cwd=tmp_path, check=True)
-    (tmp_path / "a.ld").write_text(
-        "SECTIONS { . = 0x10000; .text : { *(.text) } /DISCARD/ : { *(.ARM.exidx*) } }"
-    )
+    subprocess.run([*zig, "clang", f"--target={triple}", "-c", "a.s"], cwd=tmp_path, check=True)
     for output in (["-o", "named"], ["-s", "-o", "bare"]):
-        subprocess.run([*zig, "ld.lld", "-T", "a.ld", "a.o", *output], cwd=tmp_path, check=True)
+        subprocess.run([*zig, "ld.lld", "a.o", *output], cwd=tmp_path, check=True)
     true, found = (ask("list_functions", tmp_path / name)["functions"] for name in ("named", "bare"))
     assert [row["addr"] for row in found] == [row["addr"] for row in true]
-    result = ask("decompile", tmp_path / "named", target="maybe")
-    assert (
-        result["functions"][0]["check"] == "agrees" and "late(" in result["code"] and "if (" in result["code"]
-    )
+    result = ask("decompile", tmp_path / "named", target="pick")
+    assert result["functions"][0]["check"] == "agrees"
+    assert "leaf(" in result["code"] and "nested(" in result["code"]

@@ -231,7 +231,11 @@ class _Construction:
         value = context.fixed(addr, size)
         if value is None or self._work.given.data_around(addr):
             return None
-        if size == context.word and context.holds_pointer(addr):
+        # With no relocations, only the index says that a literal is an address.
+        taken = self._addresses.get(load.addr, set()) - {addr}
+        if size == context.word and (
+            context.holds_pointer(addr) or value & ~context.processor.mode_bit in taken or value in taken
+        ):
             return self._b.leaf("Global", value)
         return self._b.constant(value, size)
 

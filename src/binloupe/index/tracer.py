@@ -227,7 +227,9 @@ class Tracer:
         if addr in starts or self._probing or area.owner(addr) not in (None, self.trace.start):
             return None
         if source != NOWHERE and addr not in starts.cold:
-            conditional = self.trace.exits[source][1] in (BRANCH, _SWITCH)
+            kind = self.trace.exits[source][1]
+            # Compilers for 32-bit Arm set no cold parts aside, so there a branch can be a tail call.
+            conditional = kind == _SWITCH or (kind == BRANCH and not self._space.has_thumb)
             nearby = not self.trace.start <= source < self.limit and (
                 area.start <= source < area.end and area.next_start(source) == area.next_start(addr)
             )
