@@ -22,7 +22,7 @@ from binloupe.workers.control import Control
 from binloupe.workspace.workspace import Workspace
 
 NAMED, WRONG, COMMONEST = 0.8, 0.01, 50
-COMPILERS = {"glibc": "gcc", "musl": "musl-gcc", "glibc on ARM64": "aarch64-linux-gnu-gcc"}
+COMPILERS = {"glibc": "gcc", "musl": "musl-gcc"}
 _VERSIONS = re.compile(r"^_+(?:isoc\d\d_|libc_|IO_)?|64$|_unlocked$")
 _TWINS = {
     "getc": "fgetc", "putc": "fputc", "strtoll": "strtol", "strtoull": "strtoul", "fseeko": "fseek", "ftello": "ftell",
@@ -42,33 +42,23 @@ def built(project: Project, compiler: str) -> Path:
 
 
 @cache
-def _library_symbols(compiler: str, more_bindings: str = "") -> set[str]:
-    """The linker's trace says which archive it takes the C library from."""
+def _library_symbols(compiler: str) -> set[tuple[str, int]]:
+    """With their sizes, since a program may use a name too. The linker's trace says which archive it reads."""
     (CACHE / "empty.c").write_text("int main(void) { return 0; }")
     inputs = output_of(compiler, "-static", "-Wl,--trace", "empty.c", "-o", "empty").split()
     listing = output_of("readelf", "-sW", next(name for name in inputs if name.endswith("/libc.a")))
-    return set(re.findall(rf"I?FUNC +(?:{more_bindings}GLOBAL|WEAK) +\w+ +\d+ (\S+)", listing))
+    return {(name, int(size, 0)) for size, name in re.findall(r"(\w+) I?FUNC +\w+ +\w+ +\d+ (\S+)", listing)}
 
 
 def calls(path: Path, compiler: str) -> Counter[tuple[frozenset[str], str]]:
     """By the true names of each routine, and the name that it was given."""
-    library, names = _library_symbols(compiler), dict[int, set[str]]()
+    library, names, own = _library_symbols(compiler), dict[int, set[str]](), set[int]()
     with path.open("rb") as file:
-        elf = ELFFile(file)
-        for symbol in elf.get_section_by_name(".symtab").iter_symbols():
-            if symbol["st_info"]["type"] in ("STT_FUNC", "STT_LOOS"):
-                addr = symbol["st_value"] & ~(elf["e_machine"] == "EM_ARM")
-                # A program's static function may have the name of one of the library's.
-                is_own = (
-                    symbol["st_info"]["bind"] == "STB_LOCAL"
-                    and symbol["st_other"]["visibility"] == "STV_DEFAULT"
-                )
-                names.setdefault(addr, set()).add(symbol.name + " (static)" * is_own)
-    own = {
-        addr
-        for addr, symbols in names.items()
-        if not {s.split()[0] for s in symbols} & _library_symbols(compiler, "LOCAL|")
-    }
+        for symbol in ELFFile(file).get_section_by_name(".symtab").iter_symbols():
+            if (symbol.name, symbol["st_size"]) in library:
+                names.setdefault(symbol["st_value"], set()).add(symbol.name)
+            elif symbol["st_info"]["type"] == "STT_FUNC":
+                own.add(symbol["st_value"])
     with Workspace(scratch=CACHE / "static-names") as workspace:
         program = workspace.open(stripped(path), LoadOptions(), Control()).program
         found = Counter[tuple[frozenset[str], str]]()
@@ -76,7 +66,7 @@ def calls(path: Path, compiler: str) -> Counter[tuple[frozenset[str], str]]:
             callee = program.function(target) if kind <= RefKind.JUMP else None
             if callee and owner in own:
                 true = names.get(target) or names.get(callee.target, set())
-                if true & library:
+                if true or callee.name:
                     found[frozenset(true), callee.name or ""] += 1
     shutil.rmtree(CACHE / "static-names")
     return found

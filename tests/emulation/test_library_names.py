@@ -13,7 +13,7 @@ from tests.fixtures.builder import SOURCES
 from tests.support import LAUNCHERS
 
 CALLED = """malloc free abort strlen close read open socket memcpy memmove printf strcmp snprintf strtol fopen getenv
-    fprintf strerror strchr fgets fclose puts unlink exit __errno_location"""
+    fprintf strerror strchr fgets fclose puts unlink exit warnx err __errno_location"""
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "musl-gcc", "arm-linux-gnueabihf-gcc"])

@@ -231,8 +231,9 @@ class _Construction:
         value = context.fixed(addr, size)
         if value is None or self._work.given.data_around(addr):
             return None
-        # With no relocations, only the index says that a literal is an address.
-        taken = self._addresses.get(load.addr, set()) - {addr}
+        # Only the index says that a literal is an address, and outside firmware it may be an offset like one.
+        is_firmware = context.header.format == "raw" or "core" in context.header.details
+        taken = self._addresses.get(load.addr, set()) - {addr} if is_firmware else set()
         if size == context.word and (
             context.holds_pointer(addr) or value & ~context.processor.mode_bit in taken or value in taken
         ):

@@ -18,7 +18,7 @@ def members(data: bytes) -> Iterator[tuple[str, bytes]]:
         for member in arpy.Archive(fileobj=io.BytesIO(data)):
             # Microsoft's librarian ends each long name with a zero.
             yield member.header.name.partition(b"\0")[0].decode(errors="replace"), member.read()
-    except (arpy.ArchiveFormatError, OSError, ValueError, LookupError) as error:
+    except (arpy.ArchiveFormatError, OSError, ValueError, LookupError, TypeError) as error:
         raise BinloupeError(Code.DAMAGED, f"The archive is damaged: {str(error)[:200]}.") from None
 
 

@@ -122,6 +122,28 @@ def _complains(b: Bench, f: int) -> object:
     return text.startswith(b"%s a: ") and text.count(b"\n") == 1 and text.endswith(b"\n")
 
 
+def _warns(name: str, leading: tuple[int, ...], *, has_reason: bool = False) -> None:
+    """With the program's name in front. One whose first argument is a status exits with that."""
+
+    def check(b: Bench, f: int) -> object:
+        status = leading[0] if leading else 0
+        if b.never_returns(f, *leading, *_FORMAT) != bool(status):
+            return False
+        start, text = b"program: " + _TEXT + (b": " if has_reason else b"\n"), b.written[2]
+        return text.startswith(start) and [call[0] for call in b.made("exit_group")] == [status] * bool(
+            status
+        )
+
+    CHECKS[name] = check
+
+
+_warns("warnx", ())
+_warns("warn", (), has_reason=True)
+_warns("errx", (3,))
+_warns("err", (3,), has_reason=True)
+_warns("error", (3, 2), has_reason=True)
+
+
 def _with_pending_text(b: Bench) -> tuple[int, int]:
     """A stream that has text in its buffer."""
     stream, descriptor = _output(b, 1)

@@ -10,7 +10,7 @@ from binloupe.ir.code import Piece, Variable
 from binloupe.ir.evaluate import ones, operation, scramble, sized_by
 from binloupe.ir.lifting import lifter_of
 
-_MOST_STEPS = 4_000_000
+_MOST_STEPS = 1_500_000
 _PATIENCE = 40_000
 """Steps without a store to a new place, after which start-up is taken to be over."""
 _WINDOW = 64
