@@ -71,9 +71,9 @@ def run() -> list[Row]:
     (microbit,) = in_debian("firmware-microbit-micropython").glob("**/firmware.hex")
     (toboot,) = in_debian("firmware-tomu").glob("**/toboot.bin")
     hackrf = sorted(in_debian("hackrf-firmware").glob("**/*.dfu"))
-    # MicroPeak's is for an AVR, and a combined file holds a boot loader that has no symbols.
+    # A combined file holds a boot loader that has no symbols.
     paths = sorted(in_debian("altos").glob("**/*.ihx"))
-    altos = {path: index_of(path) for path in paths if not re.search("combined|micropeak", path.name)}
+    altos = {path: index_of(path) for path in paths if "combined" not in path.name}
     return [
         _sentences_row("MicroPython for the micro:bit", [sentences(microbit, index_of(microbit))]),
         _sentences_row("HackRF", [sentences(path, index_of(path)) for path in hackrf]),

@@ -33,6 +33,10 @@ def dfu(body):
     return data + struct.pack("<I", zlib.crc32(data) ^ 0xFFFFFFFF)
 
 
+def lpc(data):
+    return b"\xda\xff\x01\0" + b"\xff" * 12 + dfu(data)
+
+
 def dfuse(data):
     element = struct.pack("<II", BASE, len(data)) + data
     target = struct.pack("<6sBI255sII", b"Target", 0, 0, b"", len(element), 1) + element
@@ -52,7 +56,7 @@ def assert_loads(data, firmware):
     assert [entry.addr for entry in image.entry_points] == [firmware.symbols["start"]]
 
 
-@pytest.mark.parametrize("wrap", [bytes, uf2, dfu, dfuse])
+@pytest.mark.parametrize("wrap", [bytes, uf2, dfu, lpc, dfuse])
 def test_binary_forms(firmware, wrap):
     assert_loads(wrap(firmware.path.read_bytes()), firmware)
 

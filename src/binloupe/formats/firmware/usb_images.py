@@ -58,7 +58,9 @@ def read_dfu(data: bytes) -> Contents:
             refuse(DFU, "it holds no data")
         contents = Contents([Run(0, body[skip:], skip)], is_placed=False)
     contents.details["usb_id"] = f"{vendor:04x}:{product:04x}"
-    if checksum != (true := zlib.crc32(data[:-4]) ^ 0xFFFF_FFFF):
+    # Builds often put NXP's header on last, outside the checksum.
+    true, bare = (zlib.crc32(data[start:-4]) ^ 0xFFFF_FFFF for start in (0, max(contents.runs[0].offset, 0)))
+    if checksum not in (true, bare):
         contents.warnings.append(f"The DFU checksum is {checksum:08x}, and the file's bytes give {true:08x}.")
     return contents
 

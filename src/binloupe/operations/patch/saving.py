@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from binloupe.model.errors import BinloupeError, Code
+from binloupe.model.image import Region
 from binloupe.operations.framework.call import Call
 from binloupe.operations.framework.produced_bytes import save_new
 from binloupe.queries.file_details import applies, details
@@ -19,6 +20,10 @@ def save_patched(call: Call, name: str, warnings: list[str]) -> str:
     program = call.workspace.current(call.binary, call.control)
     if not (patches := program.annotations.patches()):
         raise fail(call, Code.BAD_ARGUMENT, "It has no patch, so there is nothing to export.")
+    container = program.header.details.get("container")
+    if container and not any(s.offset != Region.NOT_IN_FILE for s in program.memory.segments):
+        hint = "Convert it to a plain image, as objcopy -O binary does, and patch that."
+        raise fail(call, Code.UNSUPPORTED, f"A patched {container} file cannot be written.", hint)
     original = call.original()
     with naming(call.binary.name):
         data = bytearray(original.read())
