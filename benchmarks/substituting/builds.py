@@ -29,6 +29,11 @@ TARGETS = {
     "arm64": Target("aarch64-linux-gnu", "qemu-aarch64"),
     "thumb": Target("arm-linux-gnueabihf", "qemu-arm", ("-mthumb",)),
 }
+MORE_TARGETS = {
+    "mips": Target("mips-linux-gnu", "qemu-mips"),
+    "riscv64": Target("riscv64-linux-gnu", "qemu-riscv64"),
+}
+"""Those of the benchmark of processors."""
 COMPILERS, LEVELS = ("gcc", "clang"), ("-O0", "-O2", "-Os")
 
 Outcome = tuple[int, bytes]
@@ -46,7 +51,7 @@ class Build:
 
     @property
     def target(self) -> Target:
-        return TARGETS[self.processor]
+        return (TARGETS | MORE_TARGETS)[self.processor]
 
     def tool(self, name: str) -> str:
         return _needed(f"{self.target.triple}-{name}")

@@ -31,15 +31,28 @@ typedef ElfW(Rel) relocation;
 #define PC gregs[REG_EIP]
 #elif defined __aarch64__
 #define PC pc
+#elif defined __mips__
+#define PC pc
+#elif defined __riscv
+#define PC __gregs[REG_PC]
 #else
 #define PC arm_pc
 #endif
 #if defined __x86_64__ || defined __i386__
 static const char trap[] = {0x0f, 0x0b};
-#elif defined __aarch64__
+#elif defined __aarch64__ || defined __riscv
 static const char trap[] = {0, 0, 0, 0};
+#elif defined __mips__
+static const char trap[] = {0, 0, 0, 0x39};
 #else
 static const char trap[] = {0, 0xde};
+#endif
+
+#ifdef __mips__
+/* A jump stays within its 256 MB, and QEMU loads the program at the start of those. */
+#define ISLAND 0xd00000
+#else
+#define ISLAND -0x100000
 #endif
 
 static char *base;
@@ -60,7 +73,7 @@ static void put(char *at, const void *bytes, size_t size) {
 }
 
 static void on_trap(int number, siginfo_t *info, void *context) {
-    char *at = (char *)((ucontext_t *)context)->uc_mcontext.PC;
+    char *at = (char *)(uintptr_t)((ucontext_t *)context)->uc_mcontext.PC;
     for (int n = 0; n < trapped; n++)
         if (traps[n].at == at) {
             int seen = open(SEEN, O_WRONLY | O_APPEND | O_CREAT, 0600);
@@ -78,6 +91,17 @@ static void jump(char *at, char *island, void *code) {
 #elif defined __aarch64__
     uint32_t branch = 0x14000000 | ((island - at) >> 2 & 0x3ffffff), load[] = {0x58000050, 0xd61f0200};
     put(island, load, 8), put(at, &branch, 4);
+#elif defined __mips__
+    /* The caller's t9 goes to the wrapper in at. */
+    uint32_t to = (uintptr_t)code, branch[] = {0x08000000 | (uintptr_t)island >> 2 & 0x3ffffff, 0x03200825};
+    uint32_t load[] = {0x3c190000 | to >> 16, 0x37390000 | to & 0xffff, 0x03200008, 0};
+    put(at, branch, 8);
+    return put(island, load, 16);
+#elif defined __riscv
+    uint32_t far = island - at, branch[] = {0x317 | far + 0x800 & 0xfffff000, 0x30067 | far << 20};
+    uint16_t load[] = {0x0317, 0, 0x3303, 0x0103, 0x8302};
+    put(island, load, 10), put(at, branch, 8);
+    return put(island + 16, &code, sizeof code);
 #else
     int32_t far = island - at - 4, sign = far < 0;
     uint16_t load[] = {0xf8df, 0xf004}, branch[] = {
@@ -95,6 +119,21 @@ static void bind_externals(void) {
     for (ElfW(Dyn) *entry = _DYNAMIC; entry->d_tag; entry++)
         if (entry->d_tag < DT_NUM) tags[entry->d_tag] = entry->d_un.d_ptr;
     int wide = sizeof own == 8;
+#if defined __mips__ || defined __riscv
+    /* Their loaders leave the dynamic section as it is. */
+    for (int *tag = (int[]){DT_STRTAB, DT_SYMTAB, DT_REL, DT_RELA, DT_JMPREL, DT_PLTGOT, 0}; *tag; tag++)
+        if (tags[*tag]) tags[*tag] += (uintptr_t)own;
+#endif
+#ifdef __mips__
+    uintptr_t own_tags[32] = {0};
+    for (ElfW(Dyn) *entry = _DYNAMIC; entry->d_tag; entry++)
+        if (entry->d_tag - DT_LOPROC < 32u) own_tags[entry->d_tag - DT_LOPROC] = entry->d_un.d_val;
+    char **slot = (char **)tags[DT_PLTGOT] + own_tags[DT_MIPS_LOCAL_GOTNO - DT_LOPROC];
+    for (int n = own_tags[DT_MIPS_GOTSYM - DT_LOPROC]; n < own_tags[DT_MIPS_SYMTABNO - DT_LOPROC]; n++, slot++)
+        for (const struct named *external = externals; external->name; external++)
+            if (!strcmp(external->name, (char *)tags[DT_STRTAB] + ((ElfW(Sym) *)tags[DT_SYMTAB])[n].st_name))
+                *slot = base + external->addr;
+#endif
     uintptr_t tables[][2] = {{tags[wide ? DT_RELA : DT_REL], tags[wide ? DT_RELASZ : DT_RELSZ]}, {tags[DT_JMPREL], tags[DT_PLTRELSZ]}};
     for (int table = 0; table < 2; table++)
         for (relocation *slot = (void *)tables[table][0]; (uintptr_t)slot < tables[table][0] + tables[table][1]; slot++) {
@@ -109,13 +148,13 @@ __attribute__((constructor)) static void start(void) {
     dl_iterate_phdr(open_code, NULL);
     bind_externals();
     /* A branch has to reach it. On x86 one reaches everything. */
-    char *island = mmap(base - 0x100000, 0x10000, 7, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *island = mmap(base + ISLAND, 0x20000, 7, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 #ifndef __i386__
     if (labs(island - base) > (sizeof base == 8 ? 0x7000000 : 0xe00000)) abort();
 #endif
     sigaction(SIGILL, &(struct sigaction){.sa_sigaction = on_trap, .sa_flags = SA_SIGINFO}, NULL);
     FILE *chosen = fopen(CHOSEN, "r");
-    for (unsigned long addr; fscanf(chosen, "%lx", &addr) == 1; island += 16) {
+    for (unsigned long addr; fscanf(chosen, "%lx", &addr) == 1; island += 32) {
         const struct substitute *found = substitutes;
         while (found->addr && found->addr != addr) found++;
 #ifdef __arm__

@@ -15,7 +15,7 @@ from binloupe.model.errors import BinloupeError
 from binloupe.types.c_types import TypeHints
 from tests.decompiler.support import stored
 
-_SMALLEST = 5
+_SMALLEST = {"mips": 8, "riscv64": 8}
 """In bytes: room for a jump."""
 _FLAGS = {"x86": ("-msse2", "-mfpmath=sse")}
 
@@ -47,8 +47,9 @@ class Trial:
 
     def executed(self) -> list[int]:
         self._link({})
+        least = _SMALLEST.get(self._build.processor, 5)
         self._seen.write_text("", encoding="ascii")
-        assert self._passes([addr for addr, (_, size) in self._build.functions.items() if size >= _SMALLEST])
+        assert self._passes([addr for addr, (_, size) in self._build.functions.items() if size >= least])
         return sorted({int(line, 16) for line in self._seen.read_text(encoding="ascii").split()})
 
     def run(self, count: int, seed: int) -> Iterator[Result]:
@@ -86,6 +87,8 @@ class Trial:
             - work.context.preserved
             - {work.context.registers.cell(p.register) for p in result}
         )
+        # On RISC-V, gcc keeps nothing in the registers that a callee spares.
+        spared = frozenset() if self._build.processor == "riscv64" else spared
         is_wrapped = bool(
             work.signature.pops or (spared and self._build.compiler == "gcc" and self._build.level != "-O0")
         )

@@ -5,12 +5,14 @@ A compiler that sees a callee's code keeps values in the registers which that sp
 
 from collections.abc import Iterator
 
+from binloupe.arch.mips import GENERAL
+
 _COPIED = 16
 """Words of arguments on the stack."""
 
 
 def wrapper(processor: str, name: str, inner: str, kept: list[str], pops: int) -> str:
-    write = {"x86-64": _x86, "x86": _x86, "arm64": _arm64, "thumb": _thumb}[processor]
+    write = {"x86-64": _x86, "x86": _x86, "arm64": _arm64, "thumb": _thumb, "mips": _mips}[processor]
     head = [".text", f".globl {name}", f".type {name}, %function", f".hidden {inner}"]
     head += [".syntax unified", ".thumb", ".thumb_func", ".fpu vfpv3"] * (processor == "thumb")
     return "\n".join([*head, ".p2align 2", f"{name}:", *write(processor, inner, sorted(kept), pops), ""])
@@ -38,6 +40,33 @@ def _arm64(_: str, inner: str, kept: list[str], pops: int) -> Iterator[str]:
     yield f"bl {inner}"
     yield from (f"ldr {name}, [sp, #{8 * _COPIED + 16 * n}]" for n, name in enumerate(names))
     yield from ("mov sp, x29", "ldp x29, x30, [sp], #16", "ret")
+
+
+def _mips(_: str, inner: str, kept: list[str], pops: int) -> Iterator[str]:
+    numbers = {name: f"${number}" for number, name in enumerate(GENERAL, 1)} | {"t9": "$1"}
+    moves = [
+        ("sw", "lw", numbers[name], "$25" if name == "t9" else numbers[name])
+        for name in [*kept, "ra"]
+        if name in numbers
+    ]
+    moves += [
+        ("sdc1", "ldc1", *[f"${name.partition('_')[0]}"] * 2)
+        for name in kept
+        if "_" in name and name[0] == "f"
+    ]
+    size = 4 * _COPIED + 8 * len(moves) + 8
+    yield from (".set noreorder", ".set noat", f"addiu $sp, -{size}", f"sw $gp, {size - 4}($sp)")
+    yield from (f"{store} {name}, {4 * _COPIED + 8 * n}($sp)" for n, (store, _, name, _) in enumerate(moves))
+    yield from (
+        f"addiu $25, {4 * (len(moves) + 3)}",
+        "lui $gp, %hi(_gp_disp)",
+        "addiu $gp, %lo(_gp_disp)",
+        "addu $gp, $25",
+    )
+    yield from (f"lw $1, {size + 4 * n}($sp); sw $1, {4 * n}($sp)" for n in range(4, _COPIED))
+    yield from (f"lw $25, %got({inner})($gp)", "jalr $25", "nop", f"lw $gp, {size - 4}($sp)")
+    yield from (f"{load} {name}, {4 * _COPIED + 8 * n}($sp)" for n, (_, load, _, name) in enumerate(moves))
+    yield from ("jr $ra", f"addiu $sp, {size}")
 
 
 def _thumb(_: str, inner: str, kept: list[str], pops: int) -> Iterator[str]:

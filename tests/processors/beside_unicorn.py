@@ -66,6 +66,10 @@ class Bench:
         self._cpu.start_thread(DATA, 0)
         uc.mem_map(CODE, 0x1000)
         uc.mem_map(ASIDE, 0x1000)
+        if processor.encodings.delay_slot:
+            # Unicorn crashes on a long block, so they are full of `jr $ra; nop`.
+            for start in (CODE, ASIDE):
+                uc.mem_write(start, (0x03E00008).to_bytes(4, self._order).ljust(8, b"\0") * 0x200)
         uc.mem_map(DATA, 3 * SIZE)
         uc.mem_map(2 * DATA, 3 * SIZE)
         uc.hook_add(unicorn.UC_HOOK_BLOCK, lambda uc, addr, *_: addr not in (CODE, ASIDE) and uc.emu_stop())
@@ -74,6 +78,7 @@ class Bench:
         self._floats = {
             name: f"fpr{name[1:]}" if self._is_power else name.partition("_")[0] for name in names
         }
+        self._aligned = ~1 if kind == "RISCV" else ~3
         self._clean = uc.context_save()
 
     def _state(self, text, seed):
@@ -86,6 +91,9 @@ class Bench:
             is_wide = seed % 2 and (not self.processor.encodings.delay_slot or text[0] == "d")
             number = rng.getrandbits(64) if is_wide and rng.random() < 0.5 else number
             state[name] = DATA + SIZE + 8 * rng.randrange(100) if is_access else number & ones(word)
+        if self.processor.encodings.delay_slot and text[0] == "j":
+            # An odd target would be MIPS16.
+            state = {name: value & ~3 for name, value in state.items()}
         if self._is_power:
             state |= {name: rng.getrandbits(1) for name in (*CONDITION_BITS, "xer_ca")}
         size = (
@@ -112,14 +120,14 @@ class Bench:
         written = {}
         hook = uc.hook_add(unicorn.UC_HOOK_MEM_WRITE, lambda _uc, _, addr, n, *__: written.update({addr: n}))
         try:
-            # Unicorn crashes if it is told to stop after a delay slot.
-            uc.emu_start(CODE, CODE + len(code) if len(code) <= 4 else DATA)
+            uc.emu_start(CODE, CODE + len(code))
         except unicorn.UcError:
             return None
         finally:
             uc.hook_del(hook)
         found = {name: cpu[name] & cpu.mask for name in self.processor.general}
-        found["pc"] = cpu.pc & cpu.mask & ~3
+        # On MIPS, Unicorn leaves the counter at the start of a block that ran to the end.
+        found["pc"] = CODE + len(code) if cpu.pc == CODE else cpu.pc & cpu.mask & self._aligned
         found |= {name: cpu.get_bits(own) for name, own in self._floats.items()}
         if self._is_power:
             found |= {name: cpu["cr"] >> 31 - n & 1 for n, name in enumerate(CONDITION_BITS)}
@@ -152,7 +160,7 @@ class Bench:
             if piece.ending in ("jump", "branch"):
                 target = piece.targets[piece.ending == "branch" and not target]
         return {name: int(machine.values[registers.cell(name)]) for name in state} | {
-            "pc": target & ~3
+            "pc": target & self._aligned
         }, self._written
 
     def load(self, addr, size):
@@ -175,7 +183,8 @@ class Bench:
         for start in (DATA, 2 * DATA + SIZE):
             self._uc.mem_write(start, filling * (2 * SIZE // len(filling)))
         with suppress(ZeroDivisionError, unicorn.UcError):
-            if (ours := self._lifted(pieces, state)) and (theirs := self._emulated(code, state, size)):
+            ours = self._lifted(pieces, state)
+            if ours and ours[0]["pc"] != CODE and (theirs := self._emulated(code, state, size)):
                 found = {
                     name: (hex(value), hex(ours[0][name]))
                     for name, value in theirs[0].items()

@@ -29,7 +29,7 @@ class Encodings(Struct, frozen=True, kw_only=True):
     branches: str = ""
     """A pattern for the mnemonics that end with a target."""
     misread: Mapping[bytes, str] = {}
-    """Branches that Capstone has wrong, each with its text up to the target."""
+    """What Capstone has wrong or lacks, each with its text up to any target."""
     lists_distances: bool = False
     """Capstone gives that as a distance."""
     has_whole_addresses: bool = False
@@ -60,6 +60,8 @@ class Tracing(Struct, frozen=True, kw_only=True):
     """What a stub may change."""
     stub_base: str = ""
     """A stub finds its slot from what its caller has in this register."""
+    has_trailers: bool = False
+    """What follows a word of zeros at the end of a function is a table that describes it."""
     main_table: str = ""
     """The register in which glibc's `_start` passes a table, whose second word is `main`."""
 

@@ -28,6 +28,7 @@ _NUMBERED = runs({0: numbered("r", 0, 32), 32: numbered("f", 0, 32)})
 _SYSTEM_V = Convention(
     name="System V PowerPC", word=4, integers=numbered("r", 3, 11), floats=numbered("f", 1, 9), results=("r3", "r4"),
     float_results=("f1", "f2"), preserved=("r13", *_SAVED), first_stack=8, even_pairs=True, records="pointer",
+    float_flag="cr1_eq",
     wide_floats="halves", widens_floats=True,
 )  # fmt: skip
 _VERSION_2 = Convention(
@@ -39,6 +40,7 @@ _VERSION_2 = Convention(
 _VERSION_1 = replace(_VERSION_2, name="ELFv1", first_stack=112, records="split", largest_result=0, own_address="",
     has_descriptors=True)  # fmt: skip
 
+_MISREAD = {b"\x42\x9f\0\5": "bcl 20, 31, ", b"\x44\0\0\1": "scv 0"}
 _WITH_OFFSET = {12, 13, 14, *range(32, 46), *range(48, 56)}
 _ADDIS, _BRANCH, _JUMP, _STANDARD = 15, 16, 18, 0x40
 
@@ -83,7 +85,7 @@ PPC64LE = Processor(
     conventions={"": _VERSION_2},
     system_calls={"": ("r0", *numbered("r", 3, 9))},
     encodings=Encodings(alignments=(4,), no_ops=(b"\0\0\0\x60",), condition_bit=_condition_bit,
-        misread={code[::order]: "bcl 20, 31, " for code in [b"\x42\x9f\0\5"] for order in (1, -1)},
+        misread={code[::order]: text for code, text in _MISREAD.items() for order in (1, -1)},
         branches=r"(?!\w*(?:lr|ctr))b[\w+-]*", slowness=3),
     tracing=Tracing(
         form=_form,
@@ -95,6 +97,7 @@ PPC64LE = Processor(
             "f8410028 e982.... 7d8903a6"),
         stub_registers=("r2", "r11", "r12", "ctr"),
         main_table="r8",
+        has_trailers=True,
     ),
     files=Files(
         elf=21, relocations=Relocations(relative=(22,), resolved=(247, 248), slots=(21, 20), absolute=(38,), copy=19),

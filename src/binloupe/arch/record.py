@@ -92,6 +92,8 @@ class Convention(Struct, frozen=True, kw_only=True):
     """That pointer's register, if it is not the first argument."""
     float_count: str = ""
     """Tells a variadic function how many of `floats` are used."""
+    float_flag: str = ""
+    """Or whether any is."""
     va_list: VaList | None = None
     private: tuple[str, ...] = ()
     """More registers, in which compilers pass the arguments of functions that only their own code calls."""

@@ -210,6 +210,8 @@ class _Construction:
             return self._b.constant(registers.resting[cell], cell.size)
         if cell in self._work.body.entry_addresses:
             return self._b.leaf("Global", self._work.body.entry_addresses[cell])
+        if cell.name and cell.name == self._context.convention.float_flag:
+            return self._b.constant(1, 1)
         if cell in registers.flags or not cell.name:
             return self._unset(cell)
         return self._work.input(Place(cell.name, cell.size))

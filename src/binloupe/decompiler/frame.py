@@ -53,6 +53,8 @@ def promote_slots(work: Work) -> None:
         _drop_own_address(work, block) for block in work.function.blocks
     ):
         work.function.rewrite()
+    if work.context.link and _drop_back_chain(work):
+        work.function.rewrite()
     for _ in range(_MOST_ROUNDS):
         accesses = direct_accesses(work.function.blocks)
         _find_saves(work, accesses)
@@ -69,6 +71,19 @@ def promote_slots(work: Work) -> None:
     for block in work.function.blocks:
         block.effects = [effect for effect in block.effects if not _is_idle(work, effect, block)]
     work.function.rewrite()
+
+
+def _drop_back_chain(work: Work) -> bool:
+    """PowerPC makes a frame by storing the stack pointer at the bottom of it."""
+    accesses, entry = direct_accesses(work.function.blocks), work.builder.leaf("Address", 0)
+    links = {a[:2]: a.effect for a in accesses if a.effect.about is PUSHED and a.effect.args[1:] == (entry,)}
+    for start, end, effect in accesses:
+        if effect.op == "Load" and (start, end) in links:
+            effect.forward = entry
+    for block in work.function.blocks if links else ():
+        block.effects = [effect for effect in block.effects if effect not in links.values()]
+    work.unset += [(store.addr, start, end - start) for (start, end), store in links.items()]
+    return bool(links)
 
 
 def _drop_own_address(work: Work, block: Block) -> bool:

@@ -65,8 +65,11 @@ def _join_arguments(work: Work, site: Site) -> bool:
         ):
             continue
         if whole := _as_one(work.builder, *work.builder.low_first([*values[position : position + 2]])):
-            arguments[position : position + 2] = [Argument(_places(low.places[0], high.places[0]))]
-            site.call.args = (*site.call.args[: position + 1], whole, *values[position + 2 :])
+            # The register that a pair skips, to start at an even one, is no argument.
+            is_after_gap = position and low.places[0].register and values[position - 1].op == "Undefined"
+            first = position - bool(is_after_gap and arguments[position - 1].size <= _HALF)
+            arguments[first : position + 2] = [Argument(_places(low.places[0], high.places[0]))]
+            site.call.args = (*site.call.args[: first + 1], whole, *values[position + 2 :])
             _join_arguments(work, site)
             return True
     return False
@@ -123,8 +126,8 @@ def _whole(work: Work, high: Value, low: Value, homes: dict[Value, Block]) -> Va
             else None
         )
     if low.op == "Input" and not work.signature.is_declared and _follows(work, low.about, high.about):
-        whole = work.input(earlier.about._replace(size=8))
-        work.paired[later.about.register] = earlier.about.register
+        whole = work.input((low if low.about.register else earlier).about._replace(size=8))
+        work.paired[high.about.register] = low.about.register
         del work.inputs[low.about], work.inputs[high.about]
     elif low.op == "Phi" and homes[low] is homes[high]:
         whole = b.pinned("Phi", 8, tuple(map(b.concat, high.args, low.args)))

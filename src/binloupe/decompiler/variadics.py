@@ -33,7 +33,9 @@ def _drop_saves(work: Work, named: set[str]) -> bool:
     }
     lanes = {(place.register, place.offset) for place in stores.values()}
     floats = {
-        name for name, offset in lanes if name in convention.floats and (f"{name}_8", offset + 8) in lanes
+        name
+        for name, offset in lanes
+        if name in convention.floats and ((f"{name}_8", offset + 8) in lanes or convention.float_flag)
     }
     unnamed = {*convention.integers, *floats, *(f"{name}_8" for name in floats)} - named
     saves: dict[str, Value] = {}

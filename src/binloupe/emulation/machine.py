@@ -49,8 +49,10 @@ class Machine:
         self.cpu = cpu = Cpu(uc, memory, program.header)
         if cpu.emulation.mode_flag:
             memory.after_access = cpu.forget_condition
-        elif cpu.processor.encodings.delay_slot:
-            memory.after_access = DelaySlots(uc).forget
+        has_slot = cpu.processor.encodings.delay_slot
+        self._slots = slots = has_slot and DelaySlots(uc, has_slot, program.memory.order_mark)
+        if slots:
+            memory.after_access, memory.inspect_code = slots.forget, slots.note_code
         base = _free_base(program)
         self.stack = range(base + _STACK, base + _STACK + _STACK_SIZE)
         self.heap = range(base + _HEAP, base + _WILD - PAGE)
@@ -211,13 +213,19 @@ class Machine:
             names = self.cpu.emulation.traps
             self._stop(Halt("trap", self.cpu.pc, names.get(number, f"Interrupt {number:#x}")))
 
+    def _start_at(self, pc: int) -> None:
+        if self._slots:
+            self._slots.run(pc, self.most_instructions, lambda: bool(self._halt or self._interrupting))
+        else:
+            self._uc.emu_start(pc, _NEVER, count=self.most_instructions)
+
     def run(self, pc: int) -> Halt:
         self._halt, self._interrupting = None, False
         pc = self._entered(pc)
         self.memory.prepare()
         failed = False
         try:
-            self._uc.emu_start(pc, _NEVER, count=self.most_instructions)
+            self._start_at(pc)
         except UcError:
             failed = True
         if self._halt:

@@ -62,6 +62,7 @@ class AddressSpace:
         self.never_run = range(0)
         self.faults: list[Fault] = []
         self.after_access: Callable[[], None] | None = None
+        self.inspect_code: Callable[[int, bytes], None] | None = None
         self.on_first_run: Callable[[int], None] | None = None
         """Called with each page before any code in it is translated."""
 
@@ -141,6 +142,8 @@ class AddressSpace:
             return False
         if need == EXECUTE and page not in self._executed:
             self._executed.add(page)
+            if self.inspect_code:
+                self.inspect_code(page, self.page(page))
             if self.on_first_run:
                 self.on_first_run(page)
         if need != EXECUTE and self.after_access:

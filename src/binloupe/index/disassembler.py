@@ -102,7 +102,10 @@ def _decode_plain(
         if addr < stop:
             is_short = code[addr - start] & encodings.long_bits != encodings.long_bits
             size = min(2 if is_short else 4, start + len(code) - addr)
-            yield Instruction(addr, size, BAD, "")
+            mnemonic, _, operands = encodings.misread.get(
+                code[addr - start : addr - start + size], BAD
+            ).partition(" ")
+            yield Instruction(addr, size, mnemonic, operands)
             addr += size
 
 

@@ -348,7 +348,8 @@ class Tracer:
             padding, code, base = self._context.processor.padding(trace.thumb), area.code, area.start
             while addr < end:
                 first, stop = heappop(taken)
-                if addr < first and not padding.fullmatch(code, addr - base, min(first, end) - base):
+                is_hole = addr < first and not padding.fullmatch(code, addr - base, min(first, end) - base)
+                if is_hole and not self._context.processor.is_trailer(area, addr):
                     addr = self._skip_padding(area, addr, first)
                     if self._is_code(area, addr, min(first, end)):
                         runs, data = len(trace.runs), len(trace.data)

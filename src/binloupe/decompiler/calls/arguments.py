@@ -282,10 +282,16 @@ class _Finder:
             is_open = cell.name in reading.open
             if cell in context.integers:
                 is_whole = cell in wanted and is_set(self._work, self._held(site, cell))
-                if not is_unbroken and not is_whole:
-                    chosen.discard(
-                        cell
-                    )  # Neither it nor an earlier one is set, whatever the callee may read.
+                # A pair may follow a gap, and be a call's result, whose second half does not count as set.
+                position = context.integers.index(cell)
+                is_half = (
+                    context.convention.even_pairs
+                    and position % 2
+                    and context.integers[position - 1] in chosen
+                )
+                if not is_unbroken and not is_whole and not is_half:
+                    # Neither it nor an earlier one is set, whatever the callee may read.
+                    chosen.discard(cell)
                 is_unbroken &= is_whole
                 is_fresh = cell in wanted and (is_unbroken or is_open) and self._is_fresh(site, cell)
                 if is_fresh or (is_open and is_unbroken and self._may_be_meant(site, cell)):
@@ -374,8 +380,9 @@ class _Finder:
     @cached_property
     def _own_count(self) -> int:
         names = self._context.convention.integers
-        reads = self._work.summaries.reading(self._work.body.function.addr, names).reads
-        return max((position + 1 for position, name in enumerate(names) if name in reads), default=0)
+        reading = self._work.summaries.reading(self._work.body.function.addr, names)
+        named = names[: reading.fixed] if self._context.processor.tracing else names
+        return max((position + 1 for position, name in enumerate(named) if name in reading.reads), default=0)
 
     @cached_property
     def _may_get_first(self) -> bool:

@@ -88,6 +88,8 @@ class Original:
         values |= {flag: values[flag] & 1 for flag in self._flags}
         fixed = {**context.registers.resting, **setting.threads, self._sp: setting.sp}
         fixed |= self._work.body.entry_addresses
+        if flag := context.convention.float_flag:
+            fixed[context.registers.cell(flag)] = 1
         values |= fixed | ({context.link: RETURN} if context.link else {})
         self._machine.sources |= dict.fromkeys(fixed)
         if self._work.saved and (counter := context.convention.float_count):

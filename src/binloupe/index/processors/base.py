@@ -63,6 +63,10 @@ class Processor(ABC):
         """Whether one for an import starts here, among the functions."""
         return False
 
+    def is_trailer(self, area: Area, addr: int) -> bool:
+        """Whether a table about a function starts here, after its code."""
+        return False
+
     def may_allocate(self, trace: Trace, addr: int) -> bool:
         """Whether what looks like a prologue may be an `alloca` of the function that is traced."""
         return False

@@ -51,6 +51,7 @@ class Pcode(Processor):
         self.first_argument, self.result = numbers[convention.integers[0]], numbers[convention.results[0]]
         self.stack_pointer, self._link = numbers[record.stack_pointer], numbers[record.link]
         self._frame_pointers = set(map(number, record.emulation.frame_pointers))
+        self._has_trailers = tracing.has_trailers
         self.main_table = numbers.get(tracing.main_table)
         self._own, self._gp = number(convention.own_address), number(record.global_pointer)
         self._reloaded = self._gp if convention.reloads_global_pointer else -2
@@ -383,6 +384,9 @@ class Pcode(Processor):
             and self._roles[self._word(addr + 4)][0] < forms.BRANCH
             and self.may_write(addr + 4, place)
         )
+
+    def is_trailer(self, area: Area, addr: int) -> bool:
+        return self._has_trailers and not self._word(addr)
 
     def may_allocate(self, trace: Trace, addr: int) -> bool:
         sp = self.stack_pointer

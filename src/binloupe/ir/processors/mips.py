@@ -20,6 +20,7 @@ _HALVES = {0x22: (0x26, 4), 0x2A: (0x2E, 4), 0x1A: (0x1B, 8), 0x2C: (0x2D, 8)}
 """For each access to the left part of an unaligned number: that to the right part, and the size."""
 _PARTIAL = {*_HALVES, *(right for right, _ in _HALVES.values())}
 _FURTHEST_HALF = 12
+_LONG_SHIFTS = {(0, 0x14): "Shl", (0, 0x16): "Shr", (0, 0x17): "Sar"}
 
 
 class Mips(Semantics):
@@ -138,7 +139,33 @@ class Mips(Semantics):
         elif opcode == 17:
             return self._floating_own(e, word)
         else:
+            return e.word == 8 and self._long_own(e, word)
+        return True
+
+    def _long_own(self, e: Emitter, word: int) -> bool:
+        """With 64 bits, SLEIGH forgets to cut a count or an operand, or to extend a result."""
+        kind, lowest = (word >> 26, word & 63), word >> 6 & 31
+        source, other, result = (word >> shift & 31 for shift in (21, 16, 11))
+
+        def low(number: int) -> Variable:
+            return e.resize(self._register(e, number), 4)
+
+        if kind in _LONG_SHIFTS:
+            count = e.with_number("And", self._register(e, source), 63)
+            value = e.op(_LONG_SHIFTS[kind], self._register(e, other), count)
+        elif kind == (31, 4):  # ins
+            mask, result = (2 << result) - (1 << lowest), other
+            field = e.with_number("And", e.with_number("Shl", low(source), lowest), mask)
+            value = e.op("Or", e.with_number("And", low(other), ~mask), field)
+        elif kind in ((28, 32), (28, 33)):  # clz, clo
+            value = e.op("Clz", e.with_number("Xor", low(source), -1) if word & 1 else low(source))
+        elif (*kind, lowest) == (31, 32, 2):  # wsbh
+            rising = e.with_number("Shl", e.with_number("And", low(other), 0xFF00FF), 8)
+            value = e.op("Or", rising, e.with_number("And", e.with_number("Shr", low(other), 8), 0xFF00FF))
+        else:
             return False
+        if result:
+            e.put(GENERAL[result - 1], e.resize(value, 8, "SExt"))
         return True
 
     def _move_if(self, e: Emitter, test: int, node: tuple[str, int, int], value: Variable) -> None:

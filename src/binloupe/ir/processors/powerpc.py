@@ -23,6 +23,7 @@ _REVERSED_LOADS, _REVERSED_STORES = {534: 4, 790: 2, 532: 8}, {662: 4, 918: 2, 6
 _CARRYING = {138: (False, None), 136: (True, None), 202: (False, 0), 200: (True, 0), 234: (False, -1),
     232: (True, -1)}  # fmt: skip
 """Sums that take in the carry: whether the first operand is inverted, and the second if it is a number."""
+_SCV = 0x4400_0001
 _HINTS = {246, 278, 854}
 _TRAP_TESTS = (("SLess", 0), ("SLess", 1), ("Eq", 0), ("Less", 0), ("Less", 1))
 
@@ -85,6 +86,8 @@ def _own(e: Emitter, word: int) -> bool:
     elif opcode == 18:
         distance = (word & 0x3FF_FFFC ^ 0x200_0000) - 0x200_0000
         _branch(e, word & 1 | 0x14 << 21, constant(distance + e.addr * (not word & 2), e.word))
+    elif word == _SCV:
+        e.control("system")
     elif opcode == 19:
         return _on_conditions(e, word)
     elif opcode in (20, 21, 23) or (opcode == 30 and e.word == 8 and word >> 2 & 7 < 4):
