@@ -30,13 +30,13 @@ _SAVED = (*numbered("s", 0, 9), "gp")
 _O32 = Convention(
     name="o32", word=4, integers=numbered("a", 0, 4), floats=_PAIRS[6:8], results=("v0", "v1"),
     float_results=_PAIRS[:2], preserved=(*_SAVED, *_PAIRS[10:]), first_stack=16, even_pairs=True, shadows="leading",
-    variadic="integers", records="split", own_address="t9", reloads_global_pointer=True,
+    variadic="integers", records="split", own_address="t9", exception=("a0", "a1"), reloads_global_pointer=True,
 )  # fmt: skip
 _N64 = Convention(
     name="n64", word=8, integers=(*numbered("a", 0, 4), *numbered("t", 0, 4)), floats=numbered("f", 12, 20),
     results=("v0", "v1"), float_results=("f0", "f2"), preserved=(*_SAVED, *numbered("f", 24, 32)), positional=True,
     even_pairs=True, variadic="integers", records="split", largest_result=16, wide_floats="halves",
-    extends_to_word="signed", own_address="t9",
+    extends_to_word="signed", own_address="t9", exception=("a0", "a1"),
 )  # fmt: skip
 
 _BRANCHES = {1, 4, 5, 6, 7, 20, 21, 22, 23}

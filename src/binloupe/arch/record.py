@@ -84,6 +84,8 @@ class Convention(Struct, frozen=True, kw_only=True):
     is_big_endian: bool = False
     own_address: str = ""
     """The register that holds a function's address as it starts."""
+    exception: tuple[str, ...] = ()
+    """Where a handler finds the exception and the number of its catch, if not where results are."""
     reloads_global_pointer: bool = False
     """A caller keeps it on the stack, and loads it again after each call."""
     has_descriptors: bool = False

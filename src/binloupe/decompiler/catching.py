@@ -47,7 +47,12 @@ class Catching:
     def _entry(self, pad: int) -> Piece:
         if pad not in self._entries:
             # Where one register is all that a result takes, the second is that of the second argument.
-            cells = [*self._context.results, self._context.integers[1]]
+            context = self._context
+            cells = [
+                *context.registers.cells(context.convention.exception),
+                *context.results,
+                context.integers[1],
+            ]
             steps = [
                 Step("Opaque", cell, (), pad, name)
                 for cell, name in zip(cells, (EXCEPTION, SELECTOR), strict=False)
@@ -62,7 +67,7 @@ class Catching:
             for pad in heads
             if pad in self._pads and (not self._pads[pad] or _terminates(self._blocks[pad]))
         ]
-        known = {target for start in shown for target in self._called(start)} if pads else set()
+        known = {target for start in shown for target in self._called(start, RefKind.JUMP)} if pads else set()
 
         def following(start: int) -> list[int]:
             return [s for s in self._blocks[start].successors if s in self._blocks and s not in shown]
@@ -77,9 +82,9 @@ class Catching:
             )
         }
 
-    def _called(self, start: int) -> list[int]:
+    def _called(self, start: int, also: RefKind = RefKind.CALL) -> list[int]:
         references = self._context.program.references_from(start, self._blocks[start].end)
-        return [target for _, target, kind, _ in references if kind == RefKind.CALL]
+        return [target for _, target, kind, _ in references if kind in (RefKind.CALL, also)]
 
 
 def _terminates(pad: Block) -> bool:

@@ -65,6 +65,8 @@ class RiscV(Semantics):
             else:
                 e.effect("Store", place, e.resize(_integer(e, other), size))
                 _give(e, result, constant(0, e.word))
+        elif word & 0xE001 == 0xE000 and e.word == 4:
+            _store_single(e, word)
         elif opcode in (*_FUSED, _FLOATING) and not word >> 26 & 1:
             return _floating(e, word)
         else:
@@ -79,6 +81,19 @@ def _integer(e: Emitter, number: int) -> Variable:
 def _give(e: Emitter, number: int, value: Variable) -> None:
     if number:
         e.put(INTEGERS[number], e.resize(value, e.word, "ZExt" if value.size == 1 else "SExt"))
+
+
+def _store_single(e: Emitter, word: int) -> None:
+    """Of `c.fsw` and `c.fswsp`, SLEIGH stores all of the register."""
+    if word & 2:
+        base, source, offset = 2, word >> 2 & 31, word >> 7 & 0x3C | word >> 1 & 0xC0
+    else:
+        base, source, offset = (
+            8 + (word >> 7 & 7),
+            8 + (word >> 2 & 7),
+            word >> 7 & 0x38 | word >> 4 & 4 | word << 1 & 0x40,
+        )
+    e.effect("Store", e.with_number("Add", _integer(e, base), offset), e.slice(e.get(FLOATS[source]), 0, 4))
 
 
 def _floating(e: Emitter, word: int) -> bool:
