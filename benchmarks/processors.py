@@ -118,11 +118,14 @@ def index_cost(path: Path) -> tuple[float, float]:
 def rows(name: str, triple: str, usual: tuple[float, float]) -> Iterator[Row]:
     is_bare = triple.endswith("elf")
     yield from starts(name, "picolibc" if is_bare else "static C++", static(triple))
-    yield from starts(name, "PCRE2 (kept aside)", program(PCRE2, triple))
+    # PCRE2's test program needs an operating system.
+    own = program(LUA._replace(flags="") if is_bare else PCRE2, triple)
+    yield from starts(name, f"{'Lua' if is_bare else 'PCRE2'} (kept aside)", own)
     if is_bare:
-        yield check(name, "Lua (kept aside)", stripped(program(LUA._replace(flags=""), triple)))
+        yield check(name, "Lua (kept aside)", stripped(own))
     else:
-        yield check(name, "libstdc++ (kept aside)", shipped(f"{triple}-gcc", "libstdc++.so.6")())
+        yield check(name, "libstdc++", shipped(f"{triple}-gcc", "libstdc++.so.6")())
+        yield check(name, "libgomp (kept aside)", shipped(f"{triple}-gcc", "libgomp.so.1")())
     seconds, megabytes = index_cost(stripped(static(triple)))
     cost = f"{seconds / usual[0]:.1f} times ({seconds:.2f} s); {megabytes:.0f} MB against {usual[1]:.0f} MB"
     yield Row(f"Index time for each MB, {name}", "5 times x86-64's", cost, seconds <= 5 * usual[0])

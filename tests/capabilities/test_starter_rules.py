@@ -23,7 +23,7 @@ def test_every_rule_has_a_fixture_a_severity_and_a_tag():
         assert meta.get("att&ck") or meta.get("mbc")
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", [*TARGETS, "elf-mips", "elf-riscv64"])
 def test_each_rule_finds_its_function(ask, target):
     fixture = build_behaviours(target)
     names = {addr: name for name, addr in fixture.symbols.items()}

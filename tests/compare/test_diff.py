@@ -36,7 +36,7 @@ def builds():
     return build("sample", "elf-x86-64"), build_source(UPDATED, "elf-x86-64", name="sample")
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", [*TARGETS, "elf-mips", "elf-riscv64", "elf-ppc"])
 def test_what_only_moved_has_not_changed(ask, target):
     old, new = build("sample", target), build_source(MOVED, target, name="sample")
     assert old.symbols["main"] != new.symbols["main"] and old.symbols["counter"] != new.symbols["counter"]

@@ -27,7 +27,16 @@ def words(result):
     return [found[0] for row in result["lines"] if (found := re.search(pattern, row["text"]))]
 
 
-@pytest.mark.parametrize(("target", "opt"), [("elf-x86-64", "-O2"), ("elf-arm64", "-O2"), ("pe-x86", "-O0")])
+@pytest.mark.parametrize(
+    ("target", "opt"),
+    [
+        ("elf-x86-64", "-O2"),
+        ("elf-arm64", "-O2"),
+        ("pe-x86", "-O0"),
+        ("elf-mips", "-O2"),
+        ("elf-ppc64le", "-O2"),
+    ],
+)
 def test_paths_cross_callers_callees_and_globals_and_there_are_no_others(ask, target, opt):
     found = ask("dataflow", build("flows", target, opt=opt).unstripped, kind="paths")
     routes = {

@@ -167,7 +167,9 @@ KEPT int summed(const unsigned char *s) {
 int main(void) { return 0; }"""
 
 
-@pytest.mark.parametrize("target", ["elf-x86", "elf-x86-64", "elf-arm", "elf-thumb", "elf-arm64"])
+@pytest.mark.parametrize(
+    "target", ["elf-x86", "elf-x86-64", "elf-arm", "elf-thumb", "elf-arm64", "elf-mips", "elf-riscv64"]
+)
 def test_floats_divisions_pointers_conditional_stores_and_vectors(ask, target):
     solve = partial(ask, "solve", build_source(ARITHMETIC, target, opt="-O2").unstripped, find_result=1)
     answers = {

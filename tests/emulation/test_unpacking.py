@@ -55,7 +55,7 @@ def test_two_layers_and_a_dump_at_the_first(ask):
     ]
 
 
-@pytest.mark.parametrize("target", ["elf-x86-64", "elf-thumb"])
+@pytest.mark.parametrize("target", ["elf-x86-64", "elf-thumb", "elf-ppc"])
 def test_a_linux_program(ask, target):
     program = packer.linux_program(PAYLOAD, target)
     packed = packer.pack_linux(program)

@@ -23,6 +23,19 @@ BUILDS = [
         for triple in LINUX
         for flags in ("-fno-pic", "-fPIC -ffunction-sections", f"-fPIC {CREL}")
     ),
+    *(
+        f"{triple} {flags}"
+        for triple in (
+            "mips-linux-gnu",
+            "mips64el-linux-gnuabi64",
+            "riscv64-linux-gnu",
+            "powerpc64le-linux-gnu",
+        )
+        for flags in ("-fno-pic", "-fPIC -ffunction-sections")
+    ),
+    "mipsel-linux-gnu -fno-pic -mno-abicalls -mlong-calls",
+    "riscv32-none-elf",
+    "powerpc-linux-gnu -fno-pic",
     "armv5-none-eabi",
     "thumbv7m-none-eabi",
     "aarch64-linux-gnu -mcmodel=tiny",

@@ -42,7 +42,7 @@ def test_the_pseudocode_says_what_the_source_does(target):
     fixture = build("sample", target)
     for name, phrases in IN_THE_SOURCE.items():
         # A 64-bit register that is only compared does not show that it holds an `int`.
-        text, code = re.sub(r"\(int\)|__|ieee128", "", named_text(fixture, name)), pseudocode(fixture, name)
+        text, code = re.sub(r"\(int\)", "", named_text(fixture, name)), pseudocode(fixture, name)
         assert [phrase for phrase in phrases if phrase not in text] == [], text
         assert (code.warnings, code.check.verdict) == ([], "agrees")
 

@@ -24,6 +24,8 @@ def hidden(ask, path, **arguments):
         ("elf-x86-64", "-O1"),
         ("elf-thumb", "-Os"),
         ("macho-arm64", "-O2"),
+        ("elf-mipsel", "-O2"),
+        ("elf-riscv64", "-O2"),
     ],
 )
 def test_each_planted_string_is_found_in_its_function(ask, target, level):

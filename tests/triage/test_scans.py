@@ -18,7 +18,7 @@ def rows(ask, path, part):
     return ask("inspect", path, part=part)[part]
 
 
-@pytest.mark.parametrize("target", ["pe-x86", "elf-arm64"])
+@pytest.mark.parametrize("target", ["pe-x86", "elf-arm64", "elf-mips", "elf-riscv64", "elf-ppc64le"])
 def test_constants_in_code_and_in_data(ask, target):
     hashes = [zlib.crc32(name) for name in (b"VirtualAlloc", b"CreateRemoteThread", b"WinExec")]
     source = f"""volatile unsigned sink;

@@ -1,7 +1,7 @@
 """The parts of a processor's record that do not bear on what its code means."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -42,6 +42,16 @@ class Encodings(Struct, frozen=True, kw_only=True):
     """How many times as long its decoder takes for an instruction as the quickest."""
 
 
+class Halves(NamedTuple):
+    """Two instructions that build a constant. Each has a mask, its bits, and the shift of the register they share."""
+
+    upper: tuple[int, int, int]
+    lower: tuple[int, int, int]
+    is_signed: bool
+    bits: int = 16
+    """Those of the lower part. With fewer than 16, both parts lie at the top of their words."""
+
+
 class Tracing(Struct, frozen=True, kw_only=True):
     """What the tracer that reads P-code cannot learn from it.
 
@@ -52,6 +62,7 @@ class Tracing(Struct, frozen=True, kw_only=True):
     """An instruction with a standard number in it, and how much more its own stands for. Each form is lifted once."""
     padding: tuple[str, ...]
     prologues: tuple[str, ...]
+    halves: tuple[Halves, ...]
     preambles: tuple[str, ...] = ()
     """Two instructions at the start of a function, which calls from its own module jump over."""
     stubs: tuple[str, ...] = ()
@@ -78,6 +89,30 @@ class Relocations(NamedTuple):
     copy: int = -1
 
 
+class Fixup(NamedTuple):
+    """What a relocation in an object file writes."""
+
+    size: int
+    runs: tuple[tuple[int, int, int], ...]
+    """Each run's lowest bit in the value, its lowest bit in the word, and its length."""
+    target: Literal["symbol", "callee", "slot", "page", "local page", "gp", "partner"] = "symbol"
+    """A page is a slot that holds the rounded address. A partner is the value of the relocation at the symbol."""
+    origin: Literal["zero", "place", "gp"] = "zero"
+    carry: int = 0
+    """Added first, to an upper part, since the lower one is signed."""
+    sign: int = 1
+    accumulates: bool = False
+    offset: int = 0
+
+
+def whole(size: int) -> Fixup:
+    return Fixup(size, ((0, 0, 8 * size),))
+
+
+def little_words(*words: int) -> bytes:
+    return b"".join((word & 0xFFFF_FFFF).to_bytes(4, "little") for word in words)
+
+
 class Variant(NamedTuple):
     """What some flags in ELF's header say."""
 
@@ -102,6 +137,8 @@ class Files(Struct, frozen=True, kw_only=True):
 
     elf: int
     relocations: Relocations = Relocations()
+    fixups: Mapping[int, tuple[Fixup, ...]] = {}
+    """An object file's relocations by their numbers, if LIEF has no names for them."""
     variants: tuple[Variant, ...] = ()
     lists_got: bool = False
     """The dynamic section says what is in the offset table, which has no relocations."""
@@ -132,7 +169,7 @@ class Files(Struct, frozen=True, kw_only=True):
     macho_relocations: str = ""
     """What each type does, in the order of their numbers."""
     stub: Callable[[int, int], bytes] | None = None
-    """Code of `STUB_SIZE` that jumps through a slot, from the slot's address and its own."""
+    """Code of `STUB_SIZE` that jumps through a slot, from the slot's address and its own. It is little-endian."""
     stub_entry: int = 0
     stub_pointer: int | None = None
     """Where in it the slot's address stands as it is."""
@@ -193,6 +230,8 @@ class Emulation(Struct, frozen=True, kw_only=True):
     """None if a system call is an instruction of its own."""
     system_error: str = ""
     """A register that is set if a system call fails. The result is then the error's number, and not its negative."""
+    trap_skip: int = 0
+    """How far Unicorn moves the counter on before it reports a trap."""
     traps: Mapping[int, str]
     features: int = 0
     """What Linux tells the C library that the processor can do."""

@@ -11,10 +11,14 @@ from binloupe.arch.facts import (
     Encodings,
     Engines,
     Files,
+    Fixup,
+    Halves,
     Relocations,
     Tracing,
     Variant,
+    little_words,
     runs,
+    whole,
 )  # fmt: skip
 from binloupe.arch.record import Convention, Processor, big_endian, numbered
 from binloupe.model.image import Arch
@@ -73,10 +77,34 @@ def _condition_bit(word: int, _size: int, _mode: bool) -> int | None:
 
 _TRACING = Tracing(
     form=_form,
+    halves=tuple(
+        Halves((0xFFE0_0000, 0x3C00_0000, 16), (0xFC00_0000, opcode << 26, 21), opcode == 9)
+        for opcode in (9, 13)
+    ),
     padding=("00000000",),
     prologues=("3c1c.... 279c.... 0399e021", "27bd8000/ffff8000", "3c02.... 2442.... 27bd8000/ffff8000"),
     stub_registers=("t7", "t8", "t9"),
 )
+
+_UNALIGNED = "An access that is not aligned"
+_LOW, _HIGH = Fixup(4, ((0, 0, 16),)), Fixup(4, ((16, 0, 16),), carry=0x8000)
+_SLOT = _LOW._replace(target="slot", origin="gp")
+_FIXUPS = {
+    2: whole(4), 18: whole(8), 248: whole(4)._replace(origin="place"), 4: Fixup(4, ((2, 0, 26),), "callee"),
+    5: _HIGH, 6: _LOW, 21: _LOW, 7: _LOW._replace(origin="gp"), 10: Fixup(4, ((2, 0, 16),), "callee", "place"),
+    9: _SLOT._replace(target="local page"), 11: _SLOT, 19: _SLOT, 20: _SLOT._replace(target="page"),
+    12: whole(4)._replace(origin="gp"), 28: Fixup(4, ((32, 0, 16),), carry=0x8000_8000),
+    29: Fixup(4, ((48, 0, 16),), carry=0x8000_8000_8000),
+    # With 64 bits there are up to three types in one.
+    0x120C: whole(8)._replace(origin="gp"), 0x5_1807: _HIGH._replace(origin="gp", sign=-1),
+    0x6_1807: _LOW._replace(origin="gp", sign=-1),
+}  # fmt: skip
+
+
+def _stub(slot: int, load: int) -> bytes:
+    return little_words(0x3C19_0000 | slot + 0x8000 >> 16, load | slot & 0xFFFF, 0x0320_0008, 0)
+
+
 MIPSEL = Processor(
     name=Arch.MIPSEL,
     spellings=dict.fromkeys(("mips32el", "mipsle"), Arch.MIPSEL),
@@ -105,7 +133,8 @@ MIPSEL = Processor(
     tracing=_TRACING,
     files=Files(
         elf=8, relocations=Relocations(slots=(127,), absolute=(3,), copy=126), lists_got=True, got_bias=0x7FF0,
-        soft_float=3,
+        soft_float=3, fixups={number: (each,) for number, each in _FIXUPS.items()} | {0: (), 37: ()},
+        stub=lambda slot, _: _stub(slot, 0x8F39_0000),
         variants=(
             Variant(0x0200_0000, 0x0200_0000, "microMIPS"), Variant(0xF000_0000, 0x9000_0000, "MIPS release 6"),
             Variant(0xF000_0000, 0xA000_0000, "MIPS release 6"), Variant(0x20, 0x20, "MIPS n32"),
@@ -123,7 +152,7 @@ MIPSEL = Processor(
         float_prefix="f", first_float=12, float_step=2, float_result="f0", start_values={"cp0_status": 0x2000_0000},
         thread_registers=("cp0_userlocal",), thread_bias=0x7000,
         system_interrupt=17, system_error="a3", traps={18: "A breakpoint", 20: INVALID, 21: "An overflow",
-            22: "A trap"},
+            22: "A trap", 12: _UNALIGNED, 13: _UNALIGNED, 26: "A bad address", 27: "A bad address"},
     ),
 )  # fmt: skip
 
@@ -138,7 +167,9 @@ MIPS64EL = replace(
     conventions={"": _N64, "soft": replace(_N64, floats=(), float_results=(), positional=False)},
     system_calls={"": ("v0", *_N64.integers[:6])},
     tracing=replace(_TRACING, prologues=("67bd8000/ffff8000",)),
-    files=replace(MIPSEL.files, dwarf=runs({1: GENERAL, 32: numbered("f", 0, 32)})),
+    files=replace(
+        MIPSEL.files, dwarf=runs({1: GENERAL, 32: numbered("f", 0, 32)}), stub=lambda slot, _: _stub(slot, 0xDF39_0000)
+    ),
     data_model=replace(MIPSEL.data_model, long_double={"": 16}, widest_vector={"": 16}),
     engines=Engines(capstone=("MIPS", "MIPS64"), keystone=("MIPS", "MIPS64"), unicorn=("MIPS", "MIPS64"),
                     unicorn_model="MIPS64_MIPS64R2_GENERIC", capa="mips64"),

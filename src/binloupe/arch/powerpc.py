@@ -9,10 +9,14 @@ from binloupe.arch.facts import (
     Encodings,
     Engines,
     Files,
+    Fixup,
+    Halves,
     Relocations,
     Tracing,
     Variant,
+    little_words,
     runs,
+    whole,
 )  # fmt: skip
 from binloupe.arch.record import Convention, Processor, big_endian, numbered
 from binloupe.model.image import Arch
@@ -62,6 +66,31 @@ def _condition_bit(word: int, _size: int, _mode: bool) -> int | None:
     return {0b00100: 24, 0b10000: 22}.get(word >> 21 & 0b10100) if is_branch else None
 
 
+_HALVES = (
+    Halves((0xFC1F_0000, 0x3C00_0000, 21), (0xFC00_0000, 0x6000_0000, 21), False),
+    # A constant that is added takes `addis` and `addi`.
+    Halves((0xFC00_0000, 0x3C00_0000, 21), (0xFC00_0000, 0x3800_0000, 16), True),
+)
+_LOW, _LOW_ALIGNED, _HIGH = (Fixup(2, (bits,)) for bits in ((0, 0, 16), (2, 2, 14), (16, 0, 16)))
+_ROUNDED, _CALL = _HIGH._replace(carry=0x8000), Fixup(4, ((2, 2, 24),), "callee", "place")
+_FIXUPS = {
+    1: whole(4), 4: _LOW, 5: _HIGH, 6: _ROUNDED, 10: _CALL, 11: _CALL._replace(runs=((2, 2, 14),)),
+    26: whole(4)._replace(origin="place"),
+    **{249 + n: each._replace(origin="place") for n, each in enumerate((_LOW, _LOW, _HIGH, _ROUNDED))},
+}  # fmt: skip
+_FIXUPS_32 = _FIXUPS | {18: _CALL, 23: _CALL}
+_FIXUPS_64 = _FIXUPS | {
+    38: whole(8), 44: whole(8)._replace(origin="place"), 51: whole(8)._replace(target="gp"), 116: _CALL,
+    **{n: each._replace(origin="gp") for n, each in enumerate((_LOW, _LOW, _HIGH, _ROUNDED), 47)},
+    **dict.fromkeys((63, 64), _LOW_ALIGNED._replace(origin="gp")),
+}  # fmt: skip
+
+
+def _stub(slot: int, load: int, register: int) -> bytes:
+    high, low = 0x3C00_0000 | slot + 0x8000 >> 16, load << 26 | register << 16 | slot & 0xFFFF
+    return little_words(*(word | register << 21 for word in (high, low, 0x7C09_03A6)), 0x4E80_0420)
+
+
 PPC64LE = Processor(
     name=Arch.PPC64LE,
     spellings=dict.fromkeys(("ppc64el", "powerpc64le"), Arch.PPC64LE),
@@ -89,6 +118,7 @@ PPC64LE = Processor(
         branches=r"(?!\w*(?:lr|ctr))b[\w+-]*", slowness=3),
     tracing=Tracing(
         form=_form,
+        halves=_HALVES,
         # A traceback table of three words follows each function.
         padding=("60000000", "60420000", "00000000/fc000000 80000000/e0c0ffff", "00000000/fc000000"),
         prologues=("3c4c.... 3842....", "3c40.... 3842....", "7c0802a6", "f8218001/ffff8003"),
@@ -101,7 +131,8 @@ PPC64LE = Processor(
     ),
     files=Files(
         elf=21, relocations=Relocations(relative=(22,), resolved=(247, 248), slots=(21, 20), absolute=(38,), copy=19),
-        got_bias=0x8000, dwarf=_NUMBERED,
+        got_bias=0x8000, dwarf=_NUMBERED, fixups={number: (each,) for number, each in _FIXUPS_64.items()} | {0: ()},
+        stub=lambda slot, _: _stub(slot, 58, 12),
     ),
     data_model=DataModel(
         long_double={"": 16}, widest_vector={"": 16}, wide_alignment={"": 0}, padding_aligns={"": False}
@@ -112,7 +143,7 @@ PPC64LE = Processor(
         registers=(*numbered("r", 0, 13), *numbered("r", 14, 32), "lr", "ctr"), spellings={"sp": "r1"}, counter="pc",
         frame_pointers=("r31",), float_prefix="fpr", first_float=1, start_values={"msr": _RUNNING | 1},
         thread_registers=("r13",),
-        thread_bias=0x7000, system_interrupt=8, system_error="cr0", traps={6: INVALID, 96: INVALID},
+        thread_bias=0x7000, system_interrupt=8, system_error="cr0", trap_skip=4, traps={6: INVALID, 96: INVALID},
     ),
 )  # fmt: skip
 
@@ -139,6 +170,7 @@ PPC = big_endian(
         conventions={"": _SYSTEM_V, "soft": replace(_SYSTEM_V, floats=(), float_results=(), widens_floats=False)},
         tracing=Tracing(
             form=_form,
+            halves=_HALVES,
             padding=("60000000", "00000000"),
             prologues=("94218000/ffff8000", "7c0802a6"),
             stubs=("817e.... 7d6903a6 4e800420", "3d7e.... 816b.... 7d6903a6", "3d60.... 816b.... 7d6903a6 4e800420"),
@@ -148,7 +180,8 @@ PPC = big_endian(
         ),
         files=Files(
             elf=20, relocations=Relocations(relative=(22,), resolved=(248,), slots=(21, 20), absolute=(1,), copy=19),
-            soft_float=2, dwarf=_NUMBERED,
+            soft_float=2, dwarf=_NUMBERED, fixups={number: (each,) for number, each in _FIXUPS_32.items()} | {0: ()},
+            stub=lambda slot, _: _stub(slot, 32, 11),
         ),
         engines=Engines(capstone=("PPC", "32"), keystone=("PPC", "PPC32"), unicorn=("PPC", "PPC32"), capa="ppc"),
         emulation=replace(

@@ -9,10 +9,14 @@ from binloupe.arch.facts import (
     Encodings,
     Engines,
     Files,
+    Fixup,
+    Halves,
     Relocations,
     Tracing,
     Variant,
+    little_words,
     runs,
+    whole,
 )  # fmt: skip
 from binloupe.arch.record import Convention, Processor, numbered
 from binloupe.model.image import Arch
@@ -70,6 +74,33 @@ def _condition_bit(word: int, size: int, _mode: bool) -> int | None:
     return 12 if word & 0x7F == _BRANCH else None
 
 
+_UPPER, _LOAD, _STORE = (
+    Fixup(4, ((12, 12, 20),), carry=0x800),
+    Fixup(4, ((0, 20, 12),)),
+    Fixup(4, ((0, 7, 5), (5, 25, 7))),
+)
+_SIX_BITS = Fixup(1, ((0, 0, 6),))
+_BRANCHES = {
+    16: (4, ((1, 8, 4), (5, 25, 6), (11, 7, 1), (12, 31, 1))),
+    17: (4, ((1, 21, 10), (11, 20, 1), (12, 12, 8), (20, 31, 1))),
+    44: (2, ((1, 3, 2), (3, 10, 2), (5, 2, 1), (6, 5, 2), (8, 12, 1))),
+    45: (2, ((1, 3, 3), (4, 11, 1), (5, 2, 1), (6, 7, 1), (7, 6, 1), (8, 9, 2), (10, 8, 1), (11, 12, 1))),
+}
+_FIXUPS = {
+    1: whole(4), 2: whole(8), 57: whole(4)._replace(origin="place"), 26: _UPPER, 27: _LOAD, 28: _STORE,
+    20: _UPPER._replace(target="slot", origin="place"), 23: _UPPER._replace(origin="place"),
+    24: _LOAD._replace(target="partner"), 25: _STORE._replace(target="partner"),
+    52: _SIX_BITS._replace(sign=-1, accumulates=True), 53: _SIX_BITS, 54: whole(1), 55: whole(2), 56: whole(4),
+    **{33 + n: whole(1 << n % 4)._replace(sign=1 if n < 4 else -1, accumulates=True) for n in range(8)},
+    **{number: Fixup(size, bits, "callee", "place") for number, (size, bits) in _BRANCHES.items()},
+}  # fmt: skip
+_CALL = tuple(part._replace(target="callee", origin="place") for part in (_UPPER, _LOAD._replace(offset=4)))
+
+
+def _stub(distance: int, load: int) -> bytes:
+    return little_words(0xE17 | distance + 0x800 & ~0xFFF, load | distance << 20, 0xE_0367, 0x13)
+
+
 RISCV32 = Processor(
     name=Arch.RISCV32,
     spellings=dict.fromkeys(("rv32", "risc-v32"), Arch.RISCV32),
@@ -92,6 +123,7 @@ RISCV32 = Processor(
         branches=r"(?:c\.)?(?:b(?:eq|ne|[lg][te])[uz]?|j|jal)", lists_distances=True, slowness=3),
     tracing=Tracing(
         form=_form,
+        halves=(Halves((0x7F, 0x37, 7), (0x7077, 0x13, 15), True, 12),),
         padding=("0000", "0001", "00000013"),
         # The three ways to lower the stack pointer, and a call of the routine that saves registers.
         prologues=("1101/ff83", "7101/ff83", "80010113/800fffff", "000002ef/00000fff"),
@@ -100,6 +132,8 @@ RISCV32 = Processor(
     files=Files(
         elf=243, relocations=Relocations(relative=(3,), resolved=(58,), slots=(5,), absolute=(1,), copy=4),
         variants=(Variant(6, 0, convention="soft"),), dwarf=runs({1: INTEGERS[1:], 32: FLOATS}),
+        fixups={number: (each,) for number, each in _FIXUPS.items()} | {18: _CALL, 19: _CALL, 0: (), 43: (), 51: ()},
+        stub=lambda slot, stub: _stub(slot - stub, 0xE_2E03),
     ),
     data_model=DataModel(
         long_double={"": 16}, widest_vector={"": 16}, wide_alignment={"": 0}, padding_aligns={"": False}
@@ -108,7 +142,7 @@ RISCV32 = Processor(
     emulation=Emulation(
         registers=_GENERAL, spellings={"fp": "s0", **{f"x{INTEGERS.index(name)}": name for name in _GENERAL}},
         counter="pc", frame_pointers=("s0",), float_prefix="fa", start_values={"mstatus": 0x6000},
-        thread_registers=("tp",), thread_bias=0, system_interrupt=8, traps={2: INVALID, 3: "A breakpoint"},
+        thread_registers=("tp",), thread_bias=0, system_interrupt=8, trap_skip=4, traps={2: INVALID, 3: "A breakpoint"},
     ),
 )  # fmt: skip
 
@@ -122,6 +156,10 @@ RISCV64 = replace(
         name: replace(convention, word=8, largest_result=16, extends_to_word="signed")
         for name, convention in RISCV32.conventions.items()
     },
-    files=replace(RISCV32.files, relocations=RISCV32.files.relocations._replace(absolute=(2,))),
+    files=replace(
+        RISCV32.files,
+        relocations=RISCV32.files.relocations._replace(absolute=(2,)),
+        stub=lambda slot, stub: _stub(slot - stub, 0xE_3E03),
+    ),
     engines=Engines(capstone=("RISCV", "RISCV64 RISCVC"), unicorn=("RISCV", "RISCV64"), capa="riscv64"),
 )

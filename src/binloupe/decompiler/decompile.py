@@ -125,7 +125,11 @@ def _warnings(function: Function) -> list[str]:
         for kind, addrs in gaps.items()
         if addrs
     ]
-    if foreign := [f"`{local.name}`" for local in function.variables if local.source]:
+    # Where the program starts, the loader's registers are no sign of a missed argument.
+    entries = work.context.program.summary.entry_points
+    is_start = any(entry.kind == "entry" and entry.addr == work.body.function.addr for entry in entries)
+    foreign = [f"`{local.name}`" for local in function.variables if local.source]
+    if foreign and not (is_start and work.context.processor.tracing):
         found.append(
             f"No argument is known to be passed where {_listed(foreign)} {'is' if len(foreign) == 1 else 'are'} read."
         )

@@ -60,8 +60,9 @@ def _extent(session: Session, entry: int) -> range:
 def _slots(session: Session, piece: Piece) -> Iterator[Slot]:
     """Each import has an address of its own, so any word that holds one is a slot."""
     word, stubs = session.cpu.word, session.machine.stubs
-    for high in {addr.to_bytes(word, "little")[2:] for addr in stubs}:
+    order = session.cpu.order
+    for high in {(addr >> 16).to_bytes(word - 2, order) for addr in stubs}:
         for match in re.finditer(re.escape(high), piece.data):
-            at = match.start() - 2
-            if at >= 0 and (found := stubs.get(int.from_bytes(piece.data[at : at + word], "little"))):
+            at = match.start() - 2 * (order == "little")
+            if at >= 0 and (found := stubs.get(int.from_bytes(piece.data[at : at + word], order))):
                 yield Slot(piece.start + at, *found)

@@ -11,8 +11,8 @@ from unicorn.x86_const import UC_X86_INS_SYSCALL
 from binloupe.arch import with_code
 from binloupe.arch.facts import INVALID
 from binloupe.emulation.cpu import Cpu, new_engine
-from binloupe.emulation.delay_slots import DelaySlots
 from binloupe.emulation.memory import EXECUTE, PAGE, AddressSpace, Fault, Pages
+from binloupe.emulation.mips_quirks import MipsQuirks
 from binloupe.emulation.thread_locals import elf_locals, pe_locals
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.index import Exit
@@ -50,9 +50,9 @@ class Machine:
         if cpu.emulation.mode_flag:
             memory.after_access = cpu.forget_condition
         has_slot = cpu.processor.encodings.delay_slot
-        self._slots = slots = has_slot and DelaySlots(uc, has_slot, program.memory.order_mark)
-        if slots:
-            memory.after_access, memory.inspect_code = slots.forget, slots.note_code
+        self._quirks = quirks = has_slot and MipsQuirks(uc, memory, has_slot)
+        if quirks:
+            memory.after_access, memory.inspect_code = quirks.forget, quirks.note_code
         base = _free_base(program)
         self.stack = range(base + _STACK, base + _STACK + _STACK_SIZE)
         self.heap = range(base + _HEAP, base + _WILD - PAGE)
@@ -102,7 +102,7 @@ class Machine:
             self.memory.write_integer(stub, stub, cpu.word)
         self._starts_function = cache(lambda addr: program.function(addr) is not None)
 
-    def _entered(self, pc: int) -> int:
+    def enter(self, pc: int) -> int:
         """Do what a caller does for a function to find its globals."""
         cpu, convention = self.cpu, self.cpu.convention
         if convention.has_descriptors and (section := self.program.section_at(pc)) and section.name == ".opd":
@@ -210,18 +210,25 @@ class Machine:
         if number == self.cpu.emulation.system_interrupt:
             self._stop(Halt("syscall", self.cpu.pc))
         else:
-            names = self.cpu.emulation.traps
-            self._stop(Halt("trap", self.cpu.pc, names.get(number, f"Interrupt {number:#x}")))
+            emulation = self.cpu.emulation
+            pc, name = (
+                self.cpu.pc - emulation.trap_skip,
+                emulation.traps.get(number, f"Interrupt {number:#x}"),
+            )
+            if self._quirks:
+                found = self._quirks.place_of_trap(number)
+                pc, name = (found, name) if found else (self._quirks.started_at, f"{name}, here or later on")
+            self._stop(Halt("trap", pc, name))
 
     def _start_at(self, pc: int) -> None:
-        if self._slots:
-            self._slots.run(pc, self.most_instructions, lambda: bool(self._halt or self._interrupting))
+        if self._quirks:
+            self._quirks.run(pc, self.most_instructions, lambda: bool(self._halt or self._interrupting))
         else:
             self._uc.emu_start(pc, _NEVER, count=self.most_instructions)
 
     def run(self, pc: int) -> Halt:
         self._halt, self._interrupting = None, False
-        pc = self._entered(pc)
+        pc = self.enter(pc)
         self.memory.prepare()
         failed = False
         try:

@@ -11,7 +11,6 @@ from binloupe.emulation.machine import Halt, Machine
 from binloupe.emulation.memory import EXECUTE, PAGE, Fault
 from binloupe.emulation.models import MODELS, Model, Process, Stopped, cpp, linux, maths, runtime
 from binloupe.index.disassembler import decode
-from binloupe.library.type_library import without_format
 from binloupe.model.emulation import EVERY_OTHER, Setup, Spot, Value
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.store.program import Program, StoredFunction
@@ -191,7 +190,7 @@ class Session:
         return halt.pc
 
     def model_at(self, stub: int) -> Model | None:
-        names = self.machine.mangled[stub], *without_format(self.machine.stubs[stub][1])
+        names = self.machine.mangled[stub], self.machine.stubs[stub][1]
         return next(filter(None, map(MODELS.get, names)), None)
 
     def hook_for(self, callee: Spot, found: Model | None) -> Value | None:

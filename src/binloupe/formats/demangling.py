@@ -10,6 +10,8 @@ from binloupe.model.image import Arch
 # Demangling can expand a hostile name enormously, and real ones are far shorter than this.
 _LONGEST = 4096
 _MANGLED = ("_Z", "__Z", "_R", "?")
+_FORMATTING = re.compile(r"(?:__([a-z]*(?:printf|scanf|syslog))|(__\w+(?:_chk|scanf)))ieee128")
+"""glibc's second names for these, where a `long double` can have two formats."""
 _CLONE = re.compile(r" \((\.[\w.]+)\)$")
 _RUST_HASH = re.compile(r"::h[0-9a-f]{16}\b")
 """Only some versions of the demangler leave it out, and only those undo Rust's escapes."""
@@ -41,7 +43,8 @@ def short_name(raw: str) -> str:
     """Demangled, without parameter and return types: `Shape::area`."""
     name = full_name(raw)
     if name is raw:
-        return raw
+        found = _FORMATTING.fullmatch(raw)
+        return (found[1] or found[2]) if found else raw
     suffix = ""
     if clone := _CLONE.search(name):
         name, suffix = name[: clone.start()], clone[1]

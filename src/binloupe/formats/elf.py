@@ -13,6 +13,7 @@ from binloupe.formats.demangling import short_name, text
 from binloupe.formats.elf_linking import dynamic, find_tables, machine_of, past_descriptors, relocations
 from binloupe.formats.image import Image
 from binloupe.formats.objects import elf as elf_object
+from binloupe.formats.objects import elf_fixups
 from binloupe.formats.segments import clip, map_segments, permissions
 from binloupe.model.debug import DebugLink, DebugSection
 from binloupe.model.errors import BinloupeError, Code
@@ -26,6 +27,8 @@ _SYMBOL_KINDS: dict[object, Literal["function", "data", "label"]] = {
     ELF.Symbol.TYPE.OBJECT: "data",
     ELF.Symbol.TYPE.NOTYPE: "label",
 }
+_NO_NAME = re.compile(r"\.L|__plt_|[\da-f]{8}\.(got2\.)?plt_")
+"""An assembler's labels, and those of PowerPC's linkers for stubs, which take their imports' names."""
 _MAPPING_SYMBOL = re.compile(r"\$[atxd](\.|$)")
 _RESERVED_SECTIONS = 0xFF00
 _COMPRESSED = 0x800
@@ -68,7 +71,8 @@ def load(data: bytes) -> Image:
     if origins is None:
         relocate = partial(_relocate, binary, image)
     else:
-        relocate = partial(elf_object.link, binary, data, image, sections)
+        link = elf_fixups.link if PROCESSORS[header.arch].files.fixups else elf_object.link
+        relocate = partial(link, binary, data, image, sections)
     parts.read_parts(
         image,
         {
@@ -158,7 +162,7 @@ def _read_symbols(binary: ELF.Binary, image: Image, origins: list[int] | None) -
                 continue
             raw = text(symbol.name).partition("@")[0]
             addr = symbol.value + (origins[section] if origins else 0)
-            if not raw or raw.startswith(".L") or (addr, raw) in seen:
+            if not raw or _NO_NAME.match(raw) or (addr, raw) in seen:
                 continue
             seen.add((addr, raw))
             if _MAPPING_SYMBOL.match(raw):

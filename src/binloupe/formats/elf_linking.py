@@ -80,7 +80,8 @@ def relocations(binary: ELF.Binary, image: Image) -> Iterator[Relocation]:
         return
     symbols = list(binary.dynamic_symbols)
     for start, size, has_addends in _tables(binary):
-        for place, kind, number, addend in _entries(image, start, size, has_addends):
+        for place, kinds, number, addend in entries(image, image.memory.view(start, size), has_addends):
+            kind = kinds & 0xFF
             yield Relocation(place, kind, symbols[number] if 0 < number < len(symbols) else None, addend)
     for kind in processor.files.relocations.relative[:1]:
         places = _packed(image, dynamic(binary, _Tag.RELR), dynamic(binary, _Tag.RELRSZ))
@@ -102,18 +103,17 @@ def _tables(binary: ELF.Binary) -> Iterator[tuple[int, int, bool]]:
         yield start, slots - start if start <= slots < start + size else size, start_tag == _Tag.RELA
 
 
-def _entries(
-    image: Image, start: int, size: int, has_addends: bool
-) -> Iterator[tuple[int, int, int, int | None]]:
+def entries(image: Image, table: memoryview, has_addends: bool) -> Iterator[tuple[int, int, int, int | None]]:
+    """Each relocation's place, type, symbol and addend."""
     memory = image.memory
     is_wide = memory.pointer_size == 8
     # MIPS has a symbol's number and then four bytes of types, whatever its byte order.
     has_fields = is_wide and PROCESSORS[image.header.arch].files.lists_got
-    fields = "QI3xB" if has_fields else "QQ" if is_wide else "II"
+    fields = "QIx3s" if has_fields else "QQ" if is_wide else "II"
     layout = struct.Struct(memory.order_mark + fields + "iq"[is_wide] * has_addends)
-    table, shift = memory.view(start, size), 32 if is_wide else 8
+    shift = 32 if is_wide else 8
     for place, number, *rest in layout.iter_unpack(table[: len(table) - len(table) % layout.size]):
-        number, kind = (number, rest[0]) if has_fields else divmod(number, 1 << shift)
+        number, kind = (number, int.from_bytes(rest[0], "big")) if has_fields else divmod(number, 1 << shift)
         yield place, kind, number, rest[-1] if has_addends else None
 
 
@@ -155,6 +155,8 @@ def _listed_got(binary: ELF.Binary, image: Image, symbols: list[ELF.Symbol]) -> 
 def find_tables(binary: ELF.Binary, image: Image) -> None:
     """The global pointer, and the row of branches that lazy binding starts from."""
     files, memory = PROCESSORS[image.header.arch].files, image.memory
+    if image.header.global_pointer:
+        return
     if files.lists_got and (slots := _got(binary, image)):
         image.header.global_pointer = slots.start + files.got_bias
         _make_sections(image, slots)
@@ -196,11 +198,7 @@ def _part(segment: Region, start: int, end: int, name: str) -> Region:
 
 
 def has_descriptors(image: Image) -> bool:
-    header = image.header
-    return PROCESSORS[header.arch].convention(header.convention).has_descriptors and header.type in (
-        "executable",
-        "library",
-    )
+    return PROCESSORS[image.header.arch].convention(image.header.convention).has_descriptors
 
 
 def past_descriptors(image: Image) -> None:
@@ -213,7 +211,8 @@ def past_descriptors(image: Image) -> None:
     def code(addr: int) -> int:
         segment = memory.segment_at(addr)
         is_descriptor = table.start <= addr < table.end if table else segment and not segment.executable
-        return (memory.pointer(addr) or addr) if is_descriptor else addr
+        found = memory.pointer(addr) if is_descriptor else None
+        return found if found or (found == 0 and addr in image.pointers) else addr
 
     moved = {symbol.addr: code(symbol.addr) for symbol in image.symbols if symbol.kind == "function"}
     for symbol in image.symbols:

@@ -9,6 +9,7 @@ from binloupe.arch import PROCESSORS
 from binloupe.formats.segments import permissions
 from binloupe.model.image import Arch, Region
 
+_ORDERS = {"little": "<", "big": ">"}
 _PAGE = 0x1000
 _EXPORTS, _IMPORTS, _RESOURCES, _EXCEPTIONS = range(4)
 _MOST_SECTIONS = 90
@@ -49,12 +50,13 @@ def declared_regions(page: bytes, base: int, word: int) -> list[Region]:
                     Region(name.rstrip(b"\0").decode(errors="replace"), base + rva, size, 0, 0, perms)
                 )
         elif page.startswith(b"\x7fELF"):
-            table, step, count = struct.unpack_from("<32xQ14xHH" if word == 8 else "<28xI10xHH", page)
+            order = ">" if page[5:6] == b"\2" else "<"
+            table, step, count = struct.unpack_from(order + ("32xQ14xHH" if word == 8 else "28xI10xHH"), page)
             for row in range(table, _PAGE, step or _PAGE)[:count]:
                 if word == 8:
-                    kind, flags, addr, size = struct.unpack_from("<II8xQ16xQ", page, row)
+                    kind, flags, addr, size = struct.unpack_from(f"{order}II8xQ16xQ", page, row)
                 else:
-                    kind, addr, size, flags = struct.unpack_from("<I4xI8xII", page, row)
+                    kind, addr, size, flags = struct.unpack_from(f"{order}I4xI8xII", page, row)
                 if kind == 1:
                     addr += base * (addr < base)
                     found.append(Region("", addr, size, 0, 0, permissions(True, flags & 2, flags & 1)))
@@ -146,7 +148,8 @@ def pe_from(arch: Arch, pieces: list[Piece], entry: int, slots: list[Slot]) -> b
 def _dynamic_tables(arch: Arch, slots: list[Slot], start: int) -> tuple[bytes, int]:
     """They begin with the dynamic section, whose size is given too."""
     wide = arch.pointer_size == 8
-    entry, symbol = ("<QQ", "<IB3x16x") if wide else ("<II", "<I8xB3x")
+    order = _ORDERS[arch.byte_order]
+    entry, symbol = (order + form for form in (("QQ", "IB3x16x") if wide else ("II", "I8xB3x")))
     strings = bytearray(b"\0")
 
     def string(text: str) -> int:
@@ -156,11 +159,14 @@ def _dynamic_tables(arch: Arch, slots: list[Slot], start: int) -> tuple[bytes, i
     names = {name: number for number, name in enumerate(dict.fromkeys(slot.name for slot in slots), 1)}
     symbols = struct.pack(symbol, 0, 0) + b"".join(struct.pack(symbol, string(name), 0x12) for name in names)
     kind = PROCESSORS[arch].files.relocations.slots[0]
+    # MIPS has a symbol's number and then four bytes of types, whatever its byte order.
     relocations = b"".join(
-        struct.pack("<QQ8x" if wide else "<II", slot.addr, names[slot.name] << (32 if wide else 8) | kind)
+        struct.pack(f"{order}QI3xB8x", slot.addr, names[slot.name], kind)
+        if wide and PROCESSORS[arch].files.lists_got
+        else struct.pack(entry + "8x" * wide, slot.addr, names[slot.name] << (32 if wide else 8) | kind)
         for slot in slots
     )
-    hashes = _padded(struct.pack("<II", 1, len(names) + 1) + bytes(4 * (len(names) + 2)), 8)
+    hashes = _padded(struct.pack(f"{order}II", 1, len(names) + 1) + bytes(4 * (len(names) + 2)), 8)
     tags = [(1, string(library)) for library in sorted({slot.library for slot in slots} - {""})]
     size = struct.calcsize(entry) * (len(tags) + 9)
     at = start + size
@@ -179,12 +185,13 @@ def elf_from(arch: Arch, pieces: list[Piece], entry: int, slots: list[Slot]) -> 
     wide, end = arch.pointer_size == 8, pieces[-1].start + len(pieces[-1].data)
     tables, dynamic_size = _dynamic_tables(arch, slots, end)
     pieces = [*pieces, *[Piece("", end, _padded(tables), False, False)] * bool(slots)]
+    order = _ORDERS[arch.byte_order]
     head_size, row_size = (64, 56) if wide else (52, 32)
 
     def row(kind: int, flags: int, offset: int, addr: int, size: int) -> bytes:
         if wide:
-            return struct.pack("<II6Q", kind, flags, offset, addr, addr, size, size, _PAGE)
-        return struct.pack("<8I", kind, offset, addr, addr, size, size, flags, _PAGE)
+            return struct.pack(f"{order}II6Q", kind, flags, offset, addr, addr, size, size, _PAGE)
+        return struct.pack(f"{order}8I", kind, offset, addr, addr, size, size, flags, _PAGE)
 
     count = len(pieces) + bool(slots)
     rows, offset = b"", len(_padded(bytes(head_size + count * row_size)))
@@ -195,11 +202,11 @@ def elf_from(arch: Arch, pieces: list[Piece], entry: int, slots: list[Slot]) -> 
         rows += row(2, 4, offset - len(pieces[-1].data), end, dynamic_size)
     head = (
         b"\x7fELF"
-        + bytes([1 + wide, 1, 1])
+        + bytes([1 + wide, 1 + (order == ">"), 1])
         + bytes(9)
-        + struct.pack("<HHI", 2, PROCESSORS[arch].files.elf, 1)
+        + struct.pack(f"{order}HHI", 2, PROCESSORS[arch].files.elf, 1)
     )
     head += struct.pack(
-        "<QQ8x4xHHH6x" if wide else "<II4x4xHHH6x", entry, head_size, head_size, row_size, count
+        order + ("QQ8x4xHHH6x" if wide else "II4x4xHHH6x"), entry, head_size, head_size, row_size, count
     )
     return _padded(head + rows) + b"".join(piece.data for piece in pieces)

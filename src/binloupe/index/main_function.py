@@ -88,7 +88,8 @@ class _Startup:
             start = call.tracer.slicer.constant(call.argument)
             if start and (pointer := self._code_at(memory.pointer(start + memory.pointer_size))):
                 return pointer
-        for addr in self._reachable(entry, 1):
+        # musl for PowerPC makes one call more, to learn its own address.
+        for addr in self._reachable(entry, 1 if table is None else 2):
             for tracer, _, _, (value, at) in self._calls(addr):
                 pointer = tracer.slicer.constant((value, at))
                 if isinstance(value, Load):

@@ -29,7 +29,12 @@ class Search:
         """Addresses that are taken, each with its pointer."""
         self._refused: set[int] = set()
         """Pointers that were tried."""
-        self._vetting = Vetting(discovery) if self._space.image.header.format == "raw" else None
+        image = self._space.image
+        # Compressed RISC-V, above all, reads most constants as code.
+        is_mixed = (
+            self._space.record.tracing and image.header.type != "object" and not image.section(".rodata")
+        )
+        self._vetting = Vetting(discovery) if image.header.format == "raw" or is_mixed else None
 
     def stubs(self) -> None:
         """Import stubs lie in rows, between pieces of the lazy-binding code."""
@@ -177,7 +182,8 @@ class Search:
             is_piece = rejoins or (source == "gap" and (misaligned or enclosed))
         if not is_piece and not self._processor.needs_frame(area, trace.start, trace.thumb):
             return None
-        if self._vetting and not hosts and not (before in bodies and bodies[before].reach > trace.start):
+        is_raw = self._space.image.header.format == "raw"
+        if is_raw and not hosts and not (before in bodies and bodies[before].reach > trace.start):
             return None
         owner = before if before in hosts or not hosts else hosts[0]
         return owner if owner in bodies and (owner in starts.thumb) == trace.thumb else None

@@ -21,8 +21,6 @@ from binloupe.types.layout import Types
 
 DATA = Path(__file__).with_name("data")
 _DECORATED = re.compile(r"[_@](\w+)@\d+")
-_LONG_DOUBLE = re.compile(r"(__\w+)ieee128")
-"""glibc's second name for a function, where a `long double` can have two formats."""
 _PREFIX = re.compile(r"^(?:__imp_|__isoc\d\d_|_o_)")
 
 
@@ -186,18 +184,11 @@ def _symbols(name: str) -> Iterator[str]:
     # After `@` comes an ELF version, except in Microsoft's C++ names.
     name = name if name.startswith("?") else name.partition("@")[0]
     yield name
-    yield from without_format(name)[1:]
     while "$" in name:
         name = name.rpartition("$")[0]
         yield name
     if re.match(r"(?:Nt|Zw)[A-Z]", name):
         yield ("Zw" if name.startswith("Nt") else "Nt") + name[2:]
-
-
-def without_format(name: str) -> list[str]:
-    """A symbol, and then those that it may stand for."""
-    found = _LONG_DOUBLE.fullmatch(name)
-    return [name, found[1], found[1].removeprefix("__")] if found else [name]
 
 
 def system_name(header: Header) -> str:

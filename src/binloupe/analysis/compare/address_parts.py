@@ -4,7 +4,7 @@ from collections.abc import Container, Iterator
 
 from binloupe.arch import PROCESSORS
 from binloupe.index.processors import pcode_forms as forms
-from binloupe.model.index import Block
+from binloupe.model.index import Block, Exit
 from binloupe.store.program import Program
 
 _REACH = 0x10000
@@ -41,6 +41,8 @@ def address_parts(program: Program, blocks: list[Block], referring: Container[in
                 or (kind == forms.ADD_HIGH and anchors & {source, result})
             ):
                 yield addr
+            elif kind == forms.LOAD_WORD and block.exit == Exit.SWITCH and processor.files.lists_got:
+                yield addr  # Its offset is the lower half of the table's address.
             elif addr in referring or (kind == forms.ADD and anchors & {source, result}):
                 yield from (addr, *earlier)
             if kind in (forms.SET, forms.ADD, forms.ADD_HIGH):

@@ -13,7 +13,8 @@ from binloupe.store.program import Program
 
 _LINKERS_SECTIONS = re.compile(
     r"\.(?:note|hash|gnu\.(?:hash|version)|dyn|rel[ar]?\.|reloc$|i?got|i?plt|eh_fram|sframe|gcc_exc|ARM\.ex"
-    r"|(?:preinit|init|fini)_array|[cd]tors|CRT|[pxie]data|didat|buildid|z?debug|gfids|giats|00cfg|symtab)"
+    r"|(?:preinit|init|fini)_array|[cd]tors|CRT|[pxie]data|didat|buildid|z?debug|gfids|giats|00cfg|symtab"
+    r"|reginfo|MIPS\.|toc$|opd$|glink)"
     r"|__(?:(?:auth_)?(?:got|stubs)|[ln][al]_symbol_ptr|stub_helper|unwind_info|compact_unwind|eh_frame"
     r"|gcc_except_tab|init_offsets|mod_init_func)"
     r"|.*(?:gopclntab|go.buildinfo|go.module|go.fipsinfo|typelink|itablink)$"

@@ -219,6 +219,7 @@ class _Attempt:
                 cpu[place] = argv
             else:
                 session.memory.write_integer(place, argv, cpu.word)
+        path.pc = session.machine.enter(path.pc)
         world.texts = list(self._texts.values())
         make_tables(process)
         search.engine.take_registers(path)

@@ -145,13 +145,13 @@ def link(binary: ELF.Binary, data: bytes, image: Image, sections: list[Region]) 
         name = names.get(number) or _UNNAMED_BY_LIEF.get((prefix, number), f"type {number}")
         if not name.endswith(_WITHOUT_EFFECT):
             place, kind = starts[relocation.section] + relocation.offset, _KINDS.get(name)
-            target = _target(relocation.symbol, sections, outside)
+            target = target_of(relocation.symbol, sections, outside)
             if kind is None or target is None or not _apply(image, outside, kind, place, target, relocation):
                 outside.skipped[name] += 1
     outside.finish(".plt", ".got")
 
 
-def _target(symbol: ELF.Symbol | None, sections: list[Region], outside: Outside) -> str | int | None:
+def target_of(symbol: ELF.Symbol | None, sections: list[Region], outside: Outside) -> str | int | None:
     """An address, or the name of what is missing."""
     if symbol is None:
         return None

@@ -61,6 +61,8 @@ class Outside:
             image.pointers |= {start + offset: slot for slot, start in self._stubs.items()}
         stub = self._files.stub
         stubs = bytearray().join(stub(*pair) for pair in self._stubs.items() if stub)
+        if image.memory.byte_order == "big":
+            stubs = bytearray().join(stubs[at : at + 4][::-1] for at in range(0, len(stubs), 4))
         segments, contents = image.memory.segments, image.memory.contents
         for name, start, content, perms in (
             (stubs_name, self._stubs_start, stubs, "r-x"),

@@ -184,7 +184,9 @@ class Pcode(Processor):
             return value + number & mask | marks & _NUMBER
         if kind == forms.ADD:
             # A pointer that steps through an array is only known in the first round of its loop.
-            if marks & _WHOLE and result == source and abs(number) <= _LARGEST_STEP:
+            # Compilers also reach many strings from one address, which they have just loaded.
+            is_offset = number > 8 and self._values.get(addr - 4) == value & mask
+            if marks & _WHOLE and result == source and abs(number) <= _LARGEST_STEP and not is_offset:
                 return None
             is_quiet = result in (self._own, self._base) and (
                 result != self._base or result == self._gp or source == result
@@ -231,7 +233,9 @@ class Pcode(Processor):
 
     def _refer(self, trace: Trace, addr: int, base: int, offset: int, kind: int) -> None:
         space, target = self.space, base + offset & self._mask
-        if space.is_address(target) if base & _NUMBER else target in space.memory:
+        # In an object file, only the address that code starts from has a relocation.
+        is_built = base & _WHOLE and base & self._mask in space.image.built_addresses
+        if space.is_address(target) if base & _NUMBER and not is_built else target in space.memory:
             self.refer(trace, addr, target, kind)
             if kind == ADDRESS and target in space.descriptors:
                 self.refer(trace, addr, space.memory.pointer(target) or 0, kind)
@@ -307,8 +311,9 @@ class Pcode(Processor):
         return Halt.RETURNED, NOWHERE
 
     def _call(self, trace: Trace, addr: int, value: int, held: Registers) -> int:
-        if value < 0:
-            return self.call_through(trace, addr, ~value)
+        # An object file's missing function is taken to lie in its slot, as a variable is.
+        if value < 0 or (value in self.space.imports and value in self.space.image.built_addresses):
+            return self.call_through(trace, addr, max(value, ~value))
         target = self._inner_entries.get(value, value)
         if (area := self.space.area_at(target)) is None:
             return NOWHERE

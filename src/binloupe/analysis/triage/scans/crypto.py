@@ -49,17 +49,19 @@ def _crc_entry(byte: int, polynomial: int) -> int:
 
 
 @cache
-def _tables() -> dict[str, bytes]:
+def _tables(order: str) -> dict[str, bytes]:
     box = _aes_box()
     return {
         "AES S-box": box[:32],
         "AES inverse S-box": bytes(map(box.index, range(32))),
         "AES round table": b"".join(bytes((_times(s, 3), s, s, _times(s, 2))) for s in box[:8]),
         "AES round table, big-endian": b"".join(bytes((_times(s, 2), s, s, _times(s, 3))) for s in box[:8]),
-        "CRC-32 table": struct.pack("<8I", *(zlib.crc32(bytes([n ^ 0xFF])) ^ 0xFF000000 for n in range(8))),
-        "CRC-32C table": struct.pack("<8I", *(_crc_entry(n, 0x82F63B78) for n in range(8))),
+        "CRC-32 table": struct.pack(
+            f"{order}8I", *(zlib.crc32(bytes([n ^ 0xFF])) ^ 0xFF000000 for n in range(8))
+        ),
+        "CRC-32C table": struct.pack(f"{order}8I", *(_crc_entry(n, 0x82F63B78) for n in range(8))),
         "Base64 alphabet": b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/",
-        "Keccak round constants": struct.pack("<3Q", 1, 0x8082, 0x800000000000808A),
+        "Keccak round constants": struct.pack(f"{order}3Q", 1, 0x8082, 0x800000000000808A),
         "DES S-box": bytes((14, 4, 13, 1, 2, 15, 11, 8, 3, 10, 6, 12, 5, 9, 0, 7)),
         "SM4 S-box": bytes.fromhex("d690e9fecce13db716b614c228fb2c05"),
     }
@@ -85,7 +87,7 @@ def _groups() -> dict[str, tuple[int, ...]]:
 
 
 def crypto_constants(program: Program) -> Iterator[Detail]:
-    for name, table in _tables().items():
+    for name, table in _tables(program.memory.order_mark).items():
         for segment, content in program.memory:
             if (at := bytes(content).find(table)) >= 0:
                 yield Detail(name, f"{table[:8].hex(' ')} …", segment.start + at)
