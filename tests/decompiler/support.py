@@ -8,6 +8,7 @@ from pathlib import Path
 from binloupe.decompiler.decompile import Decompiler
 from binloupe.formats.load import load
 from binloupe.index.indexer import build_index
+from binloupe.index.pipeline import index_file
 from binloupe.model.image import LoadOptions
 from binloupe.model.pseudocode import Pseudocode
 from binloupe.store.program import Program
@@ -22,6 +23,13 @@ def stored(data: bytes, options: LoadOptions = LoadOptions()) -> Program:  # noq
     folder = Path(tempfile.mkdtemp(dir=_ENTRIES.name))
     image = load(data, options)
     write_entry(folder, data, image, build_index(image))
+    return Program(folder)
+
+
+def stored_assembly(data: bytes) -> Program:
+    folder = Path(tempfile.mkdtemp(dir=_ENTRIES.name))
+    image = load(data, LoadOptions())
+    write_entry(folder, data, image, index_file(data, image, lambda _: None, may_fork=False))
     return Program(folder)
 
 

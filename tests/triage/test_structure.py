@@ -10,13 +10,9 @@ import pytest
 from binloupe.model import extras
 from binloupe.model.errors import BinloupeError, Code
 from tests.fixtures import SOURCES, build, build_source
-from tests.support import LAUNCHERS, run
+from tests.support import LAUNCHERS, needs, run
 
 T64 = LAUNCHERS / "t64.exe"
-
-
-def needs(*tools):
-    return pytest.mark.skipif(not all(map(shutil.which, tools)), reason=f"needs {' and '.join(tools)}")
 
 
 def values(ask, path, part):
@@ -151,8 +147,7 @@ def test_dotnet(ask, tmp_path):
     assert ("native_import", "user32.dll!MessageBeep") in values(ask, path, "runtime")
     (item,) = (item for item in ask("extract", path)["items"] if item["name"] == ".NET/source")
     assert ask("extract", path, item=item["item"])["text"] == (tmp_path / "a.cs").read_text()
-    with pytest.raises(BinloupeError, match=r"\.NET method.*disassemble"):
-        ask("decompile", path, target="main")
+    assert "Program.Greet(Program.MessageBeep(0));" in ask("decompile", path, target="main")["code"]
 
 
 @needs("go")

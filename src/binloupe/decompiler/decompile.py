@@ -18,11 +18,13 @@ from binloupe.decompiler.c.steps import Step, steps_of
 from binloupe.decompiler.calls.summaries import Summaries
 from binloupe.decompiler.check.search import Outcome, check
 from binloupe.decompiler.context import Context, Given
+from binloupe.decompiler.csharp.method import decompile_method
 from binloupe.decompiler.go import is_go
 from binloupe.decompiler.passes import run_passes
 from binloupe.decompiler.work import GAPS, Work
 from binloupe.ir.code import Variable
 from binloupe.model.errors import BinloupeError, Code
+from binloupe.model.index import MANAGED
 from binloupe.model.pseudocode import Check, Pseudocode
 from binloupe.store.program import Program
 from binloupe.types.c_types import Signature, TypeHints
@@ -97,6 +99,11 @@ class Decompiler:
 
     def decompile(self, addr: int, hints: TypeHints | None = None, *, alone: bool = False) -> Pseudocode:
         """With `alone`, as a file that gcc compiles."""
+        if (stored := self._program.function(addr)) and stored.source == MANAGED:
+            if alone:
+                raise BinloupeError(Code.UNSUPPORTED, "It is a .NET method, so it has no file for gcc.")
+            with _deep():
+                return decompile_method(self._program, addr)
         show = _log.debug if _log.isEnabledFor(logging.DEBUG) else None
         return written(self.best(addr, hints or TypeHints(), show), alone=alone)
 

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from msgspec import structs
 
 from binloupe.arch import starts_in_mode
-from binloupe.formats import dotnet
 from binloupe.formats.debug.dwarf import directory
 from binloupe.formats.debug.dwarf.entries import Info
 from binloupe.formats.debug.dwarf.sections import Sections
+from binloupe.formats.dotnet.assembly import Assembly
 from binloupe.formats.firmware.raw import NeedsProcessor
 from binloupe.formats.image import Image
 from binloupe.formats.load import load
@@ -61,10 +61,10 @@ def _optional(image: Image, what: str) -> Iterator[None]:
         )
 
 
-def _managed_part(data: bytes, image: Image) -> dotnet.Assembly | None:
+def _managed_part(data: bytes, image: Image) -> Assembly | None:
     if image.header.details.get("runtime") == ".NET":
         with _optional(image, ".NET metadata"):
-            assembly = dotnet.Assembly(data)
+            assembly = Assembly(data)
             not_code = tuple(sorted([*image.overrides.not_code, *assembly.not_native(image)]))
             image.overrides = structs.replace(image.overrides, not_code=not_code)
             return assembly

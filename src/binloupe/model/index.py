@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from binloupe.model.annotations import MappedRegion
 from binloupe.model.image import Symbol
+from binloupe.model.managed import Method
 
 FunctionKind = Literal["function", "library", "thunk", "fragment"]
 MANAGED = "metadata"
@@ -128,6 +129,7 @@ class Index(Struct):
     warnings: list[str]
     listings: "dict[int, list[Instruction]]" = {}
     """The code of each method whose `source` is `MANAGED`, since no decoder can read it from memory alone."""
+    methods: dict[int, Method] = {}
     names: list[Symbol] = []
     """From the metadata of C++, Objective-C, Go and Rust, and of known GUIDs. None is where a symbol is."""
     classes: list[CxxClass] = []

@@ -7,7 +7,8 @@ from typing import Annotated
 from msgspec import Meta
 
 from binloupe.model.errors import Code
-from binloupe.model.text import shorten
+from binloupe.model.index import MANAGED
+from binloupe.model.text import one_line, shorten
 from binloupe.operations.framework.call import Call
 from binloupe.operations.framework.messages import PagedRequest, PagedResult, Target, about
 from binloupe.operations.framework.operation import Operation
@@ -103,6 +104,14 @@ def _heading(call: Call, function: StoredFunction) -> Iterator[str]:
     yield f"{name}:  ; {', '.join(traits)}"
     if prototype := call.program.type_at(function.addr):
         yield f"  ; {shorten(declaration(prototype, name), 1000)}"
+    if function.source == MANAGED and (method := call.program.method(function.addr)):
+        facts = [f"{method.modifiers} {method.member.type} {method.member}"]
+        facts += [f"local {number}: {kind}" for number, kind in enumerate(method.locals)]
+        facts += [
+            f"try {h.start:#x} to {h.end:#x}, {h.kind}{f' {h.caught}' * bool(h.caught)} {h.first:#x} to {h.last:#x}"
+            for h in method.handlers
+        ]
+        yield f"  ; {shorten(one_line('; '.join(facts)), 1000)}"
 
 
 def _ranges(numbers: list[int]) -> str:

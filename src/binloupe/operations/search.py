@@ -20,7 +20,7 @@ from binloupe.operations.framework.views import Table, View
 from binloupe.queries.listing import instructions_in, one_line_of
 from binloupe.queries.patterns import regular_expression
 from binloupe.queries.pseudocode import pseudocode_of_each
-from binloupe.queries.sweep import Sweep, is_native
+from binloupe.queries.sweep import Sweep, has_pseudocode
 from binloupe.queries.targets import find_function, function_holding
 from binloupe.queries.xrefs import strings_of
 from binloupe.store.program import StoredFunction
@@ -296,7 +296,7 @@ def _constant(scan: _Scan) -> Iterator[_Hit | None]:
 
 def _pseudocode(scan: _Scan) -> Iterator[_Hit | None]:
     matches = scan.matcher()
-    sweep = Sweep(scan.call, list(filter(is_native, scan.functions())), pseudocode_of_each)
+    sweep = Sweep(scan.call, list(filter(has_pseudocode, scan.functions())), pseudocode_of_each)
     while True:
         try:
             if not (batch := sweep.take(scan.call.control, "Searching", scan.deadline)):

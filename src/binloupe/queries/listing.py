@@ -93,7 +93,7 @@ def render(
             label = f"{target:#x} {label}".strip()
         if not label and kind == RefKind.READ and (pointee := program.pointers.get(target)):
             label = f"-> {names.describe(pointee) or hex(pointee)}"
-        remarks.append(label)
+        remarks.append("" if label in operands else label)
         if kind != RefKind.WRITE and (pointer := names.pointers.at(target)):
             is_named = known[target] == pointer.api
             remarks.append(pointer.evidence if is_named else f"{pointer.api}, {pointer.evidence}")

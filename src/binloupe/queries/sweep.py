@@ -19,9 +19,12 @@ _AHEAD = 8
 """Batches for each core: enough to keep the others busy beside a slow one, and all that an abandoned sweep costs."""
 
 
+def has_pseudocode(function: StoredFunction) -> bool:
+    return function.kind in ("function", "library")
+
+
 def is_native(function: StoredFunction) -> bool:
-    """Whether it has pseudocode of its own."""
-    return function.kind in ("function", "library") and function.source != MANAGED
+    return has_pseudocode(function) and function.source != MANAGED
 
 
 def native_functions(program: Program) -> Batch:

@@ -25,6 +25,7 @@ CREATE TABLE functions (
     blocks INTEGER, instructions INTEGER, complexity INTEGER, refs INTEGER
 );
 CREATE TABLE blocks (function INTEGER PRIMARY KEY, packed BLOB);
+CREATE TABLE methods (function INTEGER PRIMARY KEY, packed BLOB);
 CREATE TABLE listings (function INTEGER PRIMARY KEY, packed BLOB);
 CREATE TABLE extents (start INTEGER, end INTEGER, function INTEGER, PRIMARY KEY (start, function))
     WITHOUT ROWID;

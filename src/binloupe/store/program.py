@@ -27,6 +27,7 @@ from binloupe.model.index import (
     String,
     Vtable,
 )
+from binloupe.model.managed import Method
 from binloupe.store import layout
 
 T = TypeVar("T")
@@ -200,6 +201,11 @@ class Program:
         """A .NET method's IL."""
         rows = self._rows("SELECT packed FROM listings WHERE function = ?", self._key(function))
         return msgpack.decode(rows[0][0], type=list[Instruction]) if rows else []
+
+    def method(self, function: int) -> Method | None:
+        """A .NET method, unless its metadata is damaged."""
+        rows = self._rows("SELECT packed FROM methods WHERE function = ?", self._key(function))
+        return msgpack.decode(rows[0][0], type=Method) if rows else None
 
     def jump_tables(self, function: int) -> list[JumpTable]:
         rows = self._rows("SELECT packed FROM jump_tables WHERE function = ?", self._key(function))

@@ -44,6 +44,9 @@ def write_entry(folder: Path, data: bytes, image: Image, index: Index) -> None:
         _insert(
             db, "listings", [(addr - origin, msgpack.encode(code)) for addr, code in index.listings.items()]
         )
+        _insert(
+            db, "methods", [(addr - origin, msgpack.encode(each)) for addr, each in index.methods.items()]
+        )
         _write_facts(db, file_facts.result(), image, index)
         db.executescript(layout.INDEXES)
         memory_written.result()

@@ -5,7 +5,6 @@ from typing import NamedTuple
 from msgspec import structs
 
 from binloupe.model.errors import BinloupeError, Code
-from binloupe.model.index import MANAGED
 from binloupe.model.pseudocode import Pseudocode
 from binloupe.model.resolved import Resolved
 from binloupe.store.annotated import AnnotatedProgram
@@ -40,8 +39,6 @@ def pseudocode(
     standalone: bool = False,
 ) -> Pseudocode:
     """As the decompiler wrote it, without the user's names."""
-    if (function := program.function(addr)) and function.source == MANAGED:
-        raise BinloupeError(Code.UNSUPPORTED, "It is a .NET method, and only native code is decompiled.")
     known, problem = _debug_hints(entries, binary, program, addr, control, wait)
     hints = _merged(known, hints)
     name = _name("standalone" if standalone else "c", addr, hints)

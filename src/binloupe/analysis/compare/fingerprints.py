@@ -218,7 +218,9 @@ class _Reader:
             places[addr] = len(lines)
             if mnemonic in _FILLERS or (mnemonic == "xchg" and operands == "ax, ax"):
                 continue
-            if (target := self._targets.get(addr)) is not None:
+            target = self._targets.get(addr)
+            # In IL, a member that the operand names is the same in every build.
+            if target is not None and (function.source != MANAGED or operands.startswith("0x")):
                 mnemonic, operands = _without_address(instruction, target)
                 data.append(self._datum(instruction, target) if addr in self._accesses else "")
                 use = self._use(target)

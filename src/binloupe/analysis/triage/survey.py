@@ -15,8 +15,8 @@ from binloupe.analysis.triage.scans import (
     runtimes,
     toolchain,
 )
-from binloupe.formats import dotnet
 from binloupe.formats.details import elf, macho, pe
+from binloupe.formats.dotnet.assembly import Assembly
 from binloupe.model.errors import BinloupeError
 from binloupe.model.survey import Detail, Survey
 from binloupe.store.program import Program
@@ -58,8 +58,8 @@ class _Surveyor:
         return rows
 
     @cached_property
-    def _assembly(self) -> dotnet.Assembly | None:
-        return dotnet.Assembly(self._data) if self._program.header.details.get("runtime") == ".NET" else None
+    def _assembly(self) -> Assembly | None:
+        return Assembly(self._data) if self._program.header.details.get("runtime") == ".NET" else None
 
     def read(self, part: str) -> Iterable[Detail]:
         program, data = self._program, self._data

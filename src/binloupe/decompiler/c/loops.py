@@ -22,6 +22,11 @@ _MOST_STEPS = 3
 
 
 def shape_loops(body: list[Statement]) -> None:
+    move_tests(body)
+    _count_loops(body)
+
+
+def move_tests(body: list[Statement]) -> None:
     for loop in [statement for statement in statements(body) if statement.kind == "while"]:
         inner = loop.bodies[0]
         continues = any(statement.kind == "continue" for statement in _own(inner))
@@ -42,7 +47,6 @@ def shape_loops(body: list[Statement]) -> None:
         elif inner and not continues and (test := _leaves_if(inner[-1])):
             loop.kind, loop.expression, loop.addr = "do-while", negate(test), inner.pop().addr
             _continue_at_end(inner)
-    _count_loops(body)
 
 
 def _count_loops(body: list[Statement]) -> None:

@@ -53,7 +53,7 @@ def first_settings(body: list[Statement], variables: list[Local]) -> dict[Statem
                     for inner, inner_end in zip(arm, [*(order[s] for s in arm[1:]), arm_end], strict=True):
                         if inner.bodies:
                             visit([inner], inner_end)
-                elif statement.kind == "if" or arm is statement.bodies[0]:
+                elif statement.kind in ("if", "block") or arm is statement.bodies[0]:
                     visit(arm, arm_end)
 
     visit(body, len(order))

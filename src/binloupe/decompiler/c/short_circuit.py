@@ -9,12 +9,14 @@ _LONGEST_COMMA = 3, 32
 """In statements, with the test, and in nodes."""
 
 
-def join_conditions(blocks: list[Block]) -> list[Block]:
-    for commas in (False, True):
+def join_conditions(blocks: list[Block], *, commas: bool = True) -> list[Block]:
+    for with_commas in (False, True)[: 1 + commas]:
         # A join leaves the dominators of the remaining blocks as they were.
         dominators = dominators_of(blocks)
         for block in reversed(blocks):
-            while block.end.kind == "if" and any(_join(block, side, dominators, commas) for side in (0, 1)):
+            while block.end.kind == "if" and any(
+                _join(block, side, dominators, with_commas) for side in (0, 1)
+            ):
                 pass
         blocks = in_order(blocks)
     return blocks

@@ -12,7 +12,7 @@ from binloupe.analysis.dataflow.objects import Globals
 from binloupe.analysis.resolved_calls.calls import references_of
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.flow import Term
-from binloupe.model.index import RefKind
+from binloupe.model.index import MANAGED, RefKind
 from binloupe.model.pseudocode import Line, Pseudocode
 from binloupe.model.text import shorten
 from binloupe.operations.framework.call import Call
@@ -67,6 +67,10 @@ class Reader:
 
     def read(self, stored: StoredFunction) -> Function:
         self.check()
+        if stored.source == MANAGED:
+            raise BinloupeError(
+                Code.UNSUPPORTED, "It is a .NET method, and data is followed only in native code."
+            )
         try:
             code = pseudocode_of(self.call, stored, wait=min(self.deadline - time.monotonic(), _LONGEST_WAIT))
         except TimeoutError:

@@ -17,7 +17,7 @@ from binloupe.model.text import one_line, shorten
 from binloupe.operations.framework.call import Call
 from binloupe.operations.framework.messages import Row
 from binloupe.queries.pseudocode import pseudocode_of_each
-from binloupe.queries.sweep import Sweep, native_functions
+from binloupe.queries.sweep import Sweep, has_pseudocode
 from binloupe.store.destination import Destination
 from binloupe.store.program import StoredFunction
 from binloupe.types.printing import header
@@ -64,7 +64,7 @@ def _first_line(call: Call) -> str:
 
 def write(call: Call, file: BinaryIO, limit: float, code_page: str) -> tuple[Verdicts, list[str]]:
     """With the names of the functions that failed. Only the declarations are held in memory."""
-    functions = native_functions(call.program)
+    functions = list(filter(has_pseudocode, call.program.functions()))
     sweep = Sweep(call, functions, partial(pseudocode_of_each, limit=limit, code_page=code_page))
     counts, failed = Counter[str](), list[str]()
     prototypes: list[str] = []

@@ -78,7 +78,7 @@ def code_at(call: Call, target: str) -> int:
             call, Code.NOT_A_FUNCTION, f"{quoted(target)} is imported, so its code is not in this file."
         )
     if (function := program.function_at(addr)) and function.source == MANAGED:
-        raise fail(call, Code.UNSUPPORTED, "It is a .NET method, and only native code is emulated.")
+        raise fail(call, Code.UNSUPPORTED, "It is a .NET method, and those run only in the mode sites.")
     return addr & ~PROCESSORS[program.header.arch].mode_bit
 
 

@@ -6,8 +6,9 @@ from msgspec import Meta
 
 from binloupe.arch import PROCESSORS
 from binloupe.model import extras
-from binloupe.model.emulation import Setup, SiteResult
+from binloupe.model.emulation import Setup, SiteResult, Sites
 from binloupe.model.errors import BinloupeError, Code
+from binloupe.model.index import MANAGED
 from binloupe.model.notation import text_or_bytes
 from binloupe.model.text import quoted, shorten
 from binloupe.operations.annotate.draft import Edit
@@ -22,6 +23,7 @@ from binloupe.operations.framework.produced_bytes import Delivery, Produced, che
 from binloupe.queries.targets import fail, find_function
 from binloupe.store.annotated import overrides
 from binloupe.workers.tasks.emulate import CallSitesTask, RunTask, UnpackTask
+from binloupe.workers.tasks.emulate_managed import ManagedSitesTask
 from binloupe.workers.tasks.emulate_windows import EmulateWindowsTask
 
 _GRACE = 30
@@ -57,6 +59,8 @@ def emulate(call: Call, request: Emulate) -> Emulation:
     for name in sorted(set().union(*_TAKES.values()) - _TAKES[request.mode]):
         if getattr(request, name):
             raise BinloupeError(Code.BAD_ARGUMENT, f"The mode {request.mode} does not take {name}.")
+    if request.mode == "sites" and request.target and find_function(call, request.target).source == MANAGED:
+        return call.remember(lambda: _managed_sites(call, request), reuse=bool(request.cursor)).page(call)
     extras.require("speakeasy" if request.mode == "windows" else "emulate")
     if request.out and not request.cursor:
         check_new(call.workspace.policy, request.out)
@@ -143,7 +147,20 @@ def _unpack(call: Call, request: Emulate, setup: Setup) -> Story:
 
 def _sites(call: Call, request: Emulate, setup: Setup) -> Story:
     setup.start = find_function(call, request.target).addr
-    found = call.run(CallSitesTask(call.folder, setup), setup.seconds + _GRACE)
+    return _told(call, request, call.run(CallSitesTask(call.folder, setup), setup.seconds + _GRACE))
+
+
+def _managed_sites(call: Call, request: Emulate) -> Story:
+    if request.set or request.hook or request.stdin:
+        raise BinloupeError(
+            Code.BAD_ARGUMENT, "For a .NET method, the mode sites takes only first and comment."
+        )
+    first = find_function(call, request.first).addr if request.first else None
+    setup = Setup(start=find_function(call, request.target).addr, first=first, seconds=request.time_limit)
+    return _told(call, request, call.run(ManagedSitesTask(call.folder, setup), setup.seconds + _GRACE))
+
+
+def _told(call: Call, request: Emulate, found: Sites) -> Story:
     story = Story.of_sites(call, found)
     if request.comment:
         story.head.commented = _comment(call, found.results, story.head.warnings)

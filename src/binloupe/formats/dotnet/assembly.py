@@ -1,14 +1,28 @@
-""".NET assemblies, on dnfile and dncil: methods as functions, their IL, and the metadata."""
+"""Adds an assembly's methods to the index as functions, and describes its metadata."""
 
 from bisect import bisect_left
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 from binloupe.formats.demangling import text
+from binloupe.formats.dotnet.metadata import DAMAGE, Metadata
+from binloupe.formats.dotnet.methods import method_of
 from binloupe.formats.image import Image
 from binloupe.model.image import Symbol
-from binloupe.model.index import MANAGED, Block, Exit, Function, Index, Instruction, RefKind, String
+from binloupe.model.index import (
+    MANAGED,
+    Block,
+    Exit,
+    Function,
+    Index,
+    Instruction,
+    Reference,
+    RefKind,
+    String,
+)
+from binloupe.model.managed import Method
 from binloupe.model.survey import Detail
 from binloupe.model.text import quoted, safe_name, shorten
 
@@ -23,6 +37,7 @@ _ENDINGS = {
     "endfilter": Exit.RETURN,
 }
 _JUMPS = ("br", "br.s", "leave", "leave.s")
+_ACCESSES = {"ldfld": RefKind.READ, "ldsfld": RefKind.READ, "stfld": RefKind.WRITE, "stsfld": RefKind.WRITE}
 _CALLS = ("call", "callvirt", "newobj", "jmp")
 
 
@@ -40,6 +55,10 @@ class Assembly:
             raise ValueError("the metadata is damaged")
         self._base: int = self._pe.OPTIONAL_HEADER.ImageBase
         self._names: dict[int, str] = {}
+
+    @cached_property
+    def _metadata(self) -> Metadata:
+        return Metadata(self._net, self._base)
 
     def _rows(self, table: str) -> list[Any]:
         found = getattr(self._net.mdtables, table)
@@ -80,6 +99,12 @@ class Assembly:
         addr = self._base + heap.rva + (token & 0xFFFFFF) + found.raw_size - len(content) - 1
         return String(addr, len(content), "utf-16", content.decode("utf-16-le", "replace"))
 
+    def _text(self, token: int) -> tuple[int, bytes]:
+        string = self._user_string(token)
+        return (
+            (string.addr, self._net.user_strings.get(token & 0xFFFFFF).value_bytes()) if string else (0, b"")
+        )
+
     def not_native(self, image: Image) -> list[tuple[int, int]]:
         """Where the search for machine code must not look."""
         header = self._net.struct
@@ -98,10 +123,13 @@ class Assembly:
         }
         strings: dict[int, String] = {}
         unreadable = 0
+        image.symbols += self._metadata.symbols()
+        named = {symbol.addr for symbol in image.symbols}
         for token, addr in methods.items():
-            image.symbols.append(Symbol(addr, self._name(token), self._name(token), "function"))
+            if addr not in named:
+                image.symbols.append(Symbol(addr, self._name(token), self._name(token), "function"))
             if addr not in index.blocks:
-                unreadable += not self._add_method(image, index, addr, methods, strings)
+                unreadable += not self._add_method(image, index, token, methods, strings)
         if entry := methods.get(self._net.struct.EntryPointTokenOrRva):
             image.symbols.append(Symbol(entry, "main", "main", "label"))
         if unreadable:
@@ -132,11 +160,12 @@ class Assembly:
             offset += max(item.raw_size, 1)
 
     def _add_method(
-        self, image: Image, index: Index, addr: int, methods: dict[int, int], strings: dict[int, String]
+        self, image: Image, index: Index, own: int, methods: dict[int, int], strings: dict[int, String]
     ) -> bool:
         from dncil.cil.body.reader import read_method_body_from_bytes
         from dncil.cil.error import MethodBodyFormatError
 
+        addr = methods[own]
         head = image.memory.integer(addr, 1) or 0
         size = head >> 2 if head & 3 == 2 else image.memory.integer(addr + 4, 4) or 0
         try:
@@ -179,6 +208,11 @@ class Assembly:
             listing.append(Instruction(at, step.size, mnemonic, shown, constants))
         if not listing:
             return False
+        with suppress(*DAMAGE):
+            method = index.methods[addr] = method_of(self._metadata, own, addr, body, self._text)
+            index.references += _references(
+                method, {step.addr for step in listing if step.operands.startswith("0x")}
+            )
         index.listings[addr] = listing
         index.blocks[addr] = _blocks(listing, successors)
         index.functions.append(
@@ -211,6 +245,19 @@ class Assembly:
                 rva = self._net.struct.ResourcesRva + row.Offset
                 offset = self._pe.get_offset_from_rva(rva) + 4
                 yield Detail(f".NET/{row.Name}", "", offset=offset, size=self._pe.get_dword_at_rva(rva) or 0)
+
+
+def _references(method: Method, done: set[int]) -> Iterator[Reference]:
+    """To members and types. Those to texts and to plain methods of the assembly are `done`."""
+    for op in (op for op in method.code if op.addr not in done):
+        kinds = [op.type or (op.member.owner if op.member and op.name == "newobj" else None)]
+        while kinds[0] and kinds[0].kind == "array":
+            kinds = list(kinds[0].arguments)
+        if op.member and op.member.addr:
+            kind = RefKind.CALL if op.name in _CALLS else _ACCESSES.get(op.name, RefKind.ADDRESS)
+            yield op.addr, op.member.addr, kind, method.member.addr
+        if kinds[0] and kinds[0].addr:
+            yield op.addr, kinds[0].addr, RefKind.ADDRESS, method.member.addr
 
 
 def _type_name(row: Any) -> str:

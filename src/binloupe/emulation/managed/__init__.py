@@ -1,0 +1,1 @@
+"""A bounded interpreter of .NET's IL, for string decryptors. It reaches nothing outside itself."""

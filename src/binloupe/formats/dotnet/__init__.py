@@ -1,0 +1,1 @@
+""".NET assemblies, on dnfile and dncil."""
