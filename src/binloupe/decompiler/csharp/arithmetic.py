@@ -143,7 +143,8 @@ class Arithmetic(Conversions):
                 return self.constant(wrapped(code.number, kind.name), kind)
         if "ovf" in flags:
             return self._checked(self.cast(kind, self._unchecked(code)))
-        return code if code.type == kind else self.cast(kind, code)
+        is_cut = code.type.name in INTEGERS and kind.name in INTEGERS and INTEGERS[kind.name][0] <= 32
+        return code if code.type == kind else self.cast(kind, code)._replace(uncut=code if is_cut else None)
 
     def equal(self, left: Code, right: Code) -> Code:
         for own, other in ((left, right), (right, left)):

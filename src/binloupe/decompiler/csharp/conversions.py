@@ -45,6 +45,8 @@ class Code(NamedTuple):
     """For a choice: its condition and its two values."""
     truth: "Code | None" = None
     """A better way to ask whether it is not null."""
+    uncut: "Code | None" = None
+    """For a cast between integers, its operand. A further cast that is no wider needs only that."""
 
     def within(self, rank: int) -> Text:
         return self.text if self.rank >= rank else ["(", *self.text, ")"]
@@ -200,6 +202,8 @@ class Conversions:
             return self.cast(kind, code)
         if base_of(kind) and (base_of(code.type) or code.type.kind == "class"):
             code = self.number(code) if code.type == BOOL else code
+            if code.uncut and INTEGERS.get(base_of(kind), (64,))[0] <= INTEGERS[code.type.name][0]:
+                code = code.uncut
             is_wider = code.type.kind == kind.kind == "primitive" and kind.name in _WIDER.get(
                 code.type.name, ()
             )
