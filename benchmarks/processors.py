@@ -16,7 +16,7 @@ from benchmarks.peers import CACHE, measure
 from benchmarks.programs import CPP, Unavailable, output_of, shipped, stripped
 from benchmarks.report import Row
 from benchmarks.substituting.builds import Build
-from benchmarks.substituting.projects import BROTLI, LUA, PCRE2, ZLIB, Project
+from benchmarks.substituting.projects import BROTLI, LIBDEFLATE, LUA, PCRE2, ZLIB, Project
 from benchmarks.substituting.trial import Trial
 from benchmarks.substitution import SEED
 from binloupe.decompiler.decompile import Decompiler
@@ -139,5 +139,5 @@ def run() -> Iterator[Row]:
         except Unavailable as reason:
             yield Row(name, "", f"not measured: {reason}", None)
     for processor in ("mips", "riscv64"):
-        for project in (BROTLI, ZLIB):
+        for project in (BROTLI, ZLIB, LIBDEFLATE):
             yield substitution(Build(project, processor, "gcc", "-O2"), 200)

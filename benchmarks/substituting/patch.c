@@ -84,6 +84,22 @@ static void on_trap(int number, siginfo_t *info, void *context) {
     abort();
 }
 
+#ifdef __mips__
+/* Linux completes an access that is not aligned, and QEMU does not. Code at -O0 has none in a delay slot. */
+static void on_unaligned(int number, siginfo_t *info, void *context) {
+    mcontext_t *state = &((ucontext_t *)context)->uc_mcontext;
+    uint32_t word = *(uint32_t *)(uintptr_t)state->pc, opcode = word >> 26, size = (opcode & 3) + 1, value = 0;
+    unsigned char *at = (unsigned char *)(uintptr_t)state->gregs[word >> 21 & 31] + (int16_t)word;
+    greg_t *held = &state->gregs[word >> 16 & 31];
+    if (opcode >> 4 != 2) abort();
+    for (int n = 0; n < size; n++)
+        if (opcode & 8) at[n] = *held >> 8 * (size - 1 - n);
+        else value = value << 8 | at[n];
+    if (!(opcode & 8)) *held = opcode == 0x21 ? (int16_t)value : (int32_t)value;
+    state->pc += 4;
+}
+#endif
+
 static void jump(char *at, char *island, void *code) {
 #if defined __x86_64__ || defined __i386__
     int32_t distance = (sizeof code == 8 ? island : (char *)code) - at - 5;
@@ -153,6 +169,9 @@ __attribute__((constructor)) static void start(void) {
     if (labs(island - base) > (sizeof base == 8 ? 0x7000000 : 0xe00000)) abort();
 #endif
     sigaction(SIGILL, &(struct sigaction){.sa_sigaction = on_trap, .sa_flags = SA_SIGINFO}, NULL);
+#ifdef __mips__
+    sigaction(SIGBUS, &(struct sigaction){.sa_sigaction = on_unaligned, .sa_flags = SA_SIGINFO}, NULL);
+#endif
     FILE *chosen = fopen(CHOSEN, "r");
     for (unsigned long addr; fscanf(chosen, "%lx", &addr) == 1; island += 32) {
         const struct substitute *found = substitutes;

@@ -78,3 +78,18 @@ def test_a_whole_program_runs(target):
     numbers = [5, 1, 7, 0, 2, 3, 100, 8, 1000]
     call = Setup(start=fixture.symbols["sum_nine"], arguments=[Value("number", n) for n in numbers])
     assert emulate(program, call).result == sum(n * number for n, number in enumerate(numbers, 1))
+
+
+WIDE = """#define KEPT __attribute__((noinline, used))
+volatile long long total;
+int rand(void);
+KEPT long long fetch(void) { return total + rand(); }
+KEPT void keep(int *count, long long value) { ++*count; total = value; }
+KEPT int pass_on(int *count) { keep(count, fetch()); return 1; }
+int main(int n, char **v) { return pass_on(&n); }"""
+
+
+@pytest.mark.parametrize("target", ["elf-mips", "elf-mipsel", "elf-ppc", "elf-arm"])
+def test_a_wide_result_is_one_argument_after_a_skipped_register(target):
+    text = named_text(build_source(WIDE, target, opt="-O2"), "pass_on")
+    assert re.search(r"keep\(\w+, (fetch\([^,]*\)|v1)\);", text) and "__unset" not in text, text

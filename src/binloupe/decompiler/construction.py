@@ -386,9 +386,13 @@ class _Construction:
         pops = self._pops.get(piece)
         if callee and pops is None:
             pops = _known_pops(self._work, callee.addr)
-        self._add_site(
-            block, piece, target, callee, pops or 0, summaries.kept(callee.addr) if callee else frozenset()
-        )
+        addrs = [callee.addr] if callee else []
+        if not callee and context.convention.own_address:
+            # The index follows a callee's address through the frame, which is not yet done here.
+            references = context.program.references_from(piece.last, piece.last + 1)
+            addrs = [addr for _, addr, kind, _ in references if kind == RefKind.CALL]
+        kept = frozenset.intersection(*map(summaries.kept, addrs)) if addrs else frozenset[Variable]()
+        self._add_site(block, piece, target, callee, pops or 0, kept)
 
     def _add_site(
         self,

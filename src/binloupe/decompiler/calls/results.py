@@ -320,14 +320,15 @@ class _Finder:
         ways = {s for piece in self._ends for s in self._evidence.paths(piece, high, past_branches=True)}
         if use.reads and (Setting.USED in ways or (Setting.LOST in ways and high.name not in use.doubts)):
             return False
-        # What a delay slot sets for one side of a branch looks meant on the other.
-        if self._context.processor.encodings.delay_slot and not self._is_only_meant(high):
-            return False
         pairs = list(zip(self._values(low), self._values(high), strict=True))
         if not use.reads and all(
             b.op == "Slice" and self._work.builder.concat(b, a).op != "Concat" for a, b in pairs
         ):
             return True
+        # What a delay slot sets for one side of a branch looks meant on the other.
+        is_ignored = (use.is_whole and high.name not in use.doubts) or not (use.reads or self._is_meant(low))
+        if self._context.processor.encodings.delay_slot and (is_ignored or not self._is_only_meant(high)):
+            return False
         return (
             self._is_meant(high)
             and not self._is_untouched(high)
