@@ -115,3 +115,9 @@ def test_delayed_imports_that_dlltool_made(machine, ask, tmp_path):
         ("helper.dll", "helper_7"),
     }
     assert "helper_add(" in ask("decompile", tmp_path / "a.exe", target="main")["code"]
+
+
+def test_a_string_in_the_first_page_of_a_mips_object(ask, tmp_path):
+    clang = [sys.executable, "-m", "ziglang", "clang", "--target=mips-linux-gnu", "-O2", "-fPIC"]
+    subprocess.run([*clang, "-c", SOURCES / "unit.c", "-o", path := tmp_path / "unit.o"], check=True)
+    assert 'puts("good morning")' in ask("decompile", path, target="greet")["code"]

@@ -78,7 +78,7 @@ _FIXUPS = {
     26: whole(4)._replace(origin="place"),
     **{249 + n: each._replace(origin="place") for n, each in enumerate((_LOW, _LOW, _HIGH, _ROUNDED))},
 }  # fmt: skip
-_FIXUPS_32 = _FIXUPS | {18: _CALL, 23: _CALL}
+_FIXUPS_32 = _FIXUPS | {14: _LOW._replace(target="slot", origin="gp"), 18: _CALL, 23: _CALL}
 _FIXUPS_64 = _FIXUPS | {
     38: whole(8), 44: whole(8)._replace(origin="place"), 51: whole(8)._replace(target="gp"), 116: _CALL,
     **{n: each._replace(origin="gp") for n, each in enumerate((_LOW, _LOW, _HIGH, _ROUNDED), 47)},

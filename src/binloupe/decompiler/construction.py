@@ -259,7 +259,8 @@ class _Construction:
                 (held.get(arg) or inside(block, arg)) if arg.constant is None else self._constant(arg)
                 for arg in step.args
             ]
-            if step.addr in addresses:
+            # An offset from the page at 0 equals the address that it leads to.
+            if step.addr in addresses and not (op == "Add" and args[0].op == "Global"):
                 args = [self._as_address(arg, addresses[step.addr]) for arg in args]
             if op == "Copy":
                 value = args[0]

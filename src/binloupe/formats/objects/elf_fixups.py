@@ -66,6 +66,8 @@ class _Linker:
         self._files = files = PROCESSORS[image.header.arch].files
         self._values: dict[int, int] = {}
         """What was worked out for each place."""
+        self._built: set[int] = set()
+        """The symbols whose upper halves are in the code. Any other's lower half is an offset from a slot's page."""
         if files.got_bias:
             own = image.section(".toc")
             image.header.global_pointer = own.start + files.got_bias if own else outside.got
@@ -99,7 +101,7 @@ class _Linker:
         fixups, memory = self._files.fixups.get(number), self._image.memory
         if not fixups or symbol >= len(self._symbols):
             return fixups == ()
-        gp, first = self._image.header.global_pointer, fixups[0]
+        gp, first = self._image.header.global_pointer or self._outside.got, fixups[0]
         target = target_of(self._symbols[symbol], self._sections, self._outside)
         if target == _GP_DISTANCE:
             target = gp - place + 4 * (number == _MIPS_LOW)
@@ -119,7 +121,8 @@ class _Linker:
         if first.origin == "zero" and first.target == "symbol" and not first.accumulates:
             if first.runs == ((0, 0, 8 * memory.pointer_size),):
                 self._image.pointers[place] = addr % (1 << 8 * memory.pointer_size)
-            else:
+            elif first.carry or symbol in self._built:
+                self._built.add(symbol)
                 self._image.built_addresses.add(addr)
         for fixup in fixups:
             field, at = Field(fixup.size, fixup.runs), place + fixup.offset
