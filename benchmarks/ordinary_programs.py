@@ -47,7 +47,7 @@ WHEELS = {
 _MAGIC = (b"MZ", b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
 
 
-def _programs_in(folder: Path, pattern: str, most: int) -> list[Path]:
+def _programs_in(folder: Path, pattern: str, most: int, seed: int = 1) -> list[Path]:
     """The same ones every time."""
     found = []
     for path in sorted(folder.glob(pattern)):
@@ -55,7 +55,7 @@ def _programs_in(folder: Path, pattern: str, most: int) -> list[Path]:
             if path.is_file() and not path.is_symlink() and path.stat().st_size < _LARGEST:
                 with path.open("rb") as file:
                     found += [path] * file.read(4).startswith(_MAGIC)
-    return random.Random(0).sample(found, min(most, len(found)))
+    return random.Random(seed).sample(found, min(most, len(found)))
 
 
 def _from_wheels() -> Iterator[Path]:
@@ -86,11 +86,14 @@ def ordinary() -> list[Path]:
             found.append(PROGRAMS[name]())
     with suppress(Unavailable):
         found += _programs_in(Path(output_of("go", "env", "GOTOOLDIR").strip()), "*", 3)
-    return found + _programs_in(Path("/usr/bin"), "*", COUNT - len(found))
+    # Triage was tuned on these.
+    tuned = set(_programs_in(Path("/usr/bin"), "*", 200, seed=0))
+    others = [path for path in _programs_in(Path("/usr"), "*bin/*", 2 * COUNT) if path not in tuned]
+    return found + others[: COUNT - len(found)]
 
 
 def alarms(workspace: Workspace, path: Path, upstream: Path | None) -> list[str]:
-    """Each starts with its kind: failed, packed, or a severity."""
+    """Each starts with its kind: failed, packed, decoded, or a severity."""
     try:
         report = ask(workspace, "triage", path)
         others = ask(workspace, "capabilities", path, rules=str(upstream))["capabilities"] if upstream else []
@@ -101,6 +104,7 @@ def alarms(workspace: Workspace, path: Path, upstream: Path | None) -> list[str]
     ]
     return [
         *["packed"] * report["packed"],
+        *(f"decoded: {f['evidence']}" for f in report["findings"] if "decoded as it runs" in f["evidence"]),
         *(f"failed: {line}" for line in failures),
         *(f"{f['severity']}: {f['id']}: {f['evidence']}" for f in report["findings"]),
         *(f"{c['severity']} upstream: {c['name']}: {'; '.join(c['evidence'])}" for c in others),
@@ -112,11 +116,13 @@ def ordinary_rows(found: dict[Path, list[str]], with_upstream: bool) -> list[Row
         return sum(any(alarm.partition(":")[0] == kind for alarm in each) for each in found.values())
 
     name = f"Triage of {len(found)} ordinary programs"
+    decoded = having("decoded")
     kinds = {"packed": "called packed", "high": "with a high finding", "failed": "with a part that failed"}
     kinds |= {"high upstream": "with a high capability under upstream rules"} if with_upstream else {}
     return [
         *(Row(f"{name}: {what}", "0", str(having(kind)), not having(kind)) for kind, what in kinds.items()),
-        Row(f"{name}: with a medium finding", "", str(having("medium")), None),
+        Row(f"{name}: with a medium finding", "none that is untrue", str(having("medium")), None),
+        Row(f"{name}: with a decoded string", "under 2%", str(decoded), decoded < 0.02 * len(found)),
     ]
 
 

@@ -111,7 +111,7 @@ def test_the_text_alone_is_enough_to_page(session):
     [
         ("open_binary", {}, "bad_argument", "`path`"),
         ("open_binary", {"path": "a\0b"}, "bad_argument", "not a valid path"),
-        ("open_binary", {"path": "x", "arch": "mips"}, "unsupported", "mips"),
+        ("open_binary", {"path": "x", "arch": "sparc"}, "unsupported", "sparc"),
         ("list_functions", {"sort": "colour"}, "bad_argument", "sort"),
         ("list_functions", {"name": "main"}, "bad_argument", "filter"),
         ("list_functions", {"max_chars": 40_001}, "bad_argument", "40000"),

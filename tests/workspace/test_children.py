@@ -52,6 +52,6 @@ def test_one_that_was_annotated_in_the_cache_is_kept_when_that_is_cleared(fresh_
 
 
 def test_a_child_that_does_not_open_leaves_nothing(fresh_home, tmp_path):
-    assert take_out(T32, "reverse")["error"]["code"] == "unknown_format"
+    assert take_out(T32, "slice:0:9999", "--child-arch", "arm")["error"]["code"] == "bad_argument"
     assert take_out(T32, "--out", tmp_path)["status"] == "failed"
     assert not list(fresh_home.glob("*/children/*"))

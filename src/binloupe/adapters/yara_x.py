@@ -8,7 +8,7 @@ from binloupe.model.survey import YaraMatch, YaraString
 _MOST_STRINGS, _LONGEST_STRING = 8, 48
 
 
-def scan(namespaces: list[list[tuple[str, str]]], data: bytes) -> list[YaraMatch]:
+def compiled(namespaces: list[list[tuple[str, str]]]) -> yara_x.Rules:
     compiler = yara_x.Compiler(relaxed_re_syntax=True)
     # The front process has read the includes that the path policy allows.
     compiler.enable_includes(False)
@@ -21,7 +21,11 @@ def scan(namespaces: list[list[tuple[str, str]]], data: bytes) -> list[YaraMatch
                 error = compiler.errors()[0]
                 cause = "; ".join([error["title"], *(label["text"] for label in error.get("labels", []))])
                 raise BinloupeError(Code.BAD_RULE, f"{name}, line {error.get('line')}: {cause}.") from None
-    return [_match(rule, data) for rule in compiler.build().scan(data).matching_rules]
+    return compiler.build()
+
+
+def scan(namespaces: list[list[tuple[str, str]]], data: bytes) -> list[YaraMatch]:
+    return [_match(rule, data) for rule in compiled(namespaces).scan(data).matching_rules]
 
 
 def _match(rule: yara_x.Rule, data: bytes) -> YaraMatch:

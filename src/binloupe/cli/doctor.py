@@ -33,6 +33,8 @@ _PARTS = (
     ("textual", "binloupe.tui.app", "the terminal workbench"),
 )
 _EXTRAS = (
+    ("archives", "py7zr", "py7zr"),
+    ("archives", "pyzipper", "pyzipper"),
     ("assembler", "keystone-engine", "keystone"),
     ("capa", "flare-capa", "capa.rules"),
     ("cluster", "distributed", "distributed"),

@@ -124,6 +124,16 @@ def taint(target: str, role: str, argument: int) -> dict[str, Any]:
 
 @_editing
 @_file
+@click.argument("text")
+@click.argument("kind", required=False)
+def indicator(text: str, kind: str | None) -> dict[str, Any]:
+    """Add an indicator to the report. KIND is url, domain, ip, email, mutex, registry, path or sha256. The KIND
+    dismiss drops one that triage found, and an empty one forgets the edit."""
+    return {"action": "indicator", "target": text, "value": kind}
+
+
+@_editing
+@_file
 @click.argument("header", type=click.File("rb"))
 @click.option(
     "-I",

@@ -13,12 +13,13 @@ from msgspec import inspect as types
 
 from binloupe.arch import NAMES
 from binloupe.cli import output
-from binloupe.model.errors import BinloupeError
+from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.image import LoadOptions
 from binloupe.model.notation import number
 from binloupe.operations.framework.marking import mark
 from binloupe.operations.framework.messages import Failure, PagedResult, Problem, R, Result
 from binloupe.operations.framework.operation import Operation, execute
+from binloupe.operations.framework.views import View
 from binloupe.workers.control import Control
 from binloupe.workspace.binary import Binary
 from binloupe.workspace.jobs import Job
@@ -80,7 +81,8 @@ def command_for(operation: Operation[Any, Any]) -> click.Command:
         with json_errors(as_json):
             options = take_load_options(values)
             operation.parse(values)
-            result = with_binary(file, options, partial(answer, operation, values), operation.decompiles)
+            with Workspace(author="command line") as workspace:
+                result = waiting(partial(answer_on_file, operation, values, file, options, workspace))
         show(result, as_json)
 
     return click.Command(
@@ -162,6 +164,23 @@ def answer(
     return execute(operation, operation.parse({**values, "binary": binary.id}), workspace, control)
 
 
+def answer_on_file(
+    operation: Operation[Any, R],
+    values: dict[str, Any],
+    file: str,
+    options: LoadOptions,
+    workspace: Workspace,
+    control: Control,
+) -> R:
+    try:
+        binary = workspace.open(file, options, control, to_decompile=operation.decompiles)
+    except BinloupeError as error:
+        if error.code != Code.UNKNOWN_FORMAT or not operation.any_file:
+            raise
+        return execute(operation, operation.parse({**values, "binary": file}), workspace, control)
+    return answer(operation, values, workspace, binary, control)
+
+
 @contextmanager
 def json_errors(as_json: bool) -> Iterator[None]:
     try:
@@ -173,12 +192,12 @@ def json_errors(as_json: bool) -> Iterator[None]:
         raise
 
 
-def show(result: Result, as_json: bool) -> None:
+def show(result: Result, as_json: bool, views: list[View] | None = None) -> None:
     if as_json:
         output.show_json(result)
         return
     # In the same stream as the text, so that whatever reads one reads the other.
-    output.show([*[f"Notice: {result.caution()}"] * bool(result.notice), *result.present()])
+    output.show([*[f"Notice: {result.caution()}"] * bool(result.notice), *(views or result.present())])
     if sys.stdout.isatty():
         output.show([*result.remarks()])
     for warning in result.warnings:

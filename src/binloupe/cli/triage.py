@@ -1,74 +1,90 @@
 """The commands whose input or output is more than their operation's: `triage`, `transform` and `reputation`."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
+from binloupe.cli import output
 from binloupe.cli.destination import force_option, refuse_the_input
 from binloupe.cli.operation_commands import (
-    answer,
+    answer_on_file,
     command_for,
     json_errors,
     json_option,
     show,
     take_load_options,
     waiting,
-    with_binary,
 )
+from binloupe.model.survey import Detail
 from binloupe.operations.catalogue import CATALOGUE
 from binloupe.operations.framework.operation import execute
 from binloupe.operations.reputation import look_up
-from binloupe.operations.triage import documents
+from binloupe.operations.triage import documents, indicator_formats
+from binloupe.operations.triage.report import Triage
 from binloupe.queries.file_details import details
 from binloupe.queries.reader import Reader
 from binloupe.store.destination import Destination
 from binloupe.store.keys import load_key
 from binloupe.workers.control import Control
-from binloupe.workspace.binary import Binary
 from binloupe.workspace.paths import resolve
 from binloupe.workspace.source_file import naming, sha256_of
 from binloupe.workspace.workspace import Workspace
+
+_FORMS = {".html": "html", ".htm": "html", ".md": "markdown", ".csv": "csv", ".stix": "stix"}
 
 
 def _triage() -> click.Command:
     operation = CATALOGUE["triage"]
     command = command_for(operation)
-    plain = command.callback
-    assert plain is not None
 
-    def run(form: str, out: Path | None, force: bool, **given: Any) -> None:
-        form = form or {".html": "html", ".htm": "html", ".md": "markdown"}.get(
-            out.suffix.lower() if out else "", "text"
-        )
+    def run(file: str, form: str, out: Path | None, force: bool, whole: bool, **given: Any) -> None:
+        form = form or _FORMS.get(out.suffix.lower() if out else "", "text")
+        if out and form in ("text", "json"):
+            raise click.UsageError(
+                "--out needs --format markdown, html, csv or stix, or a file name that ends in .md, .html or .csv."
+            )
+        refuse_the_input(out, file)
+        as_json = given.pop("as_json") or form == "json"
+
+        def work(control: Control) -> tuple[Triage, list[Detail]]:
+            report: Triage = answer_on_file(operation, given, file, options, workspace, control)
+            if form != "html" or not report.binary:
+                return report, []
+            return report, details(
+                Reader(workspace, control, workspace.binary(report.binary, control)), "entropy"
+            )
+
+        with json_errors(as_json), Workspace(author="command line") as workspace:
+            options = take_load_options(given)
+            report, entropy = waiting(work)
         if form in ("text", "json"):
-            if out:
-                raise click.UsageError(
-                    "--out needs --format markdown or html, or a file name that ends like one."
-                )
-            plain(**given | {"as_json": given["as_json"] or form == "json"})
+            show(report, as_json, [report.summary, *report.tables(), *report.more] if whole else None)
             return
-
-        refuse_the_input(out, given["file"])
-
-        def work(workspace: Workspace, binary: Binary, control: Control) -> tuple[Destination, str]:
-            is_earlier = partial(documents.is_report, form, binary.source.sha256)
-            destination = Destination(out, f"a report on {given['file']} as {form}", is_earlier, force)
-            destination.check()
-            report = answer(operation, {"depth": given["depth"]}, workspace, binary, control)
-            if form == "markdown":
-                return destination, documents.markdown(report)
-            return destination, documents.html(report, details(Reader(workspace, control, binary), "entropy"))
-
-        destination, text = with_binary(given["file"], take_load_options(given), work)
-        destination.write(text)
+        is_earlier = indicator_formats.is_export if form in ("csv", "stix") else documents.is_report
+        writers: dict[str, Callable[[Triage], str]] = {
+            "markdown": documents.markdown,
+            "html": partial(documents.html, entropy=entropy),
+            "csv": indicator_formats.as_csv,
+            "stix": indicator_formats.as_stix,
+        }
+        what = f"a report on {file} as {form}"
+        Destination(out, what, partial(is_earlier, form, report.sha256), force).write(writers[form](report))
+        for warning in report.warnings if form in ("csv", "stix") else ():
+            output.complain("warning", warning)
 
     command.callback = run
     command.params += [
-        click.Option(["--format", "form"], type=click.Choice(["text", "json", "markdown", "html"])),
+        click.Option(["--all", "whole"], is_flag=True, help="Show every row, with the sections and imports."),
         click.Option(
-            ["--out"], type=click.Path(dir_okay=False, path_type=Path), help="Write Markdown or HTML here."
+            ["--format", "form"],
+            type=click.Choice(["text", "json", "markdown", "html", "csv", "stix"]),
+            help="csv and stix give the indicators.",
+        ),
+        click.Option(
+            ["--out"], type=click.Path(dir_okay=False, path_type=Path), help="Write the document here."
         ),
         force_option(),
     ]

@@ -182,7 +182,7 @@ def _add_triage(report: Triage, row: dict[str, Any], terms: _Terms) -> None:
     if report.notice:
         row["notice"] = report.notice
     terms += [("hash", value.lower(), None) for value in hashes.values()]
-    terms += [("indicator", found.value, int(found.addr, 16)) for found in report.indicators]
+    terms += [("indicator", found.value, int(found.addr, 16)) for found in report.indicators if found.addr]
 
 
 def _terms(reader: Reader) -> Iterator[tuple[str, str, int | None]]:

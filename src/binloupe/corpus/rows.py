@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from binloupe.model.errors import BinloupeError, Code
-from binloupe.model.text import one_line
+from binloupe.model.text import spreadsheet_cell
 from binloupe.store.files import replacing
 from binloupe.store.folders import folders
 from binloupe.store.privacy import private_folder
@@ -24,7 +24,6 @@ COLUMNS = (
     "packed", "severity", "summary", "findings", "indicators", "capabilities", "yara", "notice",
 )  # fmt: skip
 _START = b'{"path": '
-_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 class Rows:
@@ -158,5 +157,4 @@ def _cell(value: object) -> str:
         value = " | ".join(
             item.get("id") or item["value"] if isinstance(item, dict) else item for item in value
         )
-    text = one_line(str(value))
-    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
+    return spreadsheet_cell(str(value))

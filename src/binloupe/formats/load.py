@@ -3,7 +3,7 @@
 import io
 
 from binloupe.arch import PROCESSORS, cortex_m
-from binloupe.formats import archives
+from binloupe.formats.containers import ar
 from binloupe.formats.firmware.raw import load_raw
 from binloupe.formats.firmware.vector_table import note_table
 from binloupe.formats.image import Image
@@ -17,7 +17,7 @@ def load(data: bytes, options: LoadOptions) -> Image:
     chosen = choose_format(io.BytesIO(data), options)
     if chosen == "raw":
         if options.arch is None and data.startswith(ARCHIVE):
-            raise archives.not_a_program(data)
+            raise ar.not_a_program(data)
         return load_raw(data, options)
     image = _parse(data, chosen, options)
     found = image.header.arch

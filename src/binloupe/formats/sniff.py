@@ -33,15 +33,21 @@ _PROGRAMS = {
     "macho": "a Mach-O program",
     "coff": "a COFF object",
 }
+_ARCHIVES = {
+    "zip": (rb"PK\x03\x04|PK\x05\x06\0{8}", "a zip archive"),
+    "7z": (rb"7z\xbc\xaf\x27\x1c", "a 7-Zip archive"),
+    "gzip": (rb"\x1f\x8b", "gzip data"),
+    "xz": (rb"\xfd7zXZ\0", "xz data"),
+    "bzip2": (rb"BZh[1-9]1AY&SY", "bzip2 data"),
+    "ar": (ARCHIVE, "an ar archive, such as a static library"),
+    "pyz": (rb"PYZ\0", "PyInstaller's archive of modules"),
+    "resources": (rb"\xce\xca\xef\xbe\x01\0\0\0", "a set of .NET resources"),
+    "tar": (rb".{257}ustar[\0 ]", "a tar archive"),
+}
 _OTHER_KINDS = {
     b"#!": "a script",
     b"MZ": "an MS-DOS program, or a PE file that is cut short or damaged",
-    b"PK\x03\x04": "a zip archive",
-    b"\x1f\x8b": "gzip data",
-    b"\xfd7zXZ\x00": "xz data",
-    b"7z\xbc\xaf\x27\x1c": "a 7-Zip archive",
     b"Rar!\x1a\x07": "a RAR archive",
-    ARCHIVE: "an ar archive, such as a static library",
     b"\x89PNG": "a PNG picture",
     b"\xff\xd8\xff": "a JPEG picture",
     b"MSCF": "a cabinet archive",
@@ -151,7 +157,8 @@ def choose_format(file: BinaryIO, options: LoadOptions) -> Format:
         file.seek(0)
         head = file.read(4096)
         if not is_vector_table(head) and not head.startswith(ARCHIVE) and (kind := kind_of(head)):
-            raise BinloupeError(Code.UNKNOWN_FORMAT, f"{NOT_A_PROGRAM} {kind}.", GIVE_OPTIONS)
+            hint = "triage and extract list its members." if archive_kind(head) else GIVE_OPTIONS
+            raise BinloupeError(Code.UNKNOWN_FORMAT, f"{NOT_A_PROGRAM} {kind}.", hint)
     return "raw"
 
 
@@ -163,12 +170,18 @@ def _is_core_dump(head: bytes) -> bool:
     return False
 
 
+def archive_kind(head: bytes) -> str:
+    return next((kind for kind, (magic, _) in _ARCHIVES.items() if re.match(magic, head, re.DOTALL)), "")
+
+
 def kind_of(head: bytes) -> str:
     """What some bytes are the start of, or nothing if that is not known."""
     if found := executable_format(io.BytesIO(head)):
         return _PROGRAMS[found]
     if _is_core_dump(head):
         return "a core dump"
+    if archive := archive_kind(head):
+        return _ARCHIVES[archive][1]
     for magic, kind in _OTHER_KINDS.items():
         if head.startswith(magic):
             return kind

@@ -18,10 +18,13 @@ ItemKind = Literal[
     "operand",
     "region",
     "taint",
+    "indicator",
 ]
 """Those that this release knows. A database may hold others, which are kept as they are."""
 Role = Literal["source", "sink", "sanitiser"]
 """The value of a `taint` item. Its key is an argument's number from 1, or 0 for the result."""
+DISMISSED = "dismiss"
+"""The value of an `indicator` item, in place of its kind. Its key is the indicator."""
 DefinedAs = Literal["function", "code", "data", "string", "utf-16", "undefined"]
 RegionKind = Literal["ram", "peripheral", "copy"]
 PATCH_CHUNK = 64
@@ -53,7 +56,7 @@ class Change(Struct, array_like=True, frozen=True):
     kind: str
     """An `ItemKind`, or a later release's."""
     addr: int
-    """0 for a note or a declaration, which have only a key."""
+    """0 for a note, an indicator or a declaration, which have only a key."""
     key: str
     """A variable's key, an operand's number, a note's title or a type's name."""
     old: Any

@@ -21,6 +21,8 @@ class HiddenString(Struct, frozen=True):
     text: str
     decoder: int | None = None
     """The function that decodes it, which may be `function` itself."""
+    is_spelled: bool = False
+    """The code holds it in large pieces, as it does when a compiler copies a literal inline."""
 
 
 class Recovered(Struct):

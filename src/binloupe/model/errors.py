@@ -18,6 +18,7 @@ class Code(StrEnum):
     MISSING_EXTRA = "missing_extra"
     BAD_RULE = "bad_rule"
     BAD_DATA = "bad_data"
+    WRONG_PASSWORD = "wrong_password"
     NETWORK = "network"
     PATH_DENIED = "path_denied"
     UNKNOWN_BINARY = "unknown_binary"

@@ -9,6 +9,7 @@ from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.shell_quoting import command_line
 
 EXTRAS = {
+    "archives": ("py7zr", "Reading 7z, and zip with AES,"),
     "assembler": ("keystone", "Assembling"),
     "capa": ("capa", "Matching capabilities"),
     "cluster": ("distributed", "A Dask cluster or a URL as the source"),

@@ -16,8 +16,8 @@ from binloupe.operations.framework.messages import (
 from binloupe.operations.framework.operation import Operation
 from binloupe.operations.framework.views import View, facts
 from binloupe.queries.names import main_function
-from binloupe.workspace.binary import Binary
 from binloupe.workspace.load_options import load_options
+from binloupe.workspace.source_file import Source
 from binloupe.workspace.workspace import Workspace
 
 ArchName = Annotated[str, about(f"For raw code, or to pick a fat Mach-O's slice: {', '.join(Arch)}")]
@@ -32,8 +32,8 @@ class Origin(Row, kw_only=True):
     how: str
 
 
-def origin_of(workspace: Workspace, binary: Binary) -> Origin | UnsetType:
-    found = workspace.children.lineage(binary.source.sha256)
+def origin_of(workspace: Workspace, source: Source) -> Origin | UnsetType:
+    found = workspace.children.lineage(source.sha256)
     return Origin(parent=found.parent, parent_sha256=found.parent_sha256, how=found.how) if found else UNSET
 
 

@@ -1,4 +1,4 @@
-"""Scanning with the user's YARA rules."""
+"""Scanning with the user's YARA rules, or with one that is written from the file."""
 
 import hashlib
 import io
@@ -6,17 +6,21 @@ import re
 from pathlib import Path
 from typing import Annotated
 
+from msgspec import UNSET, UnsetType
+
 from binloupe.analysis.triage.structure import place_of
 from binloupe.model import extras
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.image import Region
 from binloupe.model.survey import Detail, YaraMatch
-from binloupe.model.text import one_line, quoted, shorten
+from binloupe.model.text import one_line, quoted, safe_name, shorten
 from binloupe.operations.framework.call import Call
 from binloupe.operations.framework.messages import ListRequest, PagedResult, Row, about
 from binloupe.operations.framework.operation import Operation
-from binloupe.operations.framework.views import Table, View
+from binloupe.operations.framework.views import Source, Table, View
+from binloupe.queries.corpus_scan import scan_corpus
 from binloupe.queries.reader import Reader
+from binloupe.queries.yara_rules import write_rule
 from binloupe.workers.tasks.scan_yara import YaraTask
 from binloupe.workspace.paths import PathPolicy, resolve
 from binloupe.workspace.source_file import naming, open_regular
@@ -24,11 +28,14 @@ from binloupe.workspace.source_file import naming, open_regular
 _INCLUDE = re.compile(r'^[ \t]*include[ \t]+"([^"\n]+)"', re.MULTILINE)
 _RULE_OR_COMMENT = re.compile(r"//[^\n]*|/\*.*?(?:\*/|\Z)|(\b(?:rule|include)\s)", re.DOTALL)
 _MOST_TEXT = 64 << 20
+_MOST_PATHS = 8
 
 
 class ScanYara(ListRequest, kw_only=True, frozen=True):
     rules: Annotated[str, about("A rule file, or a folder of them")] = ""
     source: Annotated[str, about("The text of rules, instead")] = ""
+    function: Annotated[str, about("Write a rule from it")] = ""
+    strings: Annotated[tuple[str, ...], about("Write a rule from these texts or addresses")] = ()
 
 
 class Hit(Row, kw_only=True):
@@ -46,10 +53,24 @@ class RuleMatch(Row, kw_only=True):
     strings: list[Hit]
 
 
+class CorpusTest(Row, kw_only=True):
+    scanned: int
+    """Files other than the sample."""
+    matched: int
+    paths: list[str]
+    """The first few that match."""
+
+
 class YaraResult(PagedResult, kw_only=True):
+    rule: str | UnsetType = UNSET
+    """The one that was written."""
+    corpus: CorpusTest | UnsetType = UNSET
     matches: list[RuleMatch] = []
 
     def present(self) -> list[View]:
+        if self.rule is not UNSET:
+            return [Source(self.rule + "".join(f"// {one_line(line)}\n" for line in self._tests()), "yara")]
+
         def title(match: RuleMatch) -> str:
             words = [
                 match.rule,
@@ -65,6 +86,15 @@ class YaraResult(PagedResult, kw_only=True):
         ]
         return [*tables] or ["No rule matches."]
 
+    def _tests(self) -> list[str]:
+        lines = [f"It {'matches' if self.total else 'does not match'} the sample."]
+        if self.corpus is UNSET:
+            return [*lines, "There is no corpus to test it against."]
+        lines.append(
+            f"Of {self.corpus.scanned:,} other files in the corpus, it matches {self.corpus.matched:,}."
+        )
+        return [*lines, *(f"  {path}" for path in self.corpus.paths)]
+
 
 def scan(call: Reader, sources: list[list[tuple[str, str]]]) -> list[YaraMatch]:
     name = f"yara-{hashlib.sha256(repr(sources).encode()).hexdigest()[:20]}"
@@ -73,18 +103,29 @@ def scan(call: Reader, sources: list[list[tuple[str, str]]]) -> list[YaraMatch]:
 
 
 def scan_yara(call: Call, request: ScanYara) -> YaraResult:
-    """Scan the file with YARA rules."""
+    """Scan the file with YARA rules, or write a rule and test it on the file and the corpus."""
     extras.require("yara")
-    if bool(request.rules) == bool(request.source):
-        raise BinloupeError(Code.BAD_ARGUMENT, "Give either rules or source.")
+    if sum(map(bool, (request.rules, request.source, request.function or request.strings))) != 1:
+        hint = "To write a rule, give function or strings instead."
+        raise BinloupeError(Code.BAD_ARGUMENT, "Give either rules or source.", hint)
+    result = YaraResult()
+    if request.function or request.strings:
+        result.rule = write_rule(call, request.function, request.strings)
+        if call.paged and len(result.rule) > request.max_chars // 2 + 1000:
+            raise BinloupeError(
+                Code.TOO_LARGE, "The rule does not fit a page.", "Give fewer strings, or max_chars."
+            )
+        _test_on_corpus(call, result.rule, result)
     if request.source and not _has_rule(_with_line_feeds(request.source)):
         raise BinloupeError(Code.BAD_RULE, "The source holds no rule.")
-    sources = (
-        [[("source", _with_line_feeds(request.source))]]
-        if request.source
-        else RuleReader(call.workspace.policy).read(request.rules)
+    text = result.rule or _with_line_feeds(request.source)
+    found = scan(
+        call, [[("source", text)]] if text else RuleReader(call.workspace.policy).read(request.rules)
     )
-    found = scan(call, sources)
+    if result.rule and not found:
+        result.warnings.append(
+            "The rule does not match the sample: the file has other bytes than are loaded."
+        )
 
     def row(match: YaraMatch) -> RuleMatch:
         hits = [
@@ -105,7 +146,6 @@ def scan_yara(call: Call, request: ScanYara) -> YaraResult:
             strings=hits,
         )
 
-    result = YaraResult()
     header, first = call.program.header, call.program.memory.segments[0]
     if "container" in header.details and first.offset == Region.NOT_IN_FILE:
         result.warnings.append(
@@ -113,6 +153,17 @@ def scan_yara(call: Call, request: ScanYara) -> YaraResult:
         )
     result.matches = call.fill(result, found, row)
     return result
+
+
+def _test_on_corpus(call: Call, rule: str, result: YaraResult) -> None:
+    if (found := scan_corpus(call, rule)) is None:
+        return
+    paths = [shorten(safe_name(path), 150) for path in found.matching[:_MOST_PATHS]]
+    result.corpus = CorpusTest(scanned=found.files, matched=len(found.matching), paths=paths)
+    if found.missing:
+        result.warnings.append(
+            f"{found.missing:,} files of the corpus are gone or have changed, and were not scanned."
+        )
 
 
 def _has_rule(text: str) -> bool:

@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from binloupe.analysis.triage import indicators
 from binloupe.model import extras
 from binloupe.model.emulation import HiddenString, Recovered
 from binloupe.model.text import shorten
@@ -12,7 +13,7 @@ from binloupe.queries.reader import Reader
 from binloupe.store.program import Program
 from binloupe.workers.tasks.hidden_strings import HiddenStringsTask
 
-__all__ = ["HiddenString", "Recovered", "Revealed", "recovered", "revealed"]
+__all__ = ["HiddenString", "Recovered", "Revealed", "recovered", "revealed", "telling"]
 
 _THOROUGH = 8
 
@@ -35,6 +36,11 @@ def recovered(reader: Reader, *, wait: float | None = None, effort: int = 1) -> 
     task = HiddenStringsTask(reader.folder, effort)
     name = f"hidden-strings-{effort}"
     return reader.derive(name, task, wait)
+
+
+def telling(strings: list[HiddenString]) -> list[HiddenString]:
+    """Less those that any compiler builds on the stack, unless they name a host."""
+    return [s for s in strings if not s.is_spelled or indicators.names_a_host(s.text)]
 
 
 def revealed(reader: Reader) -> tuple[list[Revealed], list[str]]:

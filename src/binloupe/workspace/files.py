@@ -23,7 +23,7 @@ class Files:
         self.debug = DebugFiles(policy)
         self._largest_mb = largest_mb
 
-    def examine(self, path: Path, options: LoadOptions) -> Source:
+    def examine(self, path: Path, options: LoadOptions | None) -> Source:
         path = self.children.locate(path)
         return examine(path, options, self._policy_for(path), self._largest_mb)
 

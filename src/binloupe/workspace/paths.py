@@ -49,6 +49,6 @@ def resolve(path: str | os.PathLike[str]) -> Path:
 
 
 def member_named(path: str) -> tuple[str, str] | None:
-    """The archive and the member in `libz.a(inflate.o)`, as linkers write it."""
-    found = re.fullmatch(r"(.+\.(?:a|lib|rlib))\((.+)\)", path, re.IGNORECASE)
+    """The archive and the member in `libz.a(inflate.o)`, as linkers write it, or in `sample.zip(a.exe)`."""
+    found = re.fullmatch(r"(.+\.\w+)\((.+)\)", path)
     return (found[1], found[2]) if found and not os.path.lexists(path) else None

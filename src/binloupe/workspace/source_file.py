@@ -9,10 +9,10 @@ from io import BufferedReader
 from pathlib import Path
 from typing import NamedTuple
 
-from binloupe.formats.sniff import choose_format
+from binloupe.formats.sniff import archive_kind, choose_format
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.image import LoadOptions
-from binloupe.workers.task import DebugFile
+from binloupe.workers.task import DebugFile, Original
 from binloupe.workspace.paths import PathPolicy
 
 Stamp = tuple[int, int, int, int]
@@ -26,6 +26,14 @@ class Source(NamedTuple):
     raw: bool
     debug_files: tuple[DebugFile, ...] = ()
     """Those that may be the program's, in the order in which they are tried."""
+
+    @property
+    def original(self) -> Original:
+        return Original(os.fsencode(self.path), self.sha256, self.size)
+
+    def is_archive(self) -> bool:
+        with open_regular(self.path) as file:
+            return bool(archive_kind(file.read(512)))
 
 
 def stamp(status: os.stat_result) -> Stamp:
@@ -58,9 +66,10 @@ def open_regular(path: Path) -> Iterator[BufferedReader]:
         raise BinloupeError(Code.UNREADABLE, f"Cannot read it: {error.strerror}.") from None
 
 
-def examine(path: Path, options: LoadOptions, policy: PathPolicy, max_file_mb: int) -> Source:
+def examine(path: Path, options: LoadOptions | None, policy: PathPolicy, max_file_mb: int) -> Source:
+    """With no options it is taken as data, whatever it is."""
     # First, so that a refusal does not reveal what is there.
-    policy.check(path, program=options.base is None)
+    policy.check(path, program=options is not None and options.base is None)
     with open_regular(path) as file:
         # By its path, as later checks take it: on Windows, `fstat` gives another `st_ctime`.
         status = path.stat()
@@ -72,7 +81,7 @@ def examine(path: Path, options: LoadOptions, policy: PathPolicy, max_file_mb: i
                 f"The file is {status.st_size / (1 << 20):.1f} MB, past the size limit of {max_file_mb} MB.",
                 "Raise it with `binloupe config set max_file_mb` or BINLOUPE_MAX_FILE_MB.",
             )
-        raw = choose_format(file, options) == "raw"
+        raw = options is None or choose_format(file, options) == "raw"
         policy.check(path, program=not raw)
     return Source(path, status.st_size, sha256_of(path), stamp(status), raw)
 

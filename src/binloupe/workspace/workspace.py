@@ -10,19 +10,18 @@ from typing import Any, Self
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.image import LoadOptions
 from binloupe.model.index import Overrides
-from binloupe.model.text import one_line
+from binloupe.model.text import one_line, shorten
 from binloupe.store import load_choices
 from binloupe.store.annotated import AnnotatedProgram
 from binloupe.store.annotations.state import Annotations
 from binloupe.store.cache import Cache
-from binloupe.store.children import Children, Lineage
+from binloupe.store.children import DEEPEST, Children, Lineage
 from binloupe.store.folders import folders
 from binloupe.store.privacy import make_folders_private
 from binloupe.store.program import Program
 from binloupe.store.settings import Settings, load_settings
 from binloupe.workers.control import Control
 from binloupe.workers.pool import Pool
-from binloupe.workers.task import Original
 from binloupe.workers.tasks.decompile import DecompileTask
 from binloupe.workers.tasks.index import IndexTask
 from binloupe.workers.tasks.member import MemberTask
@@ -36,7 +35,7 @@ from binloupe.workspace.lru import Recent
 from binloupe.workspace.paths import PathPolicy, member_named, resolve
 from binloupe.workspace.prefetch import Prefetcher
 from binloupe.workspace.registry import Registry
-from binloupe.workspace.source_file import naming
+from binloupe.workspace.source_file import Source, naming
 
 _REMEMBERED_ROWS = 1_000_000
 _REST_AFTER = 60
@@ -138,14 +137,35 @@ class Workspace:
         ).used_by(control.client)
 
     def _open_member(self, archive: str, name: str, options: LoadOptions, control: Control) -> Binary:
-        with naming(archive):
-            source = self.files.examine(resolve(archive), LoadOptions())
-            original = Original(os.fsencode(source.path), source.sha256, source.size)
-            data = self.pool.run(MemberTask(original, name), control, self.settings.index_seconds)
-        lineage = Lineage(one_line(str(source.path)), source.sha256, one_line(f"the member {name}"), 1)
-        binary = self.open_child(data, lineage, options, control)
-        binary.name = f"{source.path.name}({name})"
+        binary = self.open_child(*self._member(archive, name, control), options, control)
+        binary.name = f"{Path(archive).name}({name})"
         return binary
+
+    def _member(self, archive: str, name: str, control: Control) -> tuple[bytes, Lineage]:
+        source = self.data_file(archive, control)
+        with naming(archive):
+            data = self.pool.run(MemberTask(source.original, name), control, self.settings.index_seconds)
+            return data, self.lineage_below(source, f"the member {name}")
+
+    def data_file(self, path: str, control: Control) -> Source:
+        """Any file, or a member of one, as bytes that are not indexed."""
+        if member := member_named(path):
+            path = str(self.keep_data(*self._member(*member, control)))
+        with naming(path):
+            return self.files.examine(resolve(path), None)
+
+    def lineage_below(self, parent: Source | None, how: str) -> Lineage:
+        above = parent and self.children.lineage(parent.sha256)
+        if (depth := above.depth + 1 if above else 1) > DEEPEST:
+            raise BinloupeError(Code.TOO_LARGE, f"Children nest at most {DEEPEST} deep.")
+        path, sha256 = (one_line(str(parent.path)), parent.sha256) if parent else ("", "")
+        return Lineage(path, sha256, shorten(one_line(how), 300), depth)
+
+    def keep_data(self, data: bytes, lineage: Lineage) -> Path:
+        """A child that is not opened as a program."""
+        path, _ = self.children.add(data, lineage)
+        self.children.trim({path.stem, *(binary.source.sha256 for binary in self.binaries.all())})
+        return path
 
     def outline(self, reference: str, control: Control) -> Binary | None:
         """A large file that is being indexed, with what can be known before its code is."""

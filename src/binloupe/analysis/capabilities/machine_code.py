@@ -11,9 +11,11 @@ from binloupe.analysis.capabilities.features import Extracted
 from binloupe.analysis.capabilities.names import api_names, called_names, plain_names
 from binloupe.analysis.resolved_calls.calls import references_of
 from binloupe.arch import PROCESSORS
+from binloupe.model.emulation import HiddenString
 from binloupe.model.index import MANAGED, Block, RefKind
 from binloupe.model.resolved import Resolved
 from binloupe.store.program import Program, StoredFunction
+from binloupe.store.runtime_code import runtime_functions
 
 _LONGEST_BYTES = 0x100
 _LONGEST_CHAIN = 5
@@ -29,13 +31,14 @@ _READERS = {
 
 
 def extract(program: Program, out: Extracted, report: Callable[[float], None]) -> None:
-    """Library functions are skipped, as are stubs. A cold part counts with its function."""
+    """The runtime's and libraries' functions are skipped, as are stubs. A cold part counts with its function."""
     if not (family := PROCESSORS[program.header.arch].family):
         return
     module, name = _READERS[family]
     reader = getattr(import_module(f"binloupe.analysis.capabilities.{module}"), name)(program, out)
     functions = list(program.functions())
     targets = _Targets(program, functions, out)
+    runtime = runtime_functions(program, only_unasked=True)
     fragments = defaultdict(list)
     for function in functions:
         fragments[function.parent].append(function)
@@ -44,7 +47,7 @@ def extract(program: Program, out: Extracted, report: Callable[[float], None]) -
             report(number / len(functions))
         # As in capa, a signature that cannot say which function it matched does not rule it out.
         is_own = function.kind == "function" or (function.kind == "library" and not function.name)
-        if not is_own or function.source == MANAGED:
+        if not is_own or function.source == MANAGED or function.addr in runtime:
             continue
         parts = [(part, program.blocks(part.addr)) for part in (function, *fragments.get(function.addr, ()))]
         if not parts[0][1]:
@@ -71,6 +74,16 @@ def add_resolved_calls(program: Program, out: Extracted, pointers: list[Resolved
             out.inferred[addr] = pointer.evidence
             for name in called_names(pointer.api, pointer.api):
                 out.code.add(("api", name), place)
+
+
+def add_hidden_strings(out: Extracted, strings: list[HiddenString]) -> None:
+    """Each counts as a string that is used where it is ready."""
+    wanted = {string.addr for string in strings}
+    places = {addr: place for place, addr in enumerate(out.addrs) if addr in wanted} if wanted else {}
+    for string in strings:
+        out.file.texts[string.text].append(string.addr)
+        if string.addr in places:
+            out.code.texts[string.text].append(places[string.addr])
 
 
 def _shape(out: Extracted, blocks: list[Block], first: int) -> None:

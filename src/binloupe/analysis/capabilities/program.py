@@ -9,6 +9,7 @@ from binloupe.analysis.capabilities.features import Extracted
 from binloupe.analysis.capabilities.matching import Matcher
 from binloupe.analysis.capabilities.rules import Rule
 from binloupe.model.capabilities import Capability
+from binloupe.model.emulation import HiddenString
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.resolved import Resolved
 from binloupe.store.program import Program
@@ -20,6 +21,7 @@ def capabilities_of(
     data: bytes,
     rules: list[Rule],
     pointers: list[Resolved],
+    hidden: list[HiddenString],
     progress: Callable[[float], None],
 ) -> list[Capability]:
     extracted = Extracted(rules)
@@ -28,6 +30,7 @@ def capabilities_of(
     gc.disable()
     machine_code.extract(program, extracted, progress)
     machine_code.add_resolved_calls(program, extracted, pointers)
+    machine_code.add_hidden_strings(extracted, hidden)
     gc.freeze()
     gc.enable()
     if program.header.details.get("runtime") == ".NET":

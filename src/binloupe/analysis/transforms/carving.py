@@ -4,13 +4,16 @@ import io
 import re
 import struct
 import tarfile
-import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from binloupe.analysis.transforms import decompression, kernels
+from binloupe.formats.containers.dotnet import BUNDLE_SIGNATURE
+from binloupe.formats.containers.kinds import CONTAINERS
+from binloupe.formats.containers.pyinstaller import COOKIE
 from binloupe.formats.sniff import kind_of
+from binloupe.model.containers import LARGEST
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.survey import Detail
 
@@ -21,7 +24,6 @@ _MALFORMED = (
     struct.error,
     ValueError,
     IndexError,
-    zipfile.BadZipFile,
     tarfile.TarError,
     NotImplementedError,
     *decompression.STREAM_ERRORS,
@@ -98,7 +100,7 @@ _STREAMS = {
 
 
 def embedded(data: bytes) -> list[Detail]:
-    """`name` says how to get at each: a kind, or for an archive's member `zip:` or `tar:` and its name."""
+    """`name` says how to get at each: a kind, or for a member its container's kind, a colon and its name."""
     view, found = memoryview(data), []
     for kind, (magic, measure) in _SIZED.items():
         for match in re.finditer(magic, data, re.DOTALL):
@@ -114,25 +116,42 @@ def embedded(data: bytes) -> list[Detail]:
         stream = range(kernel.offset, kernel.offset + kernel.size)
         found = [item for item in found if item.offset not in stream]
         data = data[: stream.start] + bytes(len(stream)) + data[stream.stop :]
-    found += [*_zips(data), *_tars(data), *_streams(data), *filter(None, [kernel])]
-    return sorted(found, key=lambda item: item.offset or 0)[:_MOST_ITEMS]
+    found += [
+        m
+        for item in found
+        if item.name == "7z"
+        for m in _members("7z", data, item.offset or 0, item.size or 0)
+    ]
+    bundled, extent = _bundled(data)
+    found += [
+        *_zips(data),
+        *_tars(data),
+        *_resource_sets(data),
+        *_streams(data, extent),
+        *filter(None, [kernel]),
+    ]
+    found = sorted((item for item in found if item.offset not in extent), key=lambda item: item.offset or 0)
+    return sorted(found[:_MOST_ITEMS] + bundled, key=lambda item: item.offset or 0)
 
 
-def _streams(data: bytes) -> Iterator[Detail]:
+def _streams(data: bytes, listed: range) -> Iterator[Detail]:
     view, budget = memoryview(data), _MOST_INFLATED
     for kind, magic in _STREAMS.items():
         done = 0
         for match in re.finditer(magic, data):
             # A PNG's pixels are a zlib stream, and of no interest.
-            if (start := match.start()) < done or data[start - 4 : start] == b"IDAT" or budget <= 0:
+            if (
+                (start := match.start()) < done
+                or data[start - 4 : start] == b"IDAT"
+                or budget <= 0
+                or start in listed
+            ):
                 continue
             try:
                 content, size = decompression.read_stream(kind, view[start:])
             except BinloupeError:
-                budget -= decompression.LARGEST
-                yield Detail(
-                    kind, f"unpacks to more than {decompression.LARGEST >> 20} MB", offset=start, size=0
-                )
+                budget -= LARGEST
+                yield Detail(kind, f"unpacks to more than {LARGEST >> 20} MB", offset=start, size=0)
                 continue
             except _MALFORMED:
                 continue
@@ -143,17 +162,50 @@ def _streams(data: bytes) -> Iterator[Detail]:
                 yield Detail(kind, f"unpacks to {len(content):,} bytes of {what}", offset=start, size=size)
 
 
+def _members(kind: str, data: bytes, start: int, size: int) -> list[Detail]:
+    """Each has the place of its container. One that is damaged or locked lists none."""
+    try:
+        members = CONTAINERS[kind](data[start : start + size]).members
+    except BinloupeError:
+        return []
+    return [
+        Detail(
+            f"{kind}:{m.name}",
+            ", ".join(filter(None, (f"{m.size:,} bytes", m.note))),
+            offset=start,
+            size=size,
+        )
+        for m in members
+    ]
+
+
 def _zips(data: bytes) -> Iterator[Detail]:
-    for match in re.finditer(rb"PK\x05\x06\0{4}", data):
-        with suppress(*_MALFORMED):
-            size, offset, comment = struct.unpack_from("<IIH", data, match.start() + 12)
-            start, end = max(match.start() - size - offset, 0), match.start() + 22 + comment
-            members = zipfile.ZipFile(io.BytesIO(data[start:end])).infolist() if size else []
-            if members:
-                yield Detail("zip", f"{len(members)} members", offset=start, size=end - start)
-            for member in (member for member in members if not member.is_dir()):
-                value = f"{member.file_size:,} bytes" + ", encrypted" * (member.flag_bits & 1)
-                yield Detail(f"zip:{member.filename}", value, offset=start, size=end - start)
+    for match in re.finditer(rb"PK\x05\x06\0{4}.{14}", data, re.DOTALL):
+        size, offset, comment = struct.unpack_from("<IIH", data, match.start() + 12)
+        start, end = max(match.start() - size - offset, 0), match.end() + comment
+        if members := size and _members("zip", data, start, end - start):
+            yield Detail("zip", f"{len(members)} members", offset=start, size=end - start)
+            yield from members
+
+
+def _resource_sets(data: bytes) -> Iterator[Detail]:
+    """An assembly has each resource's length before it."""
+    for match in re.finditer(rb"\xce\xca\xef\xbe\x01\0\0\0", data):
+        if (start := match.start()) >= 4:
+            yield from _members("resources", data, start, struct.unpack_from("<I", data, start - 4)[0])
+
+
+def _bundled(data: bytes) -> tuple[list[Detail], range]:
+    """The members of a program that carries its own files, and where they lie."""
+    for kind, mark in (("pyinstaller", COOKIE), ("bundle", BUNDLE_SIGNATURE)):
+        with suppress(BinloupeError):
+            if members := mark in data and CONTAINERS[kind](data).members:
+                rows = [Detail(f"{kind}:{m.name}", m.note, offset=m.offset, size=m.size) for m in members]
+                # A compressed member ends sooner than its size says, and before PyInstaller's cookie.
+                last = max(members, key=lambda member: member.offset)
+                end = data.rindex(mark) if mark == COOKIE else last.offset + last.size
+                return rows, range(min(member.offset for member in members), end)
+    return [], range(0)
 
 
 def _tars(data: bytes) -> Iterator[Detail]:
@@ -170,20 +222,20 @@ def _tars(data: bytes) -> Iterator[Detail]:
                     yield Detail(f"tar:{member.name}", "", offset=member.offset_data, size=member.size)
 
 
-def content_of(data: bytes, item: Detail) -> bytes:
+def content_of(data: bytes, item: Detail, password: str = "") -> bytes:
     start = item.offset or 0
     kind, _, member = item.name.partition(":")
     held = data[start:] if kind in _STREAMS else data[start : start + (item.size or 0)]
     try:
         if kind == "kernel":
             return kernels.unpack(data, start)[1]
-        if kind == "zip" and member:
-            with zipfile.ZipFile(io.BytesIO(held)).open(member) as file:
-                held = file.read(decompression.LARGEST + 1)
-        elif kind in _STREAMS:
+        if member and kind in CONTAINERS and kind != "tar":
+            container = CONTAINERS[kind](data if kind in ("pyinstaller", "bundle") else held, password)
+            return container.read(container.find(member))
+        if kind in _STREAMS:
             held = decompression.read_stream(kind, held)[0]
     except (*_MALFORMED, RuntimeError, KeyError) as error:
         raise BinloupeError(Code.BAD_DATA, f"It cannot be unpacked: {error}.") from None
-    if len(held) > decompression.LARGEST:
+    if len(held) > LARGEST:
         raise decompression.too_large()
     return held

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from binloupe.model.containers import LARGEST
 from binloupe.model.errors import BinloupeError, Code
 
-LARGEST = 64 << 20
 STREAMS: dict[str, Callable[[], Any]] = {
     "zlib": zlib.decompressobj,
     "gzip": partial(zlib.decompressobj, 31),

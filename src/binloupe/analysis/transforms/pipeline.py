@@ -10,6 +10,7 @@ from typing import Any
 from binloupe.analysis.transforms import decompression
 from binloupe.analysis.transforms.xor import likely_keys, xor
 from binloupe.formats.demangling import full_name
+from binloupe.model.containers import LARGEST
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.notation import TEXT, hex_bytes, key_bytes, number, readings
 from binloupe.model.text import quoted, shorten
@@ -136,6 +137,6 @@ def run_steps(data: bytes, steps: list[str]) -> tuple[bytes, Notes]:
         except (ValueError, IndexError, struct.error, *decompression.STREAM_ERRORS) as error:
             message = f"Step {position} ({name}) failed on {len(data)} bytes that start {data[:8].hex(' ')}: {error}."
             raise BinloupeError(Code.BAD_DATA, message) from None
-        if len(data) > decompression.LARGEST:
+        if len(data) > LARGEST:
             raise decompression.too_large()
     return data, notes

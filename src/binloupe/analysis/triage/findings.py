@@ -1,8 +1,13 @@
 """What triage reports."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 from binloupe.model.capabilities import Severity
+
+IndicatorSource = Literal["analyst", "hidden", "code", "data"]
+"""The most telling first: added by hand, in a hidden string, used by the program's own code, or merely there."""
 
 
 class Finding(Struct, omit_defaults=True, kw_only=True):
@@ -15,5 +20,7 @@ class Finding(Struct, omit_defaults=True, kw_only=True):
 
 class Indicator(Struct, kw_only=True):
     kind: str
-    addr: str
+    addr: str | None
+    """None for one of the analyst's that no string holds."""
     value: str
+    source: IndicatorSource = "data"

@@ -7,14 +7,21 @@ import ipaddress
 import re
 from collections.abc import Iterable, Iterator
 from functools import cache
-from typing import Any
+from typing import Any, get_args
 
-from binloupe.analysis.triage.findings import Indicator
+from binloupe.analysis.transforms.encoded import base64_texts
+from binloupe.analysis.triage.findings import Indicator, IndicatorSource
+from binloupe.library import runtimes
+from binloupe.model.annotations import DISMISSED
 from binloupe.model.index import RefKind, String
-from binloupe.model.text import shorten
+from binloupe.store.annotated import AnnotatedProgram
 from binloupe.store.program import Program
+from binloupe.store.runtime_code import is_go_program, runtime_functions
 
-KINDS = ("url", "domain", "ip", "email", "mutex", "registry", "path")
+KINDS = ("url", "domain", "ip", "email", "mutex", "registry", "path", "sha256")
+_HIDDEN: IndicatorSource = "hidden"
+_LONGEST_VALUE = 2000
+_TEXT = re.compile(rb"[ -~]{5,}|(?:[ -~]\0){5,}")
 _LONGEST_TEXT = 20_000
 _URL = re.compile(
     r"(?:https?|ftps?|wss?|stratum\+tcp)://(?:[\w.%:-]{1,80}@)?(\[[0-9a-f:]+\]|[a-z0-9.-]+)(?:[:/?][!#-&*-;=?-Z_a-z~]*)?",
@@ -123,6 +130,10 @@ def in_text(text: str) -> Iterator[tuple[str, str]]:
         yield from (("ip", match[0]) for match in _IPV6.finditer(text) if _is_ipv6(match[0]))
 
 
+def names_a_host(text: str) -> bool:
+    return any(kind in ("url", "domain", "ip") for kind, _ in in_text(text))
+
+
 def _mutex_names(program: Program) -> Iterator[String]:
     """The last string whose address is taken before a call that opens a mutex."""
     slots = [
@@ -138,17 +149,77 @@ def _mutex_names(program: Program) -> Iterator[String]:
                 yield string
 
 
-def find(program: Program, recovered: Iterable[tuple[int, str]] = ()) -> list[Indicator]:
-    """`recovered` has the address and text of strings that the file does not hold in the clear."""
-    found = {("mutex", string.text): string.addr for string in _mutex_names(program)}
+def without_port(text: str) -> tuple[str, str]:
+    """An IP address, and its port if it has one."""
+    found = re.fullmatch(r"(?:([\d.]+)|\[(.+)\]):([0-9]{1,5})", text)
+    return (found[1] or found[2], found[3]) if found else (text, "")
+
+
+def in_data(data: bytes) -> list[Indicator]:
+    """Of a file that is not a program."""
+    found: dict[tuple[str, str], int] = {}
+    for run in _TEXT.finditer(data):
+        for pair in in_text(run[0].replace(b"\0", b"").decode()):
+            found.setdefault(pair, run.start())
+    rows = (Indicator(kind=k, addr=f"file:{at:#x}", value=v[:_LONGEST_VALUE]) for (k, v), at in found.items())
+    return sorted(rows, key=lambda row: KINDS.index(row.kind))
+
+
+def _users(program: Program, string: String) -> set[int]:
+    """The functions that refer to a string, or to a pointer to it."""
+    direct = program.references_to(string.addr, string.addr + string.size)
+    indirect = (
+        ref for pointer, _, _, holder in direct if holder is None for ref in program.references_to(pointer)
+    )
+    return {function for _, _, _, function in (*direct, *indirect) if function is not None}
+
+
+def _plain(program: Program) -> Iterator[tuple[str, str, int, IndicatorSource]]:
+    """Less those that only the runtime uses, or that only describe the build."""
+    yield from (("mutex", string.text, string.addr, "code") for string in _mutex_names(program))
     # Version numbers and schema names fill a PE's resources.
     resources = next((range(s.start, s.end) for s in program.summary.sections if s.name == ".rsrc"), range(0))
-    texts = [*recovered, *((string.addr, string.text) for string in program.strings())]
-    for addr, text in texts:
-        for kind, value in in_text(text):
-            if not (addr in resources and (kind == "ip" or "schemas.microsoft.com" in value)):
-                found.setdefault((kind, value), addr)
-    ordered = sorted(found.items(), key=lambda item: KINDS.index(item[0][0]))
-    return [
-        Indicator(kind=kind, addr=hex(addr), value=shorten(value, 200)) for (kind, value), addr in ordered
+    runtime, is_go = cache(lambda: runtime_functions(program)), is_go_program(program)
+    for string in program.strings():
+        if not (pairs := list(in_text(string.text))):
+            continue
+        users = _users(program, string)
+        is_own = bool(users) and not users <= runtime()
+        if not is_own and (users or any(runtimes.HOMES.search(value) for _, value in pairs)):
+            continue
+        for kind, value in pairs:
+            is_import_path = is_go and not is_own and "://" not in string.text and f"{value}/" in string.text
+            is_schema = string.addr in resources and (kind == "ip" or "schemas.microsoft.com" in value)
+            if not is_import_path and not is_schema:
+                yield kind, value, string.addr, "code" if is_own else "data"
+
+
+def find(program: AnnotatedProgram, hidden: Iterable[tuple[int, str]] = ()) -> list[Indicator]:
+    """`hidden` has the address and text of strings that the file does not hold in the clear."""
+    encoded = ((s.addr, text) for s in program.strings() for _, _, text, _ in base64_texts(s.text))
+    sightings = [
+        (kind, value, addr, _HIDDEN) for addr, text in (*hidden, *encoded) for kind, value in in_text(text)
     ]
+    order = get_args(IndicatorSource)
+    found: dict[tuple[str, str], Indicator] = {}
+    for kind, value, addr, source in sorted(
+        [*sightings, *_plain(program)], key=lambda row: order.index(row[3])
+    ):
+        value = value[:_LONGEST_VALUE]
+        found.setdefault((kind, value), Indicator(kind=kind, addr=hex(addr), value=value, source=source))
+    edits = program.annotations.at("indicator")
+    places = {row.value: row.addr for row in found.values()}
+    rows = [
+        Indicator(kind=kind, addr=places.get(text), value=text, source="analyst")
+        for text, kind in edits.items()
+        if kind in KINDS
+    ]
+    dismissed = {text.lower() for text, kind in edits.items() if kind == DISMISSED}
+    rows += [row for row in found.values() if row.value not in edits and not _is_under(row, dismissed)]
+    return sorted(rows, key=lambda row: (order.index(row.source), KINDS.index(row.kind)))
+
+
+def _is_under(row: Indicator, dismissed: set[str]) -> bool:
+    """A dismissed host takes its URLs with it."""
+    url = _URL.match(row.value) if row.kind == "url" else None
+    return bool(url and url[1].lower() in dismissed)

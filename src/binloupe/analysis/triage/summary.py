@@ -16,6 +16,9 @@ _SUBSYSTEMS = {
 }
 _TYPES = {"executable": "program", "library": "library", "driver": "driver", "object": "object file"}
 _COMMON_NAME = re.compile(r"CN=((?:\\.|[^,])+)")
+_CXX_LIBRARY = re.compile(r"libstdc\+\+|libc\+\+|^msvcp\d", re.I)
+_GO_UNNAMED = "command-line-arguments"
+_OWN_NAMES = ("soname", "install_name", "export_name")
 
 
 def _first(parts: dict[str, list[Detail]], part: str, name: str) -> str:
@@ -36,12 +39,12 @@ def summary(
         )
         maker = _first(parts, "runtime", "runtime") or _first(parts, "toolchain", "compiler")
         built = f", built with {quoted(shorten(maker, 70))}" if maker else ""
+        built = ", written in C++" * _is_cxx(program) + built
         bits, name = 8 * header.arch.pointer_size, header.details.get("processor", header.arch)
         sentences = [
             f"A {linking}{bits}-bit {_SYSTEMS[header.format]} {kind or _TYPES[header.type]} for {name}{built}."
         ]
-    if claim := _first(parts, "version", "FileDescription") or _first(parts, "runtime", "main_package"):
-        sentences.append(f"It calls itself {quoted(shorten(claim, 80))}.")
+    sentences += _claims(program, parts)
     sentences += _signature(parts) if header.format in ("pe", "macho") and "signature" in parts else []
     if any(finding.id == "packed" for finding in findings):
         sentences.append("It is packed, so most of its code and strings cannot be seen yet.")
@@ -50,6 +53,31 @@ def summary(
     if serious := [quoted(titled(f.id, f.term)) for f in findings if f.severity == "high"]:
         sentences.append(f"Look first at {_in_words(serious, 2)}.")
     return " ".join(sentences)
+
+
+def _is_cxx(program: Program) -> bool:
+    """Other languages are named by their runtime."""
+    return any(_CXX_LIBRARY.search(library) for library in program.header.libraries)
+
+
+def _claims(program: Program, parts: dict[str, list[Detail]]) -> list[str]:
+    """Its name, version and maker, from whichever of its records has them."""
+    details = program.header.details
+    name, version = (
+        _first(parts, "version", "FileDescription").strip(),
+        _first(parts, "version", "FileVersion"),
+    )
+    name = name or _first(parts, "version", "ProductName").strip()
+    if not name and (assembly := _first(parts, "runtime", "assembly")):
+        name, _, version = assembly.rpartition(" ")
+    if not name and (name := _first(parts, "runtime", "main_package").removeprefix(_GO_UNNAMED)):
+        version = _first(parts, "runtime", "module").partition(" ")[2].removeprefix("(devel)")
+    name = name or next((details[key] for key in _OWN_NAMES if details.get(key)), "")
+    claims = {"": name, "version ": version, "by ": _first(parts, "version", "CompanyName")}
+    said = ", ".join(
+        word + quoted(shorten(text.strip(), 80)) for word, text in claims.items() if text.strip()
+    )
+    return [f"It calls itself {said}."] if said else []
 
 
 def _in_words(items: list[str], most: int) -> str:

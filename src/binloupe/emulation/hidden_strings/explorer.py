@@ -8,10 +8,11 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 from typing import Literal
 
 from binloupe.emulation.hidden_strings.candidates import Profile
+from binloupe.emulation.hidden_strings.go_runtime import GoRuntime
 from binloupe.emulation.hidden_strings.harvest import Harvest
 from binloupe.emulation.machine import Halt, Machine, Snapshot
 from binloupe.emulation.memory import EXECUTE, PAGE, Fault, Pages
@@ -30,6 +31,8 @@ _MOST_FAULTS = 40
 _CHEAP_CALL, _MOST_WASTE = 100, 30_000
 _MOST_FORKS = 2000
 _ARGUMENTS = 10
+_HEADER_PAGES = 4
+_LOADER_SECTIONS = (".interp", ".note", ".hash", ".gnu.", ".dyn", ".rel", ".MIPS.", ".reginfo")
 _FILLERS = (bytes(PAGE), (b"\x03\x01\x02\x05\x04\x07\x06" + bytes(9)) * (PAGE // 16))
 
 
@@ -44,6 +47,7 @@ class Explorer:
         self._machine, self._cpu, self._program = machine, machine.cpu, machine.program
         self._process = Process(machine)
         self._process.settle()
+        self._go = GoRuntime(machine, self._process)
         self._profile, self._worth_entering, self._wanted = profile, worth_entering, wanted
         self._function_starting = cache(machine.program.function)
         self._wasted: Counter[int] = Counter()
@@ -54,11 +58,16 @@ class Explorer:
         self.cut_short: set[int] = set()
         machine.on_block(self._block)
 
-    def explore(self, function: StoredFunction, variant: int = 0) -> list[HiddenString]:
-        """The two variants differ in all that the function does not decide itself."""
+    def explore(self, function: StoredFunction, variant: int = 0) -> list[tuple[HiddenString, bool]]:
+        """Each string, and whether it is on the stack.
+
+        The two variants differ in all that the function does not decide itself.
+        """
         machine, blocks = self._machine, self._program.blocks(function.addr)
         machine.memory.filler = _FILLERS[variant]
         self._process.reset()
+        if variant:
+            machine.memory.write(0, (_FILLERS[variant] * _HEADER_PAGES)[: self._headers_end], force=True)
         self._function, self._variant, self._unknowns = function, variant, 0
         self._blocks, self._starts = blocks, [block.start for block in blocks]
         self._exits = {block.end: block.successors for block in blocks if len(block.successors) > 1}
@@ -72,6 +81,7 @@ class Explorer:
         self._idle_loops = 0
         self._at = self._end = function.addr
         self._cpu.enter([self._unknown() for _ in range(_ARGUMENTS)], machine.exit)
+        self._go.start()
         self._began = self.spent
         self._forks.append((function.addr, machine.snapshot(), False, machine.memory.snapshot()))
         while self._forks and self._has_time:
@@ -83,7 +93,21 @@ class Explorer:
                     self._follow(addr | function.thumb)
         if not self._has_time:
             self.cut_short.add(function.addr)
-        return self._found.strings()
+        return [(string, addr in machine.stack) for string, addr in self._found.strings()]
+
+    @cached_property
+    def _headers_end(self) -> int:
+        """In a file that is linked at zero, a null pointer or a small number leads into the loader's tables."""
+        sections = self._program.summary.sections
+        if (
+            self._program.header.base
+            or self._program.header.type == "object"
+            or 0 not in self._program.memory
+        ):
+            return 0
+        return min(
+            (s.start for s in sections if s.start and not s.name.startswith(_LOADER_SECTIONS)), default=0
+        )
 
     @property
     def _has_time(self) -> bool:
@@ -104,7 +128,7 @@ class Explorer:
     def _block(self, _uc: object, addr: int, size: int, _data: object) -> None:
         self._left -= 1
         if self._callee is not None:
-            if addr == self._back or self._left < 0:
+            if addr == self._back or self._left < 0 or addr in self._go.routines:
                 self._machine.pause(addr)
             return
         if self._choices:
@@ -186,6 +210,8 @@ class Explorer:
         target, back = self._cpu.without_mode(halt.pc), self._cpu.return_address
         if halt.kind != "paused":
             return self._skip(halt)
+        if target in self._go.routines:
+            return self._go.call(target)
         callee = self._function_starting(target)
         if callee is None or not (callee.kind == "thunk" or self._may_enter(target)):
             return self._skip(halt)
@@ -259,6 +285,9 @@ class Explorer:
                 self._left -= _HALT_COST
                 if self._cpu.without_mode(halt.pc) == self._back:
                     return True
+                if halt.kind == "paused" and halt.pc in self._go.routines:
+                    pc = self._go.call(halt.pc)
+                    continue
                 if halt.kind not in ("import", "syscall") and not (halt.fault and halt.fault.need == EXECUTE):
                     break
                 if halt.detail not in MODELS or not MODELS[halt.detail].inert:

@@ -14,6 +14,7 @@ _LETTER = rb"[\t\n\r -~]"
 _TEXT = re.compile(
     rb"%b(?:%b{%d,}|\0(?:%b\0){%d,})" % (_LETTER, _LETTER, _SHORTEST - 1, _LETTER, _SHORTEST - 1)
 )
+_RUNS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+")
 _STRAY = 3
 """Bytes ahead of a string that may be letters by chance."""
 _MOST_SIGHTINGS = 5000
@@ -100,17 +101,25 @@ class Harvest:
                     yield start + left, match[0], stale, _stands_out(now, left, right)
         self.known = known | pages
 
-    def strings(self) -> list[HiddenString]:
+    def strings(self) -> list[tuple[HiddenString, int]]:
+        """Each with its place in memory."""
         used = [sighting for sighting in self._sightings.values() if sighting.pointed_at]
         texts = "".join(f"\0{sighting.text}\0" for sighting in self._sightings.values())
-        found: dict[str, HiddenString] = {}
+        found: dict[str, tuple[HiddenString, int]] = {}
         for seen in self._sightings.values():
             if not seen.clear or not self._wanted(seen.text, seen.origin.kind == "decoded"):
                 continue
+            if not seen.pointed_at and seen.origin.kind == "decoded" and _looks_random(seen.text):
+                continue
             is_part = texts.count(seen.text) > texts.count(f"\0{seen.text}\0")
             if seen.pointed_at or not (is_part or any(map(seen.shares_bytes_with, used[-200:]))):
-                found.setdefault(seen.text, replace(seen.origin, text=seen.text))
+                found.setdefault(seen.text, (replace(seen.origin, text=seen.text), seen.start))
         return list(found.values())
+
+
+def _looks_random(text: str) -> bool:
+    """As a temporary name does, or the digits of a hash. A key looks so too, but it is passed to a call."""
+    return text.isalnum() and len(_RUNS.findall(text)) > 0.25 * len(text) + 1
 
 
 def _stands_out(data: bytes, start: int, end: int) -> bool:

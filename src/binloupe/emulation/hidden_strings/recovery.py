@@ -5,15 +5,18 @@ from collections import Counter
 from collections.abc import Callable
 from functools import cache, cached_property
 
+from msgspec.structs import replace
+
 from binloupe.arch import PROCESSORS
 from binloupe.emulation.hidden_strings.candidates import Profile, profile_of
 from binloupe.emulation.hidden_strings.explorer import Explorer
 from binloupe.emulation.hidden_strings.marks import marker_for
+from binloupe.emulation.hidden_strings.provenance import Provenance
 from binloupe.emulation.machine import Machine
 from binloupe.model.emulation import HiddenString, Recovered
 from binloupe.model.index import MANAGED, RefKind
-from binloupe.model.plausible_text import is_plausible
 from binloupe.store.program import Program
+from binloupe.store.runtime_code import runtime_functions
 
 _STEPS = 1_000_000
 _INSTRUCTIONS_READ = 2_000_000
@@ -21,7 +24,6 @@ _SMALL_HELPER, _WRAPPER, _LARGEST_DECODER = 40, 120, 3000
 """In instructions."""
 _FRUITLESS_CALLERS = {1: 4, 2: 8, 3: 24}
 """After this many callers without a string, by how much it looks like one, a function is no decoder."""
-_PIECE = 5
 
 
 def recover(program: Program, report: Callable[[str, float | None], None], effort: int = 1) -> Recovered:
@@ -36,6 +38,8 @@ class _Recovery:
             for f in program.functions()
             if f.kind in ("function", "library") and f.source != MANAGED
         }
+        self._runtime = runtime_functions(program)
+        self._provenance = Provenance(program)
         self._marker = marker_for(program.memory, program.header.arch)
         self._profile = cache(self._read)
         self._leads_to: dict[int, int] = {}
@@ -53,12 +57,19 @@ class _Recovery:
         places = [addr, *(thunk.addr for thunk in self._program.thunks_to(addr))]
         found = [ref for place in places for ref in self._program.references_to(place)]
         calls = (RefKind.CALL, RefKind.JUMP, RefKind.ADDRESS)
-        return sorted({f for _, _, kind, f in found if kind in calls and f in self._functions and f != addr})
+        return sorted(
+            {f for _, _, kind, f in found if kind in calls and f in self._functions and f != addr}
+            - self._runtime
+        )
 
     def _plan(self) -> None:
         slowness = PROCESSORS[self._program.header.arch].encodings.slowness
         room = self._effort * _INSTRUCTIONS_READ // slowness
-        own = [function for function in self._functions.values() if function.kind == "function"]
+        own = [
+            function
+            for function in self._functions.values()
+            if function.kind == "function" and function.addr not in self._runtime
+        ]
         for done, function in enumerate(own):
             if (room := room - function.instructions) < 0:
                 self._warnings.append(
@@ -109,7 +120,7 @@ class _Recovery:
         if not self._queue:
             return Recovered([], self._warnings)
         explorer = Explorer(
-            Machine(self._program), self._profile, self._worth_entering, cache(self._is_hidden)
+            Machine(self._program), self._profile, self._worth_entering, cache(self._provenance.is_hidden)
         )
         results: dict[int, list[HiddenString]] = {}
         budget = self._effort * _STEPS
@@ -144,26 +155,14 @@ class _Recovery:
         if not found:
             return []
         # What changes with the function's unknown inputs is their echo, not the program's own text.
-        again = {string.text for string in explorer.explore(function, 1)}
-        return [string for string in found if string.text in again]
-
-    @cached_property
-    def _visible(self) -> str:
-        return "\0".join(string.text for string in self._program.strings()).lower()
-
-    def _is_hidden(self, text: str, decoded: bool) -> bool:
-        """Not so text that the file shows, nor what a loop has put together from such text."""
-        if not is_plausible(text) or text.lower() in self._visible:
-            return False
-        return not decoded or not _is_made_of(text.lower(), self._visible)
-
-
-def _is_made_of(text: str, source: str) -> bool:
-    text, shown, at = text[:200], 0, 0
-    while at < len(text):
-        piece = text[at : at + _PIECE]
-        shown, at = (shown + len(piece), at + _PIECE) if piece in source else (shown, at + 1)
-    return shown >= 0.8 * len(text)
+        again = {string.text for string, _ in explorer.explore(function, 1)}
+        kept = []
+        for string, is_on_stack in (pair for pair in found if pair[0].text in again):
+            if not self._provenance.is_spelled(string.text, {addr, string.decoder or addr}):
+                kept.append(string)
+            elif is_on_stack and string.decoder in (None, addr):
+                kept.append(replace(string, kind="stack", decoder=None, is_spelled=True))
+        return kept
 
 
 def _without_echoes(program: Program, results: dict[int, list[HiddenString]]) -> list[HiddenString]:

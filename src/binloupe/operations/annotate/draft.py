@@ -28,6 +28,7 @@ Action = Literal[
     "map",
     "format",
     "taint",
+    "indicator",
     "undo",
 ]
 

@@ -71,6 +71,8 @@ def as_edits(program: AnnotatedProgram) -> Iterator[Edit]:
         Edit(action="bookmark", target=hex(a), value=text) for a, _, text in annotations.all("bookmark")
     )
     yield from (Edit(action="note", target=title, value=text) for _, title, text in annotations.all("note"))
+    for _, text, kind in annotations.all("indicator"):
+        yield Edit(action="indicator", target=text, value=kind)
 
 
 def _as_stored(program: AnnotatedProgram, kind: CType) -> CType:
@@ -137,7 +139,7 @@ def export(program: AnnotatedProgram, form: ExportFormat) -> str:
     plain = msgspec.to_builtins(document)
     if form == "json":
         return json.dumps(plain, indent=1) + "\n"
-    plain["edits"] = [edit for edit in plain["edits"] if edit["action"] != "taint"]
+    plain["edits"] = [edit for edit in plain["edits"] if edit["action"] not in ("taint", "indicator")]
     template = resources.files(__package__).joinpath(f"{form}.py.txt").read_text(encoding="utf-8")
     plain["spellings"] = _spellings(program)
     plain["raw"] = program.header.format == "raw"

@@ -10,6 +10,7 @@ from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.text import shorten
 from binloupe.operations.annotate import (
     definitions,
+    indicators,
     memory_map,
     naming,
     retyping,
@@ -37,6 +38,7 @@ _EDITORS: dict[Action, Callable[[Draft, Edit], str]] = {
     "struct": structs.make_struct,
     "format": retyping.format_operand,
     "taint": taint_marks.mark,
+    "indicator": indicators.indicator,
     "define": definitions.define,
     "undefine": definitions.undefine,
     "patch": definitions.patch,
@@ -80,7 +82,8 @@ def annotate(call: Call, request: Annotate) -> Outcomes:
     structs, enums or typedefs; type, a C type or prototype; struct, a name for one made from variable's accesses;
     define, function, code, data, string or utf-16; patch, hex bytes (the file is untouched); map, ram,
     peripheral or copy SOURCE (no target: an SVD path); format, dec, char, offset, a struct or an enum; taint, source,
-    sink or sanitiser; undo, a history entry, else the last batch. An empty value removes."""
+    sink or sanitiser; indicator (target: the IOC), its kind or dismiss; undo, a history entry, else the last batch.
+    An empty value removes."""
     if call.paged and len(request.edits) > MOST_OVER_MCP:
         raise BinloupeError(
             Code.TOO_LARGE, f"A call takes at most {MOST_OVER_MCP} edits.", "Nothing was changed."

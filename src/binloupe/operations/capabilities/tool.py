@@ -1,15 +1,19 @@
 """What a program can do, by rules in capa's format."""
 
+import time
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Annotated, NamedTuple
 
 from binloupe.model.capabilities import LONG_TITLE, Capability, RuleFiles, Severity, titled
-from binloupe.model.errors import Code
+from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.text import quoted
 from binloupe.operations.capabilities.rule_sets import read_rules, task_for
 from binloupe.operations.framework.call import Call
 from binloupe.operations.framework.messages import ListRequest, PagedResult, Row, about
 from binloupe.operations.framework.operation import Operation
 from binloupe.operations.framework.views import Table, View
+from binloupe.queries.hidden_strings import HiddenString, recovered, telling
 from binloupe.queries.reader import Reader
 from binloupe.queries.targets import fail
 from binloupe.store.cache import digest
@@ -66,19 +70,62 @@ class Found(NamedTuple):
     capabilities: list[Capability]
 
 
-def matched(call: Reader, files: RuleFiles | None = None, *, wait: float | None = None) -> Found:
+def matched(
+    call: Reader,
+    files: RuleFiles | None = None,
+    hidden: Sequence[HiddenString] = (),
+    *,
+    wait: float | None = None,
+) -> Found:
     """After `wait`, `TimeoutError` is raised and the work goes on."""
     files = files or rules_in_use()
-    task = MatchRulesTask(call.folder, call.original(), task_for(files), call.names.pointers.all)
-    name = f"capabilities-{task.rules.name}" + (f"-{digest(task.pointers)}" if task.pointers else "")
+    task = MatchRulesTask(
+        call.folder, call.original(), task_for(files), call.names.pointers.all, list(hidden)
+    )
+    name = f"capabilities-{task.rules.name}" + "".join(
+        f"-{digest(x)}" for x in (task.pointers, task.hidden) if x
+    )
     found = call.derive(name, task, wait)
     return Found(f"{files.label} ({found.rules:,} rule{'s' * (found.rules != 1)})", found.capabilities)
+
+
+def matched_with_hidden(call: Reader, files: RuleFiles | None = None, *, wait: float | None = None) -> Found:
+    """Few programs hide strings, so rules are matched while those are looked for, and again only if there are any."""
+    deadline = None if wait is None else time.monotonic() + wait
+
+    def left() -> float | None:
+        return deadline and max(deadline - time.monotonic(), 0)
+
+    def hidden(wait: float | None) -> list[HiddenString]:
+        try:
+            return telling(recovered(call, wait=wait).strings)
+        except BinloupeError as error:
+            if error.code not in (Code.MISSING_EXTRA, Code.UNSUPPORTED, Code.CANCELLED):
+                call.gaps.note("Hidden strings", [f"Rules did not see them. {error.message}"])
+            return []
+
+    strings = None
+    with suppress(TimeoutError):
+        strings = hidden(0)
+    if strings is None:
+        try:
+            matched(call, files, wait=left())
+        except BinloupeError:
+            # After a cancellation, asking is what stops the other task.
+            with suppress(TimeoutError):
+                hidden(0)
+            raise
+        strings = hidden(left())
+    call.control.check()
+    return matched(call, files, strings, wait=left())
 
 
 def capabilities(call: Call, request: Capabilities) -> CapabilityList:
     """Find what the program can do, with capa rules. Covers injection, persistence, anti-debugging, networking and
     more. The most severe come first, with addresses, evidence, ATT&CK and MBC."""
-    found = matched(call, read_rules(request.rules, call.workspace.policy) if request.rules else None)
+    found = matched_with_hidden(
+        call, read_rules(request.rules, call.workspace.policy) if request.rules else None
+    )
     wanted = request.name.casefold()
     chosen = [c for c in found.capabilities if wanted in ("", c.name.casefold())]
     chosen = chosen or [c for c in found.capabilities if wanted in c.term.casefold()]

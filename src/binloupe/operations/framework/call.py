@@ -14,7 +14,9 @@ from binloupe.operations.framework.views import to_json
 from binloupe.queries.gaps import Gaps
 from binloupe.queries.reader import Reader
 from binloupe.workers.control import Control
+from binloupe.workers.task import Original
 from binloupe.workspace.binary import Binary
+from binloupe.workspace.source_file import Source
 from binloupe.workspace.workspace import Workspace
 
 T = TypeVar("T")
@@ -40,14 +42,45 @@ class Call(Reader):
         self.request = request
         self.paged = paged
         self._decompiles = decompiles
+        self._reference: str = getattr(request, "binary", "")
+        self.not_a_program: BinloupeError | None = None
+        """Why `data_file` is not a binary."""
 
     @cached_property
     def binary(self) -> Binary:
-        reference = getattr(self.request, "binary", "")
+        reference = self._reference
         is_early = self.paged and not self.request.needs_code
         if is_early and (outline := self.workspace.outline(reference, self.control)):
             return outline
         return self.workspace.binary(reference, self.control, to_decompile=self._decompiles)
+
+    @cached_property
+    def data_file(self) -> Source | None:
+        """The file that the request names, if it is no program. Only an operation with `any_file` asks."""
+        try:
+            _ = self.binary
+        except BinloupeError as error:
+            if error.code != Code.UNKNOWN_FORMAT or not self._reference:
+                raise
+            self.not_a_program = error
+            return self.workspace.data_file(self._reference, self.control)
+        return None
+
+    def turn_to(self, path: str, name: str) -> None:
+        """Go on with a child of `data_file`."""
+        self._reference, self.not_a_program = path, None
+        del self.data_file
+        if not self.data_file:
+            self.binary.name = name
+            self.binary.names = {*self.binary.names, name}
+
+    @property
+    def source(self) -> Source | None:
+        """The file that the call has used so far."""
+        return self.binary.source if self.uses_binary else vars(self).get("data_file")
+
+    def original(self) -> Original:
+        return self.data_file.original if self.data_file else super().original()
 
     def on(self, reference: str) -> "Call":
         """The same call, about another binary. A file that is not open is read as this call's binary was."""
@@ -68,6 +101,7 @@ class Call(Reader):
             (
                 type(self.request).__name__,
                 self.uses_binary and (self.binary.id, self.binary.is_outline, self.binary.source.debug_files),
+                self.source and self.source.sha256,
                 fields,
             )
         )
@@ -81,7 +115,7 @@ class Call(Reader):
         of_binary: bool = True,
     ) -> T:
         """The whole answer, worked out once for all of its pages. Its `weight` is in rows."""
-        key = (of_binary and self.program.annotations.revision, self._question)
+        key = (of_binary and not self.not_a_program and self.program.annotations.revision, self._question)
         kept: tuple[T, Gaps] | None = self.workspace.results.get(key) if reuse else None
         if kept:
             # Shared, since a search goes on from page to page and finds more.

@@ -55,6 +55,8 @@ class Operation(Generic[Q, R]):
     repeatable: bool = True
     """Whether a complete result depends on nothing but the binary and the request."""
     decompiles: bool = False
+    any_file: bool = False
+    """It also takes a file that is not a program."""
     edits: bool = False
     """Its result says what it did, so what is missing from the program's analysis is no part of it."""
     online: bool = False

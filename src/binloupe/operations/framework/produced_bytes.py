@@ -14,7 +14,6 @@ from binloupe.operations.framework.call import Call
 from binloupe.operations.framework.messages import PagedRequest, PagedResult, about
 from binloupe.operations.framework.views import View, facts
 from binloupe.operations.read_memory import fill_hex, hex_dump
-from binloupe.store.children import DEEPEST, Lineage
 from binloupe.store.files import write_atomically
 from binloupe.workspace.load_options import load_options
 from binloupe.workspace.paths import PathPolicy, resolve
@@ -35,7 +34,7 @@ class Produced(PagedResult, kw_only=True):
     sha256: str | UnsetType = UNSET
     kind: str | UnsetType = UNSET
     child: str | UnsetType = UNSET
-    """The id of the child binary."""
+    """The id of the child binary, or the path of a child that is not a program."""
     path: str | UnsetType = UNSET
     notes: list[str] = []
     text: str | UnsetType = UNSET
@@ -76,23 +75,20 @@ def deliver(call: Call, request: Delivery, result: Produced, data: bytes, how: s
 
 def _open_child(call: Call, request: Delivery, result: Produced, data: bytes, how: str) -> None:
     workspace = call.workspace
-    source = call.binary.source if call.uses_binary else None
-    above = source and workspace.children.lineage(source.sha256)
-    depth = above.depth + 1 if above else 1
-    if depth > DEEPEST:
-        raise BinloupeError(Code.TOO_LARGE, f"Children nest at most {DEEPEST} deep.")
+    lineage = workspace.lineage_below(call.source, how)
     options = load_options(request.child_arch, request.child_base)
-    lineage = Lineage(
-        one_line(str(source.path)) if source else "", source.sha256 if source else "", one_line(how), depth
-    )
     try:
         child = workspace.open_child(data, lineage, options, call.control)
     except BinloupeError as error:
         if error.code != Code.UNKNOWN_FORMAT:
             raise
-        message = f"The result is {result.kind}, not a program."
-        raise BinloupeError(error.code, message, "To open it as raw code, give child_arch.") from None
-    result.child, result.path = child.id, one_line(str(child.source.path))
+        result.child = result.path = one_line(str(workspace.keep_data(data, lineage)))
+        result.notes = [
+            *result.notes,
+            "It is not a program: triage, extract and transform take it. To open it as raw code, give child_arch.",
+        ]
+    else:
+        result.child, result.path = child.id, one_line(str(child.source.path))
 
 
 def check_new(policy: PathPolicy, name: str) -> Path:

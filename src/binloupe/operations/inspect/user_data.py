@@ -50,6 +50,7 @@ def _pieces(call: Call, text: str) -> list[str]:
 def annotations(call: Call) -> Iterator[AnnotationRow]:
     stored = call.program.annotations
     items: list[tuple[str, int | None, str, str]] = [("note", None, t, v) for _, t, v in stored.all("note")]
+    items += [("indicator", None, text, value) for _, text, value in stored.all("indicator")]
     kind: ItemKind
     for kind in ("bookmark", "name", "comment", "local_name", "operand"):
         items += [(kind, addr, key, value) for addr, key, value in stored.all(kind)]

@@ -19,7 +19,7 @@ _LARGEST_REPORT = 16 << 20
 
 
 def _tables(report: Triage) -> Iterator[Table]:
-    yield from (view for view in report.present() if isinstance(view, Table))
+    yield from report.tables()
     if report.warnings:
         yield Table((), [[warning] for warning in report.warnings], "Warnings")
 
@@ -64,9 +64,9 @@ def markdown(report: Triage) -> str:
 def html(report: Triage, entropy: list[Detail]) -> str:
     style = resources.files(__package__).joinpath("report.css").read_text(encoding="utf-8")
     sections = [_section(table) for table in _tables(report)]
-    sections.insert(
-        1, f"<section><h2>Entropy and sections, by file offset</h2>{_plot(report, entropy)}</section>"
-    )
+    if entropy:
+        plot = f"<section><h2>Entropy and sections, by file offset</h2>{_plot(report, entropy)}</section>"
+        sections.insert(1 + bool(report.notes), plot)
     name = escape(_name(report))
     return f"""<!doctype html>
 <html lang="en">

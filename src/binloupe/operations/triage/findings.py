@@ -5,9 +5,9 @@ from binloupe.analysis.triage.findings import Finding
 from binloupe.model.capabilities import Capability, Severity
 from binloupe.model.text import quoted, shorten
 from binloupe.operations.triage.report import Ability
-from binloupe.queries.hidden_strings import HiddenString
+from binloupe.queries.hidden_strings import HiddenString, telling
 
-_MANY_DECODED = 5
+_MANY = 5
 
 
 def ability(capability: Capability) -> Ability:
@@ -18,18 +18,21 @@ def ability(capability: Capability) -> Ability:
     )
 
 
-def hidden_finding(strings: list[HiddenString]) -> Finding:
-    """Ordinary code builds strings on the stack, and pieces a few together, so that alone says nothing."""
-    telling = [s for s in strings if s.kind != "stack"]
-    shown = sorted(telling or strings, key=lambda s: not any(indicators.in_text(s.text)))
-    severity: Severity = "low" if len(telling) >= _MANY_DECODED else "info"
-    if telling and any(indicators.in_text(shown[0].text)):
+def hidden_findings(strings: list[HiddenString]) -> list[Finding]:
+    """Ordinary code builds a few strings on the stack, so that alone says nothing."""
+    strings = telling(strings)
+    decoded = [s for s in strings if s.kind != "stack"]
+    shown = sorted(decoded or strings, key=lambda s: not any(indicators.in_text(s.text)))
+    if not decoded and len(shown) < _MANY and not any(indicators.names_a_host(s.text) for s in shown):
+        return []
+    severity: Severity = "low" if len(decoded) >= _MANY else "info"
+    if decoded and any(indicators.in_text(shown[0].text)):
         severity = "medium"
     examples = ", ".join(dict.fromkeys(quoted(shorten(s.text, 50)) for s in shown[:3]))
-    how = "decoded as it runs" if telling else "built on the stack"
+    how = "decoded as it runs" if decoded else "built on the stack"
     evidence = f"{len(shown)} {'string is' if len(shown) == 1 else 'strings are'} {how}: {examples}"
     evidence += '. list_strings with only="hidden" has them in full.' * (len(shown) > 3 or "…" in examples)
-    return Finding(id="hidden-strings", severity=severity, addr=hex(shown[0].addr), evidence=evidence)
+    return [Finding(id="hidden-strings", severity=severity, addr=hex(shown[0].addr), evidence=evidence)]
 
 
 def finding(capability: Capability) -> Finding:
@@ -41,9 +44,9 @@ def finding(capability: Capability) -> Finding:
 
 
 def is_worth_summing_up(capability: Capability) -> bool:
-    """Some areas only describe the file, and one sounds worse than its ordinary members are."""
+    """Some areas only describe the file, and two sound worse than their ordinary members are."""
     area = capability.namespace.partition("/")[0]
-    if area == "anti-analysis":
+    if area == "anti-analysis" or "/inject" in capability.namespace:
         return capability.severity in ("medium", "high")
     return area not in ("", "compiler", "executable", "linking", "runtime")
 

@@ -6,13 +6,15 @@ from binloupe.model.text import shorten
 from binloupe.operations.framework.call import Call
 from binloupe.operations.triage.report import Lead
 from binloupe.queries.names import main_function
+from binloupe.store.runtime_code import runtime_functions
 
 _WORTH_A_LOOK = 5
 
 
 def leads_of(call: Call, findings: list[Finding]) -> list[Lead]:
-    """Library functions are left out."""
+    """The runtime's and libraries' functions are left out."""
     program = call.program
+    runtime = runtime_functions(program)
     reasons: dict[int, str] = {}
     if (main := main_function(program)) is not None:
         reasons[main] = "main function"
@@ -23,12 +25,17 @@ def leads_of(call: Call, findings: list[Finding]) -> list[Lead]:
             reasons.setdefault(holder.addr, titled(finding.id, finding.term))
     for kind, reason in (("tls", "TLS callback: runs before the entry point"), ("entry", "entry point")):
         for entry in [entry for entry in program.summary.entry_points if entry.kind == kind][:2]:
-            reasons.setdefault(entry.addr, reason)
+            if main is None or entry.addr not in runtime or kind == "entry":
+                reasons.setdefault(entry.addr, reason)
     for entry in program.summary.entry_points if program.header.details.get("vermagic") else ():
         reasons.setdefault(
             entry.addr, f"runs when the module is {'loaded' if entry.kind == 'init' else 'removed'}"
         )
-    functions = [function for function in program.functions() if function.kind == "function"]
+    functions = [
+        function
+        for function in program.functions()
+        if function.kind == "function" and function.addr not in runtime
+    ]
     if main is None:
         exported = {export.addr for export in program.exports}
         for function in sorted((f for f in functions if f.addr in exported), key=lambda f: -f.size)[:2]:

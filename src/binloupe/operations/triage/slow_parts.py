@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.text import shorten
-from binloupe.operations.capabilities.tool import matched
+from binloupe.operations.capabilities.tool import matched_with_hidden
 from binloupe.operations.framework.call import Call
 from binloupe.queries.hidden_strings import recovered
 
@@ -42,7 +42,7 @@ class SlowParts:
     """Starts them all at once, and collects those that finish in time."""
 
     def __init__(self, call: Call, depth: str) -> None:
-        self.capabilities = _SlowPart("capabilities", lambda wait: matched(call, wait=wait))
+        self.capabilities = _SlowPart("capabilities", lambda wait: matched_with_hidden(call, wait=wait))
         self.strings = _SlowPart("hidden strings", lambda wait: recovered(call, wait=wait))
         self._call = call
         self._parts = (self.capabilities, self.strings)

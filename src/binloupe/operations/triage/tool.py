@@ -12,21 +12,26 @@ from binloupe.model.capabilities import Severity
 from binloupe.model.errors import BinloupeError
 from binloupe.model.survey import Detail
 from binloupe.model.text import safe_name, shorten
+from binloupe.operations.extract import Item, Password
 from binloupe.operations.framework import marking
 from binloupe.operations.framework.call import Call, json_size
 from binloupe.operations.framework.messages import DEFAULT_PAGE, BinaryRequest, about
 from binloupe.operations.framework.operation import Operation, execute
 from binloupe.operations.inspect import tables
 from binloupe.operations.open_binary import origin_of
-from binloupe.operations.triage.findings import ability, area, finding, hidden_finding, is_worth_summing_up
+from binloupe.operations.triage import other_files
+from binloupe.operations.triage.findings import ability, area, finding, hidden_findings, is_worth_summing_up
 from binloupe.operations.triage.leads import leads_of
 from binloupe.operations.triage.report import Imported, Triage
 from binloupe.operations.triage.slow_parts import SlowParts
 from binloupe.operations.triage.suspect_text import steering
+from binloupe.operations.triage.write_up import add_annotations
 from binloupe.queries.file_details import FOR_TRIAGE, survey
 
 _ROOM = DEFAULT_PAGE - 500 - marking.ROOM
 _WHERE_THE_REST_IS = {
+    "members": "extract",
+    **dict.fromkeys(("notes", "bookmarks", "named_functions"), "inspect annotations"),
     "findings": "capabilities and inspect",
     "capabilities": "capabilities",
     "suspect_text": "list_strings",
@@ -43,11 +48,37 @@ class TriageRequest(BinaryRequest, kw_only=True, frozen=True):
     depth: Annotated[
         Literal["auto", "quick", "full"], about("quick skips capabilities and emulation; full waits for them")
     ] = "auto"
+    password: Password = ""
 
 
 def triage(call: Call, request: TriageRequest) -> Triage:
-    """Start here: what the file is and where to look. Gives packing, findings by severity with evidence,
-    capabilities, IOCs and imphash. If slow parts are still running, `job` gives the whole report."""
+    """Start here: what a file or archive is and where to look. Gives packing, findings, capabilities, IOCs,
+    imphash and your notes. If slow parts are still running, `job` gives the whole report."""
+    members: list[Item] = []
+    result = None
+    while result is None and (source := call.data_file):
+        listing = other_files.members_of(call, source, request.password) if source.is_archive() else None
+        members = other_files.items_of(listing) if listing else members
+        if listing and len(members) == 1 and listing.members[0].size:
+            child = other_files.only_member(call, source, listing, request.password)
+            call.turn_to(child, f"{source.path.name}({members[0].name})")
+        else:
+            result = other_files.describe(call, source, listing)
+    result, suspects = (result, 0) if result else _of_program(call, request)
+    result.members = members
+    totals = {name: len(getattr(result, name)) for name in _WHERE_THE_REST_IS} | {"suspect_text": suspects}
+    if call.paged:
+        _fit_one_page(result)
+    result.more = [
+        f"{len(getattr(result, name))} of {total} {name} are shown: see {_WHERE_THE_REST_IS[name]}."
+        for name, total in totals.items()
+        if len(getattr(result, name)) < total
+    ]
+    return result
+
+
+def _of_program(call: Call, request: TriageRequest) -> tuple[Triage, int]:
+    """The report, and how many texts are suspect in all."""
     program = call.program
     stored, header = program.summary, program.header
     slow = SlowParts(call, request.depth)
@@ -78,7 +109,7 @@ def triage(call: Call, request: TriageRequest) -> Triage:
     findings += [finding(capability) for capability in capabilities if capability.severity != "info"]
     areas = list(dict.fromkeys(area(c.namespace) for c in capabilities if is_worth_summing_up(c)))
     if hidden and hidden.strings:
-        findings.append(hidden_finding(hidden.strings))
+        findings += hidden_findings(hidden.strings)
         clues = indicators.find(program, [(string.addr, string.text) for string in hidden.strings])
     else:
         clues = list(call.remember(lambda: indicators.find(program)))
@@ -99,7 +130,7 @@ def triage(call: Call, request: TriageRequest) -> Triage:
         md5=stored.file.md5,
         entropy=round(stored.file.entropy, 2),
         packed=any(finding.id == "packed" for finding in findings),
-        origin=origin_of(call.workspace, call.binary),
+        origin=origin_of(call.workspace, call.binary.source),
         details=details,
         mitigations=header.mitigations,
         findings=findings,
@@ -120,15 +151,8 @@ def triage(call: Call, request: TriageRequest) -> Triage:
     )
     if slow.unfinished:
         _leave_to_a_job(call, request, result, slow.unfinished)
-    totals = {name: len(getattr(result, name)) for name in _WHERE_THE_REST_IS}
-    if call.paged:
-        _fit_one_page(result)
-    result.more = [
-        f"{len(getattr(result, name))} of {total} {name} are shown: see {_WHERE_THE_REST_IS[name]}."
-        for name, total in (totals | {"suspect_text": suspects.total}).items()
-        if len(getattr(result, name)) < total
-    ]
-    return result
+    add_annotations(call, result)
+    return result, suspects.total
 
 
 def _never_examined(call: Call, findings: list[Finding], hashes: tuple[str, ...]) -> list[str]:
@@ -168,7 +192,7 @@ def _fit_one_page(result: Triage) -> None:
     while json_size(result) > _ROOM - 350:
         name = max(
             _WHERE_THE_REST_IS,
-            key=lambda name: json_size(getattr(result, name)) / (3 if name == "findings" else 1),
+            key=lambda name: json_size(getattr(result, name)) / (3 if name in ("findings", "notes") else 1),
         )
         if not (rows := getattr(result, name)):
             break
@@ -187,4 +211,4 @@ def _imports(call: Call) -> list[Imported]:
     return rows
 
 
-OPERATION = Operation(triage, "triage")
+OPERATION = Operation(triage, "triage", any_file=True)

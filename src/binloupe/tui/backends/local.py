@@ -155,7 +155,7 @@ class Local:
         reader = self._reader(control)
         locate = reader.program.memory.address_of_offset
         entropy = [(float(window.value), locate(window.offset or 0)) for window in details(reader, "entropy")]
-        tables = {view.title: _addressed(view) for view in result.present() if isinstance(view, views.Table)}
+        tables = {table.title: _addressed(table) for table in result.tables()}
         if result.warnings:
             tables["Warnings"] = Table((), [Row(None, (warning,)) for warning in result.warnings])
         return Report(result.summary, entropy, tables)

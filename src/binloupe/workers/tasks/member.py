@@ -1,17 +1,32 @@
-"""Takes one member out of a static library."""
+"""Lists an archive's members, or takes one out."""
 
-from binloupe.workers.launch import PARSERS
+from binloupe.model.containers import Listing
 from binloupe.workers.task import Original, Reporter, Task
+
+
+class ListMembersTask(Task[Listing]):
+    activity = "Unpacking"
+
+    original: Original
+    password: str = ""
+
+    def run(self, report: Reporter) -> Listing:
+        from binloupe.formats.containers.kinds import archive
+
+        opened = archive(self.original.read(), self.password)
+        return Listing(opened.kind, opened.members)
 
 
 class MemberTask(Task[bytes]):
     activity = "Unpacking"
-    preloads = PARSERS
 
     original: Original
-    name: str
+    member: str | int
+    """Its name, or its position from 0."""
+    password: str = ""
 
     def run(self, report: Reporter) -> bytes:
-        from binloupe.formats.archives import member
+        from binloupe.formats.containers.kinds import archive
 
-        return member(self.original.read(), self.name)
+        opened = archive(self.original.read(), self.password)
+        return opened.read(opened.find(self.member) if isinstance(self.member, str) else self.member)

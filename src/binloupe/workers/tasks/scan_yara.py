@@ -1,5 +1,6 @@
 """Runs YARA rules."""
 
+from binloupe.model.errors import BinloupeError
 from binloupe.model.survey import YaraMatch
 from binloupe.workers.task import Original, Reporter, Task
 
@@ -16,3 +17,24 @@ class YaraTask(Task[list[YaraMatch]]):
         from binloupe.adapters.yara_x import scan
 
         return scan(self.sources, self.original.read())
+
+
+class YaraFilesTask(Task[list[bool | None]]):
+    """Whether a rule matches each file, or None for one that is gone or has changed."""
+
+    activity = "Scanning the corpus"
+    preloads = YaraTask.preloads
+
+    files: list[Original]
+    rule: str
+
+    def run(self, report: Reporter) -> list[bool | None]:
+        from binloupe.adapters.yara_x import compiled
+
+        rules, verdicts = compiled([[("rule", self.rule)]]), list[bool | None]()
+        for file in self.files:
+            try:
+                verdicts.append(bool(rules.scan(file.read()).matching_rules))
+            except BinloupeError:
+                verdicts.append(None)
+        return verdicts

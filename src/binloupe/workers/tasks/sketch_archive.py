@@ -22,20 +22,21 @@ class SketchArchiveTask(Task[Sketches]):
 
     def run(self, report: Reporter) -> Sketches:
         from binloupe.analysis.compare.sketches import file_sketch, sketches_of
-        from binloupe.formats.archives import members
+        from binloupe.formats.containers.ar import Ar
         from binloupe.formats.load import load
         from binloupe.index.indexer import build_index
         from binloupe.store.writer import write_entry
 
         functions, arch = list[Sketched](), ""
-        for member, data in members(self.original.read()):
+        archive = Ar(self.original.read())
+        for position, member in enumerate(archive.stored):
             # Archives also hold data files, and objects for other processors.
             with suppress(BinloupeError), tempfile.TemporaryDirectory(dir=path_of(self.scratch)) as folder:
-                image = load(data, LoadOptions())
+                image = load(data := archive.read(position), LoadOptions())
                 write_entry(Path(folder), data, image, build_index(image))
                 arch = image.header.arch
                 for function in sketches_of(Program(Path(folder))):
-                    function.member = member
+                    function.member = member.name
                     functions.append(function)
         if not functions:
             raise BinloupeError(Code.UNSUPPORTED, "It is an archive with no object file that has code.")
