@@ -13,13 +13,13 @@ from binloupe.analysis.transforms.encoded import base64_texts
 from binloupe.analysis.triage.findings import Indicator, IndicatorSource
 from binloupe.library import runtimes
 from binloupe.model.annotations import DISMISSED
+from binloupe.model.emulation import HiddenString
 from binloupe.model.index import RefKind, String
 from binloupe.store.annotated import AnnotatedProgram
 from binloupe.store.program import Program
 from binloupe.store.runtime_code import is_go_program, runtime_functions
 
 KINDS = ("url", "domain", "ip", "email", "mutex", "registry", "path", "sha256")
-_HIDDEN: IndicatorSource = "hidden"
 _LONGEST_VALUE = 2000
 _TEXT = re.compile(rb"[ -~]{5,}|(?:[ -~]\0){5,}")
 _LONGEST_TEXT = 20_000
@@ -131,7 +131,9 @@ def in_text(text: str) -> Iterator[tuple[str, str]]:
 
 
 def names_a_host(text: str) -> bool:
-    return any(kind in ("url", "domain", "ip") for kind, _ in in_text(text))
+    return any(
+        kind in ("url", "domain", "ip") and not runtimes.HOMES.search(value) for kind, value in in_text(text)
+    )
 
 
 def _mutex_names(program: Program) -> Iterator[String]:
@@ -194,11 +196,17 @@ def _plain(program: Program) -> Iterator[tuple[str, str, int, IndicatorSource]]:
                 yield kind, value, string.addr, "code" if is_own else "data"
 
 
-def find(program: AnnotatedProgram, hidden: Iterable[tuple[int, str]] = ()) -> list[Indicator]:
-    """`hidden` has the address and text of strings that the file does not hold in the clear."""
-    encoded = ((s.addr, text) for s in program.strings() for _, _, text, _ in base64_texts(s.text))
+def find(program: AnnotatedProgram, hidden: Iterable[HiddenString] = ()) -> list[Indicator]:
+    """One that is in the analyst's annotations is listed as theirs, or not at all."""
+    texts: list[tuple[int, str, IndicatorSource]] = [
+        (string.addr, string.text, "code" if string.is_spelled else "hidden") for string in hidden
+    ]
+    texts += [(s.addr, text, "hidden") for s in program.strings() for _, _, text, _ in base64_texts(s.text)]
     sightings = [
-        (kind, value, addr, _HIDDEN) for addr, text in (*hidden, *encoded) for kind, value in in_text(text)
+        (kind, value, addr, source)
+        for addr, text, source in texts
+        for kind, value in in_text(text)
+        if source == "hidden" or not runtimes.HOMES.search(value)
     ]
     order = get_args(IndicatorSource)
     found: dict[tuple[str, str], Indicator] = {}

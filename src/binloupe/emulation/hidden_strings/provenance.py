@@ -13,6 +13,9 @@ _PIECE, _NEARBY_PIECE = 5, 4
 _ENOUGH, _LONGEST_LITERAL, _MOST_CALLEES = 200, 256, 64
 _STRAY = 3
 _NUMBER = re.compile(r"[-+ ]*(?:0x[0-9a-f]*\.?[0-9a-f]*(?:p[-+]?\d+)?|[\d,:]*\.?\d*(?:e[-+]?\d*)?)\s*", re.I)
+_WORD = re.compile(r"[A-Za-z0-9]{4,}")
+_HEX = re.compile(r".?[0-9a-fx\s:,%\\-]+", re.I)
+"""A number, or a record of them, as a table of digits writes it."""
 
 
 class Provenance:
@@ -40,7 +43,14 @@ class Provenance:
         }
         nearby = "\0".join(map(self._nearby, [*functions, *sorted(called)[:_MOST_CALLEES]]))
         text = text[:_ENOUGH]
-        covered = _covered(text, nearby, _NEARBY_PIECE) | _covered(text.lower(), self._visible, _PIECE + 2)
+        if _HEX.fullmatch(text) and "0123456789abcdef" in nearby.lower():
+            return True
+        covered = _covered(text, nearby, _NEARBY_PIECE)
+        # One more word may come from further off, as a module's name does that is put before a type's.
+        others = [word for word in _WORD.finditer(text) if covered.isdisjoint(range(*word.span()))]
+        if covered and len(others) == 1 and others[0][0].lower() in self._visible:
+            covered.update(range(*others[0].span()))
+        covered |= _covered(text.lower(), self._visible, _PIECE + 2)
         for target in (target for function in functions for target in self._data(function)):
             literal = (
                 bytes(self._program.memory.view(target, _NEARBY_PIECE)).partition(b"\0")[0].decode("latin-1")

@@ -110,7 +110,7 @@ def _of_program(call: Call, request: TriageRequest) -> tuple[Triage, int]:
     areas = list(dict.fromkeys(area(c.namespace) for c in capabilities if is_worth_summing_up(c)))
     if hidden and hidden.strings:
         findings += hidden_findings(hidden.strings)
-        clues = indicators.find(program, [(string.addr, string.text) for string in hidden.strings])
+        clues = indicators.find(program, hidden.strings)
     else:
         clues = list(call.remember(lambda: indicators.find(program)))
     suspects = steering(call, [(string.addr, string.text) for string in hidden.strings] if hidden else [])
