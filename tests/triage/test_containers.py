@@ -4,12 +4,15 @@ import gzip
 import hashlib
 import json
 import shutil
+import struct
 import subprocess
 import zipfile
+import zlib
 from functools import partial
 
 import pytest
 
+from binloupe.formats.containers.dotnet import BUNDLE_SIGNATURE
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.workspace.paths import PathPolicy
 from binloupe.workspace.workspace import Workspace
@@ -163,3 +166,16 @@ def test_pyinstallers_table_gives_named_members(ask, tmp_path):
     modules = ask("extract", path, item=items[2]["item"], open=True)["child"]
     assert [item["name"] for item in ask("extract", modules)["items"]] == ["helper"]
     assert b"from the module".hex() in ask("extract", modules, item=1)["hex"]
+
+
+def test_a_single_file_bundle_gives_its_files(ask, tmp_path):
+    """Laid out as version 6 of the manifest is, which .NET 6 and later write."""
+    packed, start = zlib.compress(NOTE, wbits=-15), len(PROGRAM) + 40
+    manifest = struct.pack("<III", 6, 0, 2) + b"\2id" + bytes(40)
+    manifest += struct.pack("<QQQB", start, len(NOTE), len(packed), 0) + b"\5a.txt"
+    manifest += struct.pack("<QQQB", start + len(packed), len(PROGRAM), 0, 2) + b"\5t.exe"
+    host = PROGRAM + struct.pack("<Q", start + len(packed) + len(PROGRAM)) + BUNDLE_SIGNATURE
+    (path := tmp_path / "app.exe").write_bytes(host + packed + PROGRAM + manifest)
+    numbers = {i["name"]: i["item"] for i in ask("extract", path)["items"] if i["kind"] == "bundle member"}
+    assert ask("extract", path, item=numbers["a.txt"])["text"] == NOTE.decode()
+    assert ask("extract", path, item=numbers["t.exe"])["sha256"] == SHA256

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import shutil
+import subprocess
 from functools import partial
 
 import pytest
@@ -126,3 +127,16 @@ def test_a_rule_is_tested_against_the_corpus(ask, tmp_path, sample):
         "matched": 1,
         "paths": [str(folder / "kin")],
     }
+
+
+@pytest.mark.skipif(not shutil.which("mcs"), reason="needs mcs")
+def test_a_rule_finds_a_method_whose_tokens_have_changed(ask, tmp_path):
+    source = """class P { %s static int Mix(int n) { int s = 0x1badcafe; for (int i = 0; i < n; i++) {
+        s = s * 33 ^ System.Math.Abs(i); if (s == 77) System.Console.WriteLine("when"); } return s; }
+        static void Main() { Mix(9); } }"""
+    for name, more in (("a", ""), ("b", 'static void First() { System.Console.Write("other"); }')):
+        (tmp_path / f"{name}.cs").write_text(source % more)
+        subprocess.run(["mcs", f"{name}.cs"], cwd=tmp_path, check=True, capture_output=True)
+    (method,) = ask("list_functions", tmp_path / "a.exe", filter="Mix")["functions"]
+    rule = ask("scan_yara", tmp_path / "a.exe", function=method["addr"], strings=["when"])["rule"]
+    assert yara_x.compile(rule).scan((tmp_path / "b.exe").read_bytes()).matching_rules

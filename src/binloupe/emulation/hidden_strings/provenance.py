@@ -31,7 +31,11 @@ class Provenance:
         """Not so text that the file shows, nor a number, nor what a loop has put together from such text."""
         if not is_plausible(text) or (text := text.lower()) in self._visible or _NUMBER.fullmatch(text):
             return False
-        return not decoded or len(_covered(text, self._visible, _PIECE)) < 0.8 * len(text[:_ENOUGH])
+        if not decoded:
+            return True
+        if any(swapped in self._visible for swapped in _byte_swapped(text[:_ENOUGH])):
+            return False
+        return len(_covered(text, self._visible, _PIECE)) < 0.8 * len(text[:_ENOUGH])
 
     def is_spelled(self, text: str, functions: set[int]) -> bool:
         """Whether these functions, and those that they call, already have nearly all of it in their bytes."""
@@ -78,6 +82,13 @@ class Provenance:
         for _, target, kind, _ in self._program.references_of(function):
             if kind > RefKind.JUMP:
                 yield self._program.pointers.get(target, target)
+
+
+def _byte_swapped(text: str) -> Iterator[str]:
+    """What a hash function was given, if this is its block of big-endian words."""
+    for size in (4, 8):
+        if len(text) >= 2 * size:
+            yield "".join(text[at : at + size][::-1] for at in range(0, len(text) - size + 1, size))
 
 
 def _covered(text: str, source: str, size: int) -> set[int]:
