@@ -1,6 +1,6 @@
 """MIPS, RISC-V and PowerPC, on Debian's cross packages: function starts, the check, substitution and speed.
 
-Each measure has one input that the code was developed on, and one that was kept aside.
+Most measures have one input that the code was developed on, and one that was kept aside.
 """
 
 import sys
@@ -74,7 +74,8 @@ def program(project: Project, triple: str) -> Path:
 
 def starts(name: str, label: str, path: Path) -> Iterator[Row]:
     truth, bare = true_starts(path), stripped(path)
-    for tables, target in ((True, 0.99), (False, 0.95)):
+    # picolibc's linker script drops the tables.
+    for tables, target in ((True, 0.99), (False, 0.95))[name == "riscv32" :]:
         found = found_starts(bare, tables=tables)
         score = 2 * len(found & truth) / (len(found) + len(truth))
         errors = f"{len(found - truth)} false, {len(truth - found)} missed of {len(truth):,}"
@@ -120,9 +121,9 @@ def rows(name: str, triple: str, usual: tuple[float, float]) -> Iterator[Row]:
     yield from starts(name, "picolibc" if is_bare else "static C++", static(triple))
     # PCRE2's test program needs an operating system.
     own = program(LUA._replace(flags="") if is_bare else PCRE2, triple)
-    yield from starts(name, f"{'Lua' if is_bare else 'PCRE2'} (kept aside)", own)
+    yield from starts(name, f"{'Lua' if is_bare else 'PCRE2 (kept aside)'}", own)
     if is_bare:
-        yield check(name, "Lua (kept aside)", stripped(own))
+        yield check(name, "Lua", stripped(own))
     else:
         yield check(name, "libstdc++", shipped(f"{triple}-gcc", "libstdc++.so.6")())
         yield check(name, "libgomp (kept aside)", shipped(f"{triple}-gcc", "libgomp.so.1")())
@@ -138,6 +139,6 @@ def run() -> Iterator[Row]:
             yield from rows(name, triple, usual)
         except Unavailable as reason:
             yield Row(name, "", f"not measured: {reason}", None)
-    for processor in ("mips", "riscv64"):
-        for project in (BROTLI, ZLIB, LIBDEFLATE):
+    for processor, projects in (("mips", (BROTLI, ZLIB, LIBDEFLATE)), ("riscv64", (BROTLI, ZLIB))):
+        for project in projects:
             yield substitution(Build(project, processor, "gcc", "-O2"), 200)

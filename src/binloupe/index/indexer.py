@@ -181,7 +181,10 @@ def _add_functions(index: Index, discovery: Discovery) -> None:
                 function.kind, function.target = "thunk", target
                 if target in imports and named.get(addr, imports[target].name) == imports[target].name:
                     function.name = imports[target].name
-                elif function.source == "stub" and addr not in named:
+                elif addr not in named and (
+                    function.source == "stub"
+                    or ((area := context.space.area_at(addr)) and context.processor.is_stub(area, addr))
+                ):
                     function.name = named.get(target)
             function.noreturn = part == addr and addr in context.noreturn
             index.functions.append(function)
