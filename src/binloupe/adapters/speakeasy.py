@@ -2,19 +2,22 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from speakeasy import Speakeasy
+from speakeasy.common import PERM_MEM_EXEC
 from speakeasy.config import get_default_config_dict
 from speakeasy.errors import SpeakeasyError
 
 from binloupe.arch import PROCESSORS
-from binloupe.model.emulation import EVERY_OTHER, Called, Run, Setup, Stop
+from binloupe.model.emulation import EVERY_OTHER, Called, Memories, Run, Setup, Stop, Stretch
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.text import quoted, shorten
 from binloupe.store.program import Program
 
 _MOST_CALLS, _MOST_STRINGS = 10_000, 2000
+_LARGEST_REGION = 64 << 20
 _BUDGETS = {
     "timeout": "The time is up.",
     "max_total_time": "The time is up.",
@@ -53,7 +56,23 @@ def sandbox(program: Program, content: bytes, patches: Sequence[tuple[int, bytes
     def linked(addr: int | None) -> int | None:
         return addr - base + header.base if addr and addr - base + header.base in program.memory else addr
 
-    return _read(emulator.get_report(), linked, setup)
+    run = _read(emulator.get_report(), linked, setup)
+    run.memories = _memories(emulator, setup, run.result, base - header.base, program)
+    return run
+
+
+def _memories(emulator: Any, setup: Setup, result: int | None, shift: int, program: Program) -> Memories:
+    memories, maps = Memories(), [each for each in emulator.get_mem_maps() if each.size <= _LARGEST_REGION]
+    addr, size = setup.dump or (None, 0)
+    addr = (result if setup.dump else None) if addr is None else addr + shift * (addr in program.memory)
+    for each in maps:
+        with suppress(Exception):  # What was freed is still listed, and each engine has its own error for it.
+            if each.tag.startswith("api."):
+                memories.written.append(Stretch(each.base, bytes(emulator.mem_read(each.base, each.size))))
+            if addr is not None and 0 <= addr - each.base < each.size:
+                data = bytes(emulator.mem_read(addr, size or each.base + each.size - addr))
+                memories.dump = Stretch(addr, data, bool(each.prot & PERM_MEM_EXEC))
+    return memories
 
 
 def _add_hooks(emulator: Any, setup: Setup) -> None:

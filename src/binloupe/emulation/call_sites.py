@@ -19,8 +19,9 @@ from binloupe.emulation.memory_changes import new_strings
 from binloupe.emulation.models import MODELS, Stopped
 from binloupe.emulation.running import unused_hooks
 from binloupe.emulation.session import Session
+from binloupe.emulation.stretches import remember
 from binloupe.index.disassembler import decode
-from binloupe.model.emulation import Setup, SiteResult, Sites
+from binloupe.model.emulation import Memories, Setup, SiteResult, Sites
 from binloupe.model.index import Block, RefKind
 from binloupe.store.program import Program, StoredFunction
 
@@ -49,12 +50,12 @@ def at_each_site(program: Program, setup: Setup, report: Callable[[str, float | 
         if function and kind in (RefKind.CALL, RefKind.JUMP):
             callers[function.parent or function.addr].add(source)
     session = Session(program, setup)
-    results: list[SiteResult] = []
+    results, memories = list[SiteResult](), Memories()
     with session.timed():
         warnings = entry_state.prepare(session, setup)
         entry_state.write_memory(session, setup)
         session.process.settle()
-        walker = _Walker(session, places)
+        walker = _Walker(session, places, lambda result: remember(session, setup, result, memories))
         for done, (caller, sites) in enumerate(sorted(callers.items())):
             report("Emulating each call", done / len(callers))
             function = program.function(caller)
@@ -64,7 +65,7 @@ def at_each_site(program: Program, setup: Setup, report: Callable[[str, float | 
                 late = time.monotonic() > session.deadline
                 results += _agreed(site, first[site], second[site], late)
     _trim_arguments(results)
-    return Sites(results, warnings + unused_hooks(session))
+    return Sites(results, warnings + unused_hooks(session), memories)
 
 
 def _agreed(site: int, first: list[_Seen], second: list[_Seen], late: bool) -> list[SiteResult]:
@@ -92,7 +93,8 @@ def _trim_arguments(results: list[SiteResult]) -> None:
 
 
 class _Walker:
-    def __init__(self, session: Session, routine: set[int]) -> None:
+    def __init__(self, session: Session, routine: set[int], returned: Callable[[int], None]) -> None:
+        self._returned = returned
         self._session, self._routine = session, routine
         self._machine, self._cpu, self._program = session.machine, session.cpu, session.program
         self._is_helper = cache(self._is_small_leaf)
@@ -273,6 +275,7 @@ class _Walker:
             cpu.leave(self._unknown(), self._machine.popped_by(cpu.without_mode(pc)))
             return _Seen(arguments, problem=problem)
         result = cpu[cpu.result]
+        self._returned(result)
         texts = self._texts(result, pointers, old, before, top)
         text = max(texts, key=lambda found: len(found) > 2, default=None)
         self._scramble()

@@ -20,9 +20,10 @@ from binloupe.store.program import Program
 
 # The process's own memory, as offsets from a base that the program leaves free.
 _THREAD, _TABLES, _STUBS, _STACK, _HEAP, _WILD, _END = (n << 20 for n in (1, 2, 3, 8, 32, 384, 512))
+_MODULES = 5 << 20
 _STACK_SIZE = 8 << 20
 _STUB_SIZE = 32
-_MOST_STUBS = (_STACK - _STUBS) // _STUB_SIZE - PAGE
+_MOST_STUBS = (_MODULES - _STUBS) // _STUB_SIZE - PAGE
 _NEVER = (1 << 64) - 1
 
 
@@ -61,6 +62,9 @@ class Machine:
         self.own = range(base, self.stack.start)
         """The thread's block, the stubs and the like."""
         self.thread, self.tables = base + _THREAD, base + _TABLES
+        self.peb = self.thread + 4 * PAGE
+        self.modules = range(base + _MODULES, base + _STACK - PAGE)
+        """Where the images of Windows's libraries go."""
         self.exit = base + _STUBS
         """A return address that halts the machine."""
         memory.never_run = range(self.exit, self.stack.start - PAGE)
@@ -117,7 +121,7 @@ class Machine:
         word = self.cpu.word
         fields = {0: self.thread, 2: self.thread}
         if self.cpu.os == "windows":
-            slots, process = self.thread + 2 * PAGE, self.thread + 4 * PAGE
+            slots, process = self.thread + 2 * PAGE, self.peb
             # The stack's limit is its true end, so that no probe has pages to touch.
             fields = {0: -1, 1: self.stack.stop, 2: self.stack.start, 6: self.thread, 11: slots, 12: process}
             self.memory.write_integer(slots, self.thread + 8 * PAGE, word)
@@ -134,11 +138,15 @@ class Machine:
         """An import that is a variable lives at its stub."""
         key = library, raw if raw.startswith("_Z") else name
         if key not in self._stub_of:
-            if len(self.stubs) == _MOST_STUBS:
+            if len(self._stub_of) == _MOST_STUBS:
                 raise BinloupeError(Code.TOO_LARGE, f"At most {_MOST_STUBS} imports can be emulated.")
-            addr = self._stub_of[key] = self.exit + _STUB_SIZE * (len(self.stubs) + 1)
+            addr = self._stub_of[key] = self.exit + _STUB_SIZE * (len(self._stub_of) + 1)
             self.stubs[addr], self.mangled[addr] = (library, name), key[1]
         return self._stub_of[key]
+
+    def add_stub(self, addr: int, library: str, name: str) -> None:
+        """For an export in a library's own image."""
+        self.stubs[addr], self.mangled[addr] = (library, name), name
 
     def _popped_by(self, function: int) -> int:
         """The bytes of arguments that one of the program's functions takes off the stack."""

@@ -7,6 +7,7 @@ from binloupe.emulation.api_trace import Observer, described, text_behind
 from binloupe.emulation.memory_changes import changes, new_strings
 from binloupe.emulation.models import Stopped, runtime
 from binloupe.emulation.session import Session
+from binloupe.emulation.stretches import remember
 from binloupe.model.emulation import Run, Setup
 from binloupe.store.program import Program
 
@@ -36,6 +37,7 @@ def emulate(program: Program, setup: Setup) -> Run:
             text_behind(session, run.result or 0),
             _float_result(session, setup),
         )
+    remember(session, setup, run.result, run.memories)
     run.changes, cut = changes(session, buffers)
     run.strings, more = new_strings(session)
     run.calls, run.hits = observer.calls, observer.hits

@@ -10,6 +10,7 @@ from binloupe.arch import starts_in_mode
 from binloupe.emulation.machine import Halt, Machine
 from binloupe.emulation.memory import EXECUTE, PAGE, Fault
 from binloupe.emulation.models import MODELS, Model, Process, Stopped, cpp, linux, maths, runtime
+from binloupe.emulation.models.modules import provide_modules
 from binloupe.index.disassembler import decode
 from binloupe.model.emulation import EVERY_OTHER, Setup, Spot, Value
 from binloupe.model.errors import BinloupeError, Code
@@ -71,6 +72,7 @@ class Session:
             self._pause_at(spot)
         runtime.provide_variables(process)
         cpp.provide_streams(process)
+        provide_modules(process)
         process.settle()
 
     # Preparing

@@ -11,6 +11,7 @@ from binloupe.emulation.memory import PAGE
 from binloupe.emulation.models import Stopped
 from binloupe.emulation.running import stopped, unused_hooks
 from binloupe.emulation.session import Session
+from binloupe.emulation.stretches import remember
 from binloupe.model.emulation import Run, Setup, Unpacked
 from binloupe.store.program import Program
 
@@ -92,6 +93,7 @@ def unpack(program: Program, setup: Setup) -> Unpacked:
             run = stopped(session, stop)
     run.calls, run.hits, run.output = observer.calls, observer.hits, bytes(session.process.output)
     run.warnings = [*unused_hooks(session), *observer.warnings]
+    remember(session, setup, run.result, run.memories)
     result = Unpacked(run, [(layer.source, session.cpu.without_mode(layer.entry)) for layer in layers.found])
     programs = [content for content in session.process.files.values() if content.startswith(b"\x7fELF")]
     if run.stop == "reached" and session.halt.kind == "paused":
@@ -108,7 +110,11 @@ def unpack(program: Program, setup: Setup) -> Unpacked:
         session.machine.restore(chosen.state)
         entry = chosen.entry
         result.run = Run(
-            stop="reached", calls=run.calls[: chosen.calls], hits=run.hits, warnings=run.warnings
+            stop="reached",
+            calls=run.calls[: chosen.calls],
+            hits=run.hits,
+            warnings=run.warnings,
+            memories=run.memories,
         )
     else:
         return result

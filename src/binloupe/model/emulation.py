@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 Stop = Literal["returned", "exited", "reached", "budget", "fault", "unmodelled"]
 Spot = int | str
@@ -63,6 +63,31 @@ class Setup(Struct, kw_only=True):
     watches: list[Watch] = []
     until: list[Spot] = []
     seconds: float = 10
+    dump: tuple[int | None, int] | None = None
+    """An address, or None for the result; and a size, or 0 for all that was allocated there."""
+
+
+class Stretch(Struct):
+    """Some memory of an emulated process."""
+
+    addr: int
+    data: bytes
+    is_code: bool = False
+
+
+class Offer(Struct, frozen=True):
+    """A program that has appeared in memory."""
+
+    kind: str
+    addr: int
+    size: int
+
+
+class Memories(Struct):
+    written: list[Stretch] = []
+    """Only until the task has looked through it for `offers`."""
+    offers: list[Offer] = []
+    dump: Stretch | None = None
 
 
 class Called(Struct):
@@ -105,6 +130,7 @@ class Run(Struct, kw_only=True):
     calls: list[Called] = []
     hits: list[Hit] = []
     warnings: list[str] = []
+    memories: Memories = field(default_factory=Memories)
 
 
 class SiteResult(Struct):
@@ -118,6 +144,7 @@ class SiteResult(Struct):
 class Sites(Struct):
     results: list[SiteResult]
     warnings: list[str]
+    memories: Memories = field(default_factory=Memories)
 
 
 class Unpacked(Struct):

@@ -7,7 +7,7 @@ from typing import Any
 
 from binloupe.emulation.managed.interpreter import FAULTS, Frame, Interpreter, taken_by
 from binloupe.emulation.managed.values import Array, Instance, Pointer, Stop, Unknown, joined
-from binloupe.model.emulation import Setup, SiteResult, Sites
+from binloupe.model.emulation import Memories, Setup, SiteResult, Sites, Stretch
 from binloupe.model.index import RefKind
 from binloupe.model.managed import Method, Op
 from binloupe.model.text import quoted, shorten
@@ -37,7 +37,10 @@ def at_each_site(program: Program, setup: Setup, report: Callable[[str, float], 
             reader.results.get(addr) or SiteResult(addr, problem="Its caller could not be followed.")
             for addr in sorted(addrs)
         ]
-    return Sites(results, list(_doubts(program, reader)))
+    memories = Memories([Stretch(site, data) for site, data in reader.arrays.items()])
+    wanted = (each for each in memories.written if setup.dump and setup.dump[0] in (None, each.addr))
+    memories.dump = next(wanted, None)
+    return Sites(results, list(_doubts(program, reader)), memories)
 
 
 def _doubts(program: Program, reader: "_Reader") -> Iterator[str]:
@@ -64,6 +67,8 @@ class _Reader(Interpreter):
         super().__init__(program, deadline)
         self._target, self._end = target, deadline
         self.results: dict[int, SiteResult] = {}
+        self.arrays: dict[int, bytes] = {}
+        """By site, the results that are bytes."""
         self.have_run: set[int | None] = set()
         self.used_statics: set[int] = set()
 
@@ -129,6 +134,8 @@ class _Reader(Interpreter):
                 self.results[op.addr] = _result(
                     op.addr, shown, frame.stack[-1] if op.member.type.name != "void" else None
                 )
+                if frame.stack and isinstance(made := frame.stack[-1], Array) and made.element == "byte":
+                    self.arrays[op.addr] = made.data
                 self.used_statics |= self.read_statics
         except (Stop, *FAULTS) as error:
             reason = str(error) if isinstance(error, Stop) else "a value is not known"

@@ -7,6 +7,7 @@ from typing import NoReturn
 
 from binloupe.emulation.memory import MOST_MEMORY, PAGE, READ, Fault
 from binloupe.emulation.models import stdio
+from binloupe.emulation.models.modules import module
 from binloupe.emulation.models.process import Process, Stopped, constant, model
 from binloupe.emulation.models.strings import memset, rune_classes
 
@@ -327,14 +328,6 @@ def getrandom(p: Process, buffer: int, size: int) -> int:
 @model("LoadLibraryA GetModuleHandleA", stdcall=True)
 def load_library(p: Process, name: int) -> int:
     return module(p, p.memory.text(name).decode(errors="replace")) if name else p.machine.program.header.base
-
-
-def module(p: Process, name: str) -> int:
-    if p.windows and "." not in name:
-        name += ".dll"
-    handle = p.variable(f"module {name.lower()}", lambda: p.pages(PAGE))
-    p.modules.setdefault(handle, name)
-    return handle
 
 
 @model("dlsym")

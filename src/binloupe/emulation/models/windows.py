@@ -7,6 +7,7 @@ from functools import partial
 
 from binloupe.emulation.memory import EXECUTE, MOST_MEMORY, PAGE, READ, WRITE
 from binloupe.emulation.models import runtime, stdio, strings
+from binloupe.emulation.models.modules import module
 from binloupe.emulation.models.process import MODELS, Model, Process, constant, model
 
 STANDARD_INPUT = 0x100
@@ -16,6 +17,7 @@ _FILE_TIME = (runtime.NOW + 11_644_473_600) * 10_000_000
 _UTF8, _WESTERN = 65001, 1252
 _NOT_FOUND, _TOO_SMALL = 2, 122
 _PIPE = 3
+_NO_MEMORY = 0xC0000017
 
 
 def _wide(p: Process, text: int) -> str:
@@ -75,11 +77,45 @@ def virtual_query(p: Process, addr: int, info: int, size: int) -> int:
 
 @model("LoadLibraryW GetModuleHandleW", stdcall=True)
 def load_library(p: Process, name: int) -> int:
-    return runtime.module(p, _wide(p, name)) if name else p.machine.program.header.base
+    return module(p, _wide(p, name)) if name else p.machine.program.header.base
 
 
 model("LoadLibraryExA", stdcall=True)(lambda p, name, _file, _flags: runtime.load_library(p, name))
 model("LoadLibraryExW", stdcall=True)(lambda p, name, _file, _flags: load_library(p, name))
+
+
+def _counted(p: Process, text: int, width: int) -> str:
+    """Of an `ANSI_STRING` or a `UNICODE_STRING`."""
+    data = p.memory.read(p.memory.integer(text + p.cpu.word, p.cpu.word), p.memory.integer(text, 2))
+    return data.decode("utf-16-le" if width == 2 else "cp1252", "replace")
+
+
+@model("LdrLoadDll", stdcall=True)
+def load_natively(p: Process, _path: int, _flags: int, name: int, handle: int) -> int:
+    p.put(handle, module(p, _counted(p, name, 2)), p.cpu.word)
+    return 0
+
+
+@model("LdrGetProcedureAddress", stdcall=True)
+def find_natively(p: Process, handle: int, name: int, ordinal: int, found: int) -> int:
+    text = _counted(p, name, 1) if name else f"#{ordinal % 0x10000}"
+    p.put(found, p.machine.stub(p.modules.get(handle, ""), text), p.cpu.word)
+    return 0
+
+
+@model("NtAllocateVirtualMemory", stdcall=True)
+def allocate_natively(
+    p: Process, _process: int, place: int, _bits: int, size: int, kind: int, protection: int
+) -> int:
+    addr, wanted = (p.memory.integer(each, p.cpu.word) for each in (place, size))
+    p.put(place, found := virtual_alloc(p, addr, wanted, kind, protection), p.cpu.word)
+    return 0 if found else _NO_MEMORY
+
+
+@model("NtProtectVirtualMemory", stdcall=True)
+def protect_natively(p: Process, _process: int, place: int, size: int, protection: int, old: int) -> int:
+    addr, wanted = (p.memory.integer(each, p.cpu.word) for each in (place, size))
+    return 0 if virtual_protect(p, addr, wanted, protection, old) else _NO_MEMORY
 
 
 def _give(p: Process, text: str, encoding: str, buffer: int, room: int) -> int:

@@ -55,6 +55,12 @@ class CallRow(Row, kw_only=True):
         return "  " * min(self.depth, 20) + self.name + given + result
 
 
+class ProgramRow(Row, kw_only=True):
+    kind: str
+    addr: str
+    size: int
+
+
 class Emulation(PagedResult, kw_only=True):
     stop: str | UnsetType = UNSET
     at: str | UnsetType = UNSET
@@ -68,6 +74,8 @@ class Emulation(PagedResult, kw_only=True):
     child: str | UnsetType = UNSET
     path: str | UnsetType = UNSET
     commented: int | UnsetType = UNSET
+    programs: list[ProgramRow] | UnsetType = UNSET
+    """Those that have appeared in memory."""
     sites: list[SiteRow] = []
     output: str = ""
     watched: list[HitRow] = []
@@ -86,7 +94,9 @@ class Emulation(PagedResult, kw_only=True):
             (s.addr, s.where, s.args, s.problem or (quoted(s.text) if s.text else s.result))
             for s in self.sites
         ]
+        programs = [(p.kind, p.addr, p.size, f"open it with dump {p.addr}") for p in self.programs or ()]
         tables = [
+            Table(("kind", "addr", "size", ""), programs, "Programs in memory"),
             Table(("site", "where", "arguments", "result"), sites, "Call sites"),
             Table((), [(quoted(line),) for line in self.output.splitlines(keepends=True)], "Output"),
             Table(("from", "access", "addr", "value"), [structs.astuple(h) for h in self.watched], "Watched"),

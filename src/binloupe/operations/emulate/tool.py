@@ -6,14 +6,14 @@ from msgspec import Meta
 
 from binloupe.arch import PROCESSORS
 from binloupe.model import extras
-from binloupe.model.emulation import Setup, SiteResult, Sites
+from binloupe.model.emulation import Run, Setup, SiteResult, Sites
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.index import MANAGED
 from binloupe.model.notation import text_or_bytes
 from binloupe.model.text import quoted, shorten
 from binloupe.operations.annotate.draft import Edit
 from binloupe.operations.annotate.tool import Annotate, annotate
-from binloupe.operations.emulate import setups
+from binloupe.operations.emulate import dumps, setups
 from binloupe.operations.emulate.result import Emulation, Story
 from binloupe.operations.emulate.setups import Hooks, Words
 from binloupe.operations.framework.call import Call
@@ -31,7 +31,7 @@ _GRACE = 30
 _TAKES = {
     "run": {"args", "argv", "stdin", "set", "watch", "until", "first"},
     "sites": {"stdin", "set", "first", "comment"},
-    "unpack": {"args", "argv", "stdin", "set", "watch", "until", "out"},
+    "unpack": {"args", "argv", "stdin", "set", "watch", "until"},
     "windows": {"argv"},
 }
 
@@ -48,6 +48,7 @@ class Emulate(PagedRequest, kw_only=True, frozen=True):
     until: Annotated[str, about("Stop here")] = ""
     first: Annotated[str, about("Call this beforehand")] = ""
     comment: Annotated[bool, about("Comment each site")] = False
+    dump: Annotated[str, about("Open ADDRESS[:SIZE], or result, as a child")] = ""
     out: Annotated[str, about("Save the dump")] = ""
     time_limit: Annotated[float, Meta(gt=0, le=3600)] = 15
 
@@ -59,11 +60,13 @@ def emulate(call: Call, request: Emulate) -> Emulation:
     for name in sorted(set().union(*_TAKES.values()) - _TAKES[request.mode]):
         if getattr(request, name):
             raise BinloupeError(Code.BAD_ARGUMENT, f"The mode {request.mode} does not take {name}.")
+    if request.out and not request.dump and request.mode != "unpack":
+        raise BinloupeError(Code.BAD_ARGUMENT, "out saves a dump.", "Give dump too.")
+    if request.out and not request.cursor:
+        check_new(call.workspace.policy, request.out)
     if request.mode == "sites" and request.target and find_function(call, request.target).source == MANAGED:
         return call.remember(lambda: _managed_sites(call, request), reuse=bool(request.cursor)).page(call)
     extras.require("speakeasy" if request.mode == "windows" else "emulate")
-    if request.out and not request.cursor:
-        check_new(call.workspace.policy, request.out)
     modes = {"run": _run, "sites": _sites, "unpack": _unpack, "windows": _windows}
     setup = _setup(call, request)
     story = call.remember(lambda: modes[request.mode](call, request, setup), reuse=bool(request.cursor))
@@ -103,14 +106,21 @@ def _setup(call: Call, request: Emulate) -> Setup:
         if request.until
         else [],
         seconds=request.time_limit,
+        dump=dumps.wanted(call, request.dump),
     )
 
 
-def _run(call: Call, _request: Emulate, setup: Setup) -> Story:
-    return Story.of(call, call.run(RunTask(call.folder, setup), setup.seconds + _GRACE))
+def _run(call: Call, request: Emulate, setup: Setup) -> Story:
+    return _story(call, request, call.run(RunTask(call.folder, setup), setup.seconds + _GRACE))
 
 
-def _windows(call: Call, _request: Emulate, setup: Setup) -> Story:
+def _story(call: Call, request: Emulate, run: Run) -> Story:
+    story = Story.of(call, run)
+    dumps.hand_over(call, story.head, run.memories, request.dump, request.out)
+    return story
+
+
+def _windows(call: Call, request: Emulate, setup: Setup) -> Story:
     header = call.program.header
     if header.format not in ("pe", "raw") or not PROCESSORS[header.arch].engines.speakeasy:
         message = (
@@ -123,14 +133,16 @@ def _windows(call: Call, _request: Emulate, setup: Setup) -> Story:
         )
     patches = overrides(call.binary.program, call.program.annotations).patches
     task = EmulateWindowsTask(call.folder, call.original(), patches, setup)
-    return Story.of(call, call.run(task, setup.seconds + _GRACE))
+    return _story(call, request, call.run(task, setup.seconds + _GRACE))
 
 
 def _unpack(call: Call, request: Emulate, setup: Setup) -> Story:
     found = call.run(UnpackTask(call.folder, setup), setup.seconds + _GRACE)
-    story = Story.of(call, found.run)
+    story = _story(call, request, found.run)
     head = story.head
     head.layers = [hex(entry) for _, entry in found.layers]
+    if request.dump:
+        return story
     if not found.dump:
         head.detail = f"No written code was run, so there is nothing to dump. {head.detail}".strip()
         return story
@@ -156,12 +168,18 @@ def _managed_sites(call: Call, request: Emulate) -> Story:
             Code.BAD_ARGUMENT, "For a .NET method, the mode sites takes only first and comment."
         )
     first = find_function(call, request.first).addr if request.first else None
-    setup = Setup(start=find_function(call, request.target).addr, first=first, seconds=request.time_limit)
+    setup = Setup(
+        start=find_function(call, request.target).addr,
+        first=first,
+        seconds=request.time_limit,
+        dump=dumps.wanted(call, request.dump),
+    )
     return _told(call, request, call.run(ManagedSitesTask(call.folder, setup), setup.seconds + _GRACE))
 
 
 def _told(call: Call, request: Emulate, found: Sites) -> Story:
     story = Story.of_sites(call, found)
+    dumps.hand_over(call, story.head, found.memories, request.dump, request.out)
     if request.comment:
         story.head.commented = _comment(call, found.results, story.head.warnings)
     return story

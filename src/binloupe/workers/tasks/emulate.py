@@ -2,7 +2,7 @@
 
 from typing import TypeVar
 
-from binloupe.model.emulation import Run, Setup, Sites, Unpacked
+from binloupe.model.emulation import Memories, Run, Setup, Sites, Unpacked
 from binloupe.workers.task import ProgramTask, Reporter
 
 T = TypeVar("T")
@@ -19,23 +19,34 @@ class EmulationTask(ProgramTask[T]):
 
     setup: Setup
 
+    def look_through(self, memories: Memories) -> None:
+        from binloupe.analysis.transforms.offers import look_through
+
+        look_through(memories, self.setup)
+
 
 class RunTask(EmulationTask[Run]):
     def run(self, report: Reporter) -> Run:
         from binloupe.emulation.running import emulate
 
-        return emulate(self.program(), self.setup)
+        found = emulate(self.program(), self.setup)
+        self.look_through(found.memories)
+        return found
 
 
 class CallSitesTask(EmulationTask[Sites]):
     def run(self, report: Reporter) -> Sites:
         from binloupe.emulation.call_sites import at_each_site
 
-        return at_each_site(self.program(), self.setup, report)
+        found = at_each_site(self.program(), self.setup, report)
+        self.look_through(found.memories)
+        return found
 
 
 class UnpackTask(EmulationTask[Unpacked]):
     def run(self, report: Reporter) -> Unpacked:
         from binloupe.emulation.unpacking import unpack
 
-        return unpack(self.program(), self.setup)
+        found = unpack(self.program(), self.setup)
+        self.look_through(found.run.memories)
+        return found

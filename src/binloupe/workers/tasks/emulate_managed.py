@@ -10,6 +10,9 @@ class ManagedSitesTask(ProgramTask[Sites]):
     setup: Setup
 
     def run(self, report: Reporter) -> Sites:
+        from binloupe.analysis.transforms.offers import look_through
         from binloupe.emulation.managed.call_sites import at_each_site
 
-        return at_each_site(self.program(), self.setup, report)
+        found = at_each_site(self.program(), self.setup, report)
+        look_through(found.memories, self.setup)
+        return found

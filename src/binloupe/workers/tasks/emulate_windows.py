@@ -14,5 +14,8 @@ class EmulateWindowsTask(ProgramTask[Run]):
 
     def run(self, report: Reporter) -> Run:
         from binloupe.adapters.speakeasy import sandbox
+        from binloupe.analysis.transforms.offers import look_through
 
-        return sandbox(self.program(), self.original.read(), self.patches, self.setup)
+        found = sandbox(self.program(), self.original.read(), self.patches, self.setup)
+        look_through(found.memories, self.setup)
+        return found

@@ -3,9 +3,9 @@
 import zlib
 from collections.abc import Callable, Iterator
 from functools import cache, reduce
-from importlib import resources
 
 from binloupe.analysis.triage.scans.constants import clusters, find_constants
+from binloupe.library.windows_exports import known_exports
 from binloupe.model.survey import Detail
 from binloupe.store.program import Program
 
@@ -50,21 +50,11 @@ ALGORITHMS: dict[str, Callable[[bytes], int]] = {
 }
 
 
-def _known_names() -> Iterator[tuple[str, str]]:
-    """Each library and function. `*` stands for both the A and the W form."""
-    library = ""
-    for word in resources.files(__package__).joinpath("api_names.txt").read_text(encoding="ascii").split():
-        if word.endswith(":"):
-            library = word[:-1]
-        else:
-            yield from ((library, word.replace("*", ending)) for ending in ("AW" if "*" in word else "-"))
-
-
 @cache
 def reverse_table() -> dict[int, tuple[str, str]]:
     """The algorithm and the name behind each hash."""
     table = {}
-    for library, name in _known_names():
+    for library, name in known_exports():
         for label, algorithm in ALGORITHMS.items():
             table[algorithm(name.lower().encode())] = f"{label}, lower case", name
             table[algorithm(name.encode())] = label, name
