@@ -20,6 +20,7 @@ OTHER_ARGUMENTS = {
     "patch": {"action": "nop", "target": "main"},
     "emulate": {"mode": "unpack"},
     "search_corpus": {"kind": "totals"},
+    "decompile": {"all": True},
 }
 CASES = [
     (name, field)
