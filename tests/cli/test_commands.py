@@ -87,7 +87,7 @@ def test_exit_status_and_errors(sample, tmp_path):
         (["functions", tmp_path / "absent"], 1, "absent: No such file"),
         (["functions", tmp_path], 1, "a directory"),
         (["decompile", sample.path, "mian"], 1, "Did you mean main"),
-        (["functions", sample.path, "--arch", "mips"], 1, "Unsupported processor: mips"),
+        (["functions", sample.path, "--arch", "vax"], 1, "Unsupported processor: vax"),
         (["functions", sample.path, "--base", "0x1000"], 2, "Give arch"),
         (["functions", sample.path, "--sort", "colour"], 2, "colour"),
         (["decompile", sample.path], 2, "Missing argument"),

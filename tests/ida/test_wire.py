@@ -103,7 +103,9 @@ def test_a_lapsed_database_is_never_swapped_for_another(wire, copy, sample, db):
     assert wire.open(extended, idle_ttl_sec=10**9) == kept
     with IdaClient(f"{wire.url}/mcp", ttl=10, keep_alive=None) as client:
         lapsed = client.open(str(short)).id
-        until(lambda: lapsed not in str(wire.call("idb_list")))
+        # Any call that runs keeps it open, and one to an unknown tool does not run.
+        probe = {"name": "no_such_tool", "arguments": {"database": lapsed}}
+        until(lambda: "Session not found" in str(wire.rpc("tools/call", probe)))
         assert "Session not found" in wire.hard_error("server_health", database=lapsed)
         assert client.call("server_health")["module"] == short.name
     assert wire.call("server_health", database=kept)["module"] == extended.name
