@@ -90,7 +90,8 @@ def test_exit_status_and_errors(sample, tmp_path):
         (["functions", sample.path, "--arch", "vax"], 1, "Unsupported processor: vax"),
         (["functions", sample.path, "--base", "0x1000"], 2, "Give arch"),
         (["functions", sample.path, "--sort", "colour"], 2, "colour"),
-        (["decompile", sample.path], 2, "Missing argument"),
+        (["decompile", sample.path], 2, "Give a target"),
+        (["disassemble", sample.path], 2, "Missing argument"),
     ]:
         result = run(*arguments)
         assert (result.returncode, result.stdout) == (status, "")
