@@ -13,8 +13,10 @@ _PIECE, _NEARBY_PIECE = 5, 4
 _ENOUGH, _LONGEST_LITERAL, _MOST_CALLEES = 200, 256, 64
 _STRAY = 3
 _NUMBER = re.compile(r"[-+ ]*(?:0x[0-9a-f]*\.?[0-9a-f]*(?:p[-+]?\d+)?|[\d,:]*\.?\d*(?:e[-+]?\d*)?)\s*", re.I)
+_CIPHER_CONSTANTS = "expand 32-byte k expand 16-byte k"
+"""Salsa20 and ChaCha move these about, four letters at a time."""
 _WORD = re.compile(r"[A-Za-z0-9]{4,}")
-_HEX = re.compile(r".?[0-9a-fx\s:,%\\-]+", re.I)
+_HEX = re.compile(r".?[0-9a-fx\s:,%\\-]+\.*", re.I)
 """A number, or a record of them, as a table of digits writes it."""
 
 
@@ -49,7 +51,7 @@ class Provenance:
         text = text[:_ENOUGH]
         if _HEX.fullmatch(text) and "0123456789abcdef" in nearby.lower():
             return True
-        covered = _covered(text, nearby, _NEARBY_PIECE)
+        covered = _covered(text, nearby + _CIPHER_CONSTANTS, _NEARBY_PIECE)
         # One more word may come from further off, as a module's name does that is put before a type's.
         others = [word for word in _WORD.finditer(text) if covered.isdisjoint(range(*word.span()))]
         if covered and len(others) == 1 and others[0][0].lower() in self._visible:
