@@ -16,7 +16,6 @@ NAMING_FIELDS = {"path", "folder", "new", "out", "rules", "corpus"}
 OTHER_ARGUMENTS = {
     "transform": {"data": "text"},
     "extract": {"item": 1},
-    "decompile": {"all": True},
     "patch": {"action": "nop", "target": "main"},
     "emulate": {"mode": "unpack"},
     "search_corpus": {"kind": "totals"},

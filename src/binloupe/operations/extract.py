@@ -45,8 +45,8 @@ class Extracted(Produced, kw_only=True):
 
 
 def extract(call: Call, request: Extract) -> Extracted:
-    """List an archive's members, or carve a file's embedded programs, archives, compressed streams, resources and
-    overlay; or read, open or save one."""
+    """List an archive's members, or carve embedded programs, archives, streams, resources and the overlay; or
+    read, open or save one."""
     result = Extracted()
     if not request.item and (request.open or request.out or request.child_arch):
         raise BinloupeError(Code.BAD_ARGUMENT, "Name the item to open or save.")

@@ -121,8 +121,8 @@ def matched_with_hidden(call: Reader, files: RuleFiles | None = None, *, wait: f
 
 
 def capabilities(call: Call, request: Capabilities) -> CapabilityList:
-    """Find what the program can do, with capa rules. Covers injection, persistence, anti-debugging, networking and
-    more. The most severe come first, with addresses, evidence, ATT&CK and MBC."""
+    """Find what the program can do, with capa rules. Covers injection, persistence, anti-debugging and networking.
+    The most severe come first, with evidence, ATT&CK and MBC."""
     found = matched_with_hidden(
         call, read_rules(request.rules, call.workspace.policy) if request.rules else None
     )

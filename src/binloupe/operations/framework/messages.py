@@ -41,7 +41,7 @@ class BinaryRequest(Request, kw_only=True, frozen=True):
 
 
 class PagedRequest(BinaryRequest, kw_only=True, frozen=True):
-    cursor: Annotated[str, about("next_cursor of the last page")] = ""
+    cursor: Annotated[str, about("The last next_cursor")] = ""
     max_chars: Annotated[int, Meta(ge=2000, le=LARGEST_PAGE)] = DEFAULT_PAGE
 
 

@@ -23,7 +23,7 @@ _PREVIEW = 256
 
 
 class Delivery(PagedRequest, kw_only=True, frozen=True):
-    open: Annotated[bool, about("Open the result as a child binary")] = False
+    open: Annotated[bool, about("Open it as a child")] = False
     child_arch: Annotated[str, about("To open it as raw code")] = ""
     child_base: str = ""
     out: Annotated[str, about("Save it as this new file")] = ""

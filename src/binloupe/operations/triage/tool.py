@@ -53,7 +53,7 @@ class TriageRequest(BinaryRequest, kw_only=True, frozen=True):
 
 def triage(call: Call, request: TriageRequest) -> Triage:
     """Start here: what a file or archive is and where to look. Gives packing, findings, capabilities, IOCs,
-    imphash and your notes. If slow parts are still running, `job` gives the whole report."""
+    imphash and your notes. If parts are unfinished, `job` gives it all."""
     members: list[Item] = []
     result = None
     while result is None and (source := call.data_file):
