@@ -154,5 +154,6 @@ def test_symbols_are_carried_to_a_stripped_build(ask, builds, tmp_path):
     assert ask("diff", builds[0].unstripped, new=str(new), carry=True)["not_carried"] == []
     rows = ask("inspect", new, part="annotations")["annotations"]
     carried = {row["value"]: int(row["addr"], 16) for row in rows}
-    assert {"checksum", "deposit", "counter"} <= carried.keys()
+    assert {"deposit", "counter"} <= carried.keys()
+    assert "checksum" not in carried, "it has changed, and is too short to be told from others"
     assert carried == {name: builds[1].symbols.get(name) for name in carried}
