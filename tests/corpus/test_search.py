@@ -94,7 +94,7 @@ def test_a_changed_function_is_like_what_it_was(search, updated):
 
 def test_names_are_right_and_can_be_kept(search, ask, updated, tmp_path):
     path = shutil.copy(updated.path, tmp_path / "own")
-    path.write_bytes(path.read_bytes() + b"own annotations")
+    path.write_bytes(path.read_bytes() + b"own names")
     hits = search(kind="names", binary=path, apply=True)["matches"]
     assert all(updated.symbols[hit["name"]] == int(hit["own_addr"], 16) for hit in hits)
     assert {"dispatch", "deposit", "add", "subtract", "die"} <= {hit["name"] for hit in hits}

@@ -42,7 +42,9 @@ def test_a_transcript_is_true(name, tmp_path, monkeypatch):
         assert example.examples and doctest.DocTestRunner().run(example).failed == 0
         return
     # Only a terminal gets the verdict. Another compiler gives other addresses, variables and lines.
-    varies = r"^check: .*" + r"|^\w+ +\d+ +0x\w+|0x\w+|\b(?:sub_|var_|v)[0-9a-f]+\b" * ("$ cc " in text)
+    varies = r"^check: .*" + r"|^\w+ +\d+ +0x\w+|0x\w+|\b(?:sub_|var_|v)[0-9a-f]+\b" * (
+        "$ cc " in text or "$ clang " in text
+    )
     for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", text, re.M):
         line = re.sub(r"^binloupe", lambda _: shlex.join(COMMAND), command)
         line = line.replace(" tests/", f" {shlex.quote(str(ROOT))}/tests/")

@@ -2,6 +2,7 @@
 
 import ast
 import re
+import subprocess
 
 import pytest
 
@@ -18,6 +19,7 @@ from tests.fixtures import build, build_source
 from tests.fixtures.builder import PCODE_TARGETS
 from tests.index.test_control_flow import CASES, SWITCHES
 from tests.index.test_sample import FUNCTIONS, without_tables
+from tests.support import needs
 
 each = pytest.mark.parametrize("target", PCODE_TARGETS)
 
@@ -93,3 +95,45 @@ int main(int n, char **v) { return pass_on(&n); }"""
 def test_a_wide_result_is_one_argument_after_a_skipped_register(target):
     text = named_text(build_source(WIDE, target, opt="-O2"), "pass_on")
     assert re.search(r"keep\(\w+, (fetch\([^,]*\)|v1)\);", text) and "__unset" not in text, text
+
+
+@pytest.mark.parametrize("target", ["elf-mips", "elf-mipsel", "elf-arm"])
+def test_a_wide_argument_of_an_unknown_format_follows_the_skipped_register(target):
+    source = """
+        int printf(const char *, ...);
+        __attribute__((noinline)) int report(const char *format, int a, int b) {
+            return printf(format, a, b, 0x111100002222) + 1;
+        }
+        int main(int count, char **words) { return report(words[0], count, count); }
+    """
+    text = named_text(build_source(source, target, opt="-O2"), "report")
+    arguments = re.search(r"printf\((.*)\) \+ 1", text)[1].split(", ")
+    assert len(arguments) == 6 and sorted(int(half, 0) for half in arguments[4:]) == [0x1111, 0x2222], text
+
+
+@needs("powerpc-linux-gnu-gcc")
+def test_saved_condition_flags_are_no_part_of_a_buffer(tmp_path):
+    (source := tmp_path / "flags.c").write_text("""
+        int take(char *), other(int);
+        int loop(int a, int b, int n) {
+            char buffer[8];
+            while (n--) { if (a == 3) take(buffer); if (b > 7) other(n); other(1); }
+            return 0;
+        }
+    """)
+    subprocess.run(
+        [
+            "powerpc-linux-gnu-gcc",
+            "-O2",
+            "-shared",
+            "-fPIC",
+            "-nostdlib",
+            source,
+            "-o",
+            tmp_path / "flags.so",
+        ],
+        check=True,
+    )
+    program = stored((tmp_path / "flags.so").read_bytes())
+    code = Decompiler(program).decompile(next(name.addr for name in program.names() if name.name == "loop"))
+    assert (code.warnings, code.check.verdict) == ([], "agrees")

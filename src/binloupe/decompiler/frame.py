@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from binloupe.arch.record import Place
@@ -15,6 +15,7 @@ RETURN_ADDRESS = "return address"
 ENDLESS = 1 << 40
 _MOST_ROUNDS = 3
 _WIDEST_SLOT = 8
+_MOST_PARTS = 256
 
 
 class Access(NamedTuple):
@@ -115,8 +116,23 @@ def _find_saves(work: Work, accesses: list[Access]) -> None:
             ) and cell not in context.registers.threads:
                 saved.add(value)
                 work.barriers.add(start)
+        elif effect.op == "Store" and _packs_kept_flags(work, value):
+            work.barriers.add(start)
     if context.processor.return_address:
         work.barriers.add(0)
+
+
+def _packs_kept_flags(work: Work, value: Value) -> bool:
+    """PowerPC saves the flags that a callee must keep as the bits of one word."""
+    context = work.context
+    waiting = [value] if value.op in ("Or", "Slice") and context.processor.whole else []
+    for part in islice(waiting, _MOST_PARTS):
+        if part.op == "Input" and part.size == 1:
+            if context.registers.cell_named(part.about.register) in context.preserved:
+                return True
+        elif part.op not in ("Load", "Phi", "Result"):
+            waiting += part.args
+    return False
 
 
 def _find_homes(work: Work) -> None:

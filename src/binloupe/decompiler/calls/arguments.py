@@ -410,6 +410,12 @@ class _Finder:
             not context.integers
             or context.integers[-1] in named
             or (context.floats and context.floats[-1] in named)
+            # A pair that would start in the last register skips it.
+            or (
+                signature.convention.even_pairs
+                and context.integers[-2] in named
+                and ready >= 2 * context.word
+            )
         )
         is_full = is_full or (
             signature.convention.variadic == "stack" and (signature.variadic or bool(reading.open))
@@ -459,6 +465,8 @@ class _Finder:
             max((n + 1 for n, cell in enumerate(kind) if cell in chosen), default=0)
             for kind in (integers, floats)
         ]
+        if stacked and context.convention.even_pairs and counts == [len(integers) - 1, 0]:
+            counts[0] += 1
         if context.convention.shadows and counts[1]:
             sizes = {cell.name: self._in_register(site, cell, reading).size for cell in floats[: counts[1]]}
             order = context.convention.merged(
