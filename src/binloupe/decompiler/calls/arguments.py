@@ -410,13 +410,10 @@ class _Finder:
             not context.integers
             or context.integers[-1] in named
             or (context.floats and context.floats[-1] in named)
-            # A pair that would start in the last register skips it.
-            or (
-                signature.convention.even_pairs
-                and context.integers[-2] in named
-                and ready >= 2 * context.word
-            )
         )
+        if signature.convention.even_pairs and ready >= 2 * context.word:
+            # A pair that would start in the last register skips it.
+            is_full = is_full or signature.variadic or context.integers[-2] in named
         is_full = is_full or (
             signature.convention.variadic == "stack" and (signature.variadic or bool(reading.open))
         )
@@ -465,8 +462,10 @@ class _Finder:
             max((n + 1 for n, cell in enumerate(kind) if cell in chosen), default=0)
             for kind in (integers, floats)
         ]
-        if stacked and context.convention.even_pairs and counts == [len(integers) - 1, 0]:
-            counts[0] += 1
+        if stacked and context.convention.even_pairs and not counts[1]:
+            counts[0] = (
+                len(integers) if site.signature.variadic or counts[0] == len(integers) - 1 else counts[0]
+            )
         if context.convention.shadows and counts[1]:
             sizes = {cell.name: self._in_register(site, cell, reading).size for cell in floats[: counts[1]]}
             order = context.convention.merged(
