@@ -161,3 +161,10 @@ def test_a_program_that_was_once_read_as_raw_code_is_a_program_again(alone):
     path = str(build("sample", "elf-x86-64").path)
     assert alone("open_binary", path=path, arch="x86-64", base="0x1000")["format"] == "raw"
     assert alone("open_binary", path=path)["format"] == "elf"
+
+
+def test_an_inferred_base_does_not_hide_annotations_made_at_zero(fresh_home, firmware):
+    assert "0x8004" in run("functions", firmware.path, "--arch", "thumb").stdout
+    assert run("rename", firmware.path, "0x50", "mine", "--arch", "thumb", "--base", "0").returncode == 0
+    for options in (["--arch", "thumb"], []):
+        assert "mine" in run("inspect", firmware.path, "annotations", *options).stdout

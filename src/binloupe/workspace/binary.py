@@ -16,6 +16,10 @@ from binloupe.workspace.source_file import Source, Stamp, stamp
 _MOST_USERS = 256
 
 
+def annotations_path(identity: str) -> Path:
+    return folders().data / "annotations" / f"{identity}.sqlite"
+
+
 @dataclass(eq=False)
 class Binary:
     source: Source
@@ -38,7 +42,6 @@ class Binary:
     """`program` with the annotations, as they were at the last call."""
 
     def __post_init__(self) -> None:
-
         header = self.program.header
         # An `arch` that only repeats what the file says does not make it another binary.
         base = header.base if self.source.raw else None
@@ -47,7 +50,7 @@ class Binary:
         self.identity = content_key(self.source.sha256, distinct)
         plain = self.identity == self.source.sha256
         self.id = (self.identity if plain else hashlib.sha256(self.identity.encode()).hexdigest())[:12]
-        self.database = AnnotationDatabase(folders().data / "annotations" / f"{self.identity}.sqlite")
+        self.database = AnnotationDatabase(annotations_path(self.identity))
 
     def used_by(self, client: str) -> "Binary":
         if client:

@@ -8,9 +8,10 @@ from msgspec import structs
 from binloupe.formats.sniff import executable_format
 from binloupe.model.image import LoadOptions
 from binloupe.store import load_choices
+from binloupe.store.cache import content_key
 from binloupe.store.children import DEEPEST, Children
 from binloupe.workers.task import Original
-from binloupe.workspace.binary import Binary
+from binloupe.workspace.binary import Binary, annotations_path
 from binloupe.workspace.debug_files import DebugFiles
 from binloupe.workspace.paths import PathPolicy, resolve
 from binloupe.workspace.source_file import Source, examine, naming, open_regular, sha256_of
@@ -39,9 +40,15 @@ class Files:
         if options.afresh:
             load_choices.remember(size, sha256_of(path), load_choices.Choice())
         if options.afresh or options.arch or options.base is not None:
-            return structs.replace(options, afresh=False)
-        choice = load_choices.recall(size, lambda: sha256_of(path))
-        return structs.replace(options, arch=choice.arch, base=choice.base)
+            options = structs.replace(options, afresh=False)
+        else:
+            choice = load_choices.recall(size, lambda: sha256_of(path))
+            options = structs.replace(options, arch=choice.arch, base=choice.base)
+        if options.arch and options.base is None:
+            # A base that is inferred must not hide the user's work.
+            at_zero = content_key(sha256_of(path), LoadOptions(options.arch, 0))
+            return structs.replace(options, base=0) if annotations_path(at_zero).exists() else options
+        return options
 
     def original(self, binary: Binary) -> Original:
         """The user's file, for a worker that needs more of it than is loaded into memory."""
