@@ -64,13 +64,10 @@ def test_a_switch_of_5000_cases_obeys_its_limit_and_holds_up_nothing(ask):
     assert "wide(argc)" in ask("decompile", path, target="main", time_limit=86400)["code"]
 
 
-def test_what_an_engine_lacks_is_an_error(ask, sample, tmp_path):
-    data = bytearray(sample.path.read_bytes())
-    data[18] = 8
-    (mips := tmp_path / "mips").write_bytes(data)
+def test_what_an_engine_lacks_is_an_error(ask, sample):
     arm64 = build("sample", "pe-arm64").path
     for tool, path, arguments in (
-        ("capabilities", mips, {}),
+        ("capabilities", build("sample", "elf-s390x").unstripped, {}),
         ("emulate", arm64, {"mode": "windows"}),
         ("inspect", sample.path, {"part": "resources"}),
     ):

@@ -50,8 +50,11 @@ def note_table(image: Image) -> bool:
     for segment, content in image.memory:
         for offset in TABLE_OFFSETS:
             head, addr = bytes(content[offset : offset + _HEAD]), segment.start + offset
-            if is_vector_table(head) and image.memory.view(int.from_bytes(head[4:8], "little"), 1):
-                image.tables["vectors"] = (addr, _HEAD)
+            reset = int.from_bytes(head[4:8], "little")
+            # A small program has its code straight after the few vectors that it needs.
+            size = (reset - addr) // 4 * 4 if addr + 8 < reset < addr + _HEAD else _HEAD
+            if is_vector_table(head[:size].ljust(_HEAD, b"\0")) and image.memory.view(reset, 1):
+                image.tables["vectors"] = (addr, size)
                 image.header.details |= {"core": cortex_m.CORE, "vector_table": hex(addr)}
                 return True
     return False

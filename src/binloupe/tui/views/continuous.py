@@ -133,7 +133,8 @@ class Continuous(View):
                 self._reached.discard(True)
         owed, self._owed = self._owed, 0
         self.row, self.top = self.row + shift, self.top + shift
-        self._above = self.row - self.top
+        if self._above is None:
+            self._above = self.row - self.top
         self.move(self.row + owed)
 
     def action_far(self, step: int) -> None:

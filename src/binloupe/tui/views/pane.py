@@ -144,6 +144,7 @@ class Pane(Widget, can_focus=True):
 
     def on_resize(self) -> None:
         self._reveal()
+        self.refresh()
 
     def on_focus(self) -> None:
         self.refresh()
@@ -227,6 +228,9 @@ class Pane(Widget, can_focus=True):
     def render_lines(self, crop: Region) -> list[Strip]:
         # Textual works this out afresh each time that it is asked, which took a third of a frame.
         self.base = self.rich_style
+        if self._above is not None:
+            # The cursor was placed while the view had no size.
+            self._reveal()
         return super().render_lines(crop)
 
     def render_line(self, y: int) -> Strip:
