@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from binloupe.analysis.triage import indicators
+from binloupe.arch import with_code
 from binloupe.model import extras
 from binloupe.model.emulation import HiddenString, Recovered
 from binloupe.model.text import shorten
@@ -33,6 +34,7 @@ class Revealed(Struct, gc=False):
 def recovered(reader: Reader, *, wait: float | None = None, effort: int = 1) -> Recovered:
     """Raises `TimeoutError` if it is unfinished after `wait`. `effort` multiplies the work that is allowed."""
     extras.require("emulate")
+    with_code(reader.program.header)
     task = HiddenStringsTask(reader.folder, effort)
     name = f"hidden-strings-{effort}"
     return reader.derive(name, task, wait)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Annotated, NamedTuple
 
+from binloupe.arch import with_code
 from binloupe.model.capabilities import LONG_TITLE, Capability, RuleFiles, Severity, titled
 from binloupe.model.errors import BinloupeError, Code
 from binloupe.model.text import quoted
@@ -123,6 +124,7 @@ def matched_with_hidden(call: Reader, files: RuleFiles | None = None, *, wait: f
 def capabilities(call: Call, request: Capabilities) -> CapabilityList:
     """Find what the program can do, with capa rules. Covers injection, persistence, anti-debugging and networking.
     The most severe come first, with evidence, ATT&CK and MBC."""
+    with_code(call.program.header)
     found = matched_with_hidden(
         call, read_rules(request.rules, call.workspace.policy) if request.rules else None
     )
