@@ -3,12 +3,14 @@
 import json
 import re
 import shutil
+import subprocess
 
 import pytest
 
 from binloupe.model.errors import BinloupeError
 from tests.fixtures import build, build_source
-from tests.support import run
+from tests.fixtures.builder import SOURCES
+from tests.support import needs, run
 
 FLAGS = ["-w", "-fno-builtin"]
 BUILDS = [("elf-x86-64", "-O2"), ("elf-arm64", "-O0"), ("elf-arm", "-O2")]
@@ -231,3 +233,20 @@ def test_sarif_has_each_path_at_its_addresses(ask):
         assert own["tool"]["driver"]["rules"][result["ruleIndex"]]["id"] == result["ruleId"]
     with pytest.raises(BinloupeError, match="are for paths"):
         ask("dataflow", path, kind="facts", target="main", sarif=True)
+
+
+@needs("x86_64-w64-mingw32-gcc", "i686-w64-mingw32-gcc")
+@pytest.mark.parametrize(("processor", "entry"), [("x86_64", "DriverEntry"), ("i686", "_DriverEntry@8")])
+def test_a_drivers_request_is_input(ask, tmp_path, processor, entry):
+    triple, driver = f"{processor}-w64-mingw32", tmp_path / "driver.sys"
+    options = [
+        "-O2",
+        f"-I/usr/{triple}/include/ddk",
+        "-shared",
+        "-nostdlib",
+        f"-Wl,--subsystem,native,-e,{entry}",
+    ]
+    subprocess.run(
+        [f"{triple}-gcc", *FLAGS, *options, SOURCES / "driver.c", "-lntoskrnl", "-o", driver], check=True
+    )
+    assert functions_on(paths(ask, driver)) == {"control", "direct"}
