@@ -2,6 +2,7 @@
 
 import subprocess
 
+import lief
 import pytest
 
 from tests.fixtures import build_source
@@ -71,6 +72,19 @@ def test_code_opens_at_its_own_address_and_a_missing_region_is_a_warning(ask):
     assert (
         "Nothing was dumped" in ask("emulate", path, target="stage", args=["0"], dump="0x10")["warnings"][0]
     )
+
+
+@pytest.mark.parametrize(("target", "arch"), [("pe-x86", "x86"), ("pe-x86-64", "x86-64")])
+def test_raw_code_that_walks_the_peb_runs_as_on_windows(ask, target, arch, tmp_path):
+    path = loader(target, b"second stage")
+    pe, (stage,) = lief.PE.parse(path), ask("list_functions", path, filter="stage")["functions"]
+    image = bytearray(pe.optional_header.sizeof_image)
+    for section in pe.sections:
+        image[section.virtual_address : section.virtual_address + len(section.content)] = section.content
+    (raw := tmp_path / "raw").write_bytes(image)
+    binary = ask("open_binary", path=str(raw), arch=arch, base=hex(pe.imagebase))["binary"]
+    ask("emulate", binary, target=stage["addr"], args=["0x5a"], dump="result:12", out=str(tmp_path / "stage"))
+    assert (tmp_path / "stage").read_bytes() == b"second stage"
 
 
 MAP = """#include <cstdio>

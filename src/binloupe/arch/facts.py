@@ -222,6 +222,8 @@ class Emulation(Struct, frozen=True, kw_only=True):
     """They switch floating point on."""
     thread_registers: tuple[str, ...] = ()
     """Each points at the thread's block. With none, a table of segments does."""
+    finds_peb: bytes = b""
+    """A pattern for the instructions that fetch the TEB or the PEB, which mark raw code as Windows's."""
     locals_lie_below: bool = False
     """ELF's thread-local data ends at that block. If not, it starts two words past it."""
     thread_bias: int | None = None

@@ -175,6 +175,6 @@ X86_64 = replace(
             **{name: f"r{name[1:]}" for name in X86.general}, **{f"{name}d": name for name in numbered("r", 8, 16)},
         },
         counter="rip", frame_pointers=("rbp",), thread_registers=("fs_base", "gs_base"), system_interrupt=None,
-        stat_mode=24,
+        stat_mode=24, finds_peb=rb"(?s)\x65[\x48-\x4d](?:\xa1|\x8b[\x40-\x7f]|\x8b.\x25)[\x30\x60]",
     ),
 )  # fmt: skip

@@ -1,9 +1,11 @@
 """One emulated process over a stored program. Whoever drives it decides what each halt means."""
 
+import re
 from collections.abc import Callable
 from functools import cache
 from typing import Any, Literal, NamedTuple
 
+from msgspec.structs import replace
 from unicorn import UcError
 from unicorn import unicorn_const as const
 from unicorn.x86_const import UC_X86_INS_SYSCALL
@@ -15,6 +17,7 @@ from binloupe.emulation.memory import EXECUTE, PAGE, AddressSpace, Fault, Pages
 from binloupe.emulation.mips_quirks import MipsQuirks
 from binloupe.emulation.thread_locals import elf_locals, pe_locals
 from binloupe.model.errors import BinloupeError, Code
+from binloupe.model.image import Header
 from binloupe.model.index import Exit
 from binloupe.store.program import Program
 
@@ -47,7 +50,7 @@ class Machine:
         self.program = program
         self._uc = uc = new_engine(with_code(program.header).name)
         self.memory = memory = AddressSpace(uc, program.memory)
-        self.cpu = cpu = Cpu(uc, memory, program.header)
+        self.cpu = cpu = Cpu(uc, memory, _as_run(program))
         if cpu.emulation.mode_flag:
             memory.after_access = cpu.forget_condition
         has_slot = cpu.processor.encodings.delay_slot
@@ -276,6 +279,15 @@ class Machine:
     def reset(self) -> None:
         self._uc.context_restore(self._start)
         self.memory.reset()
+
+
+def _as_run(program: Program) -> Header:
+    """Raw code names no system, but what looks for the PEB calls by Windows's convention."""
+    header = program.header
+    pattern = header.format == "raw" and with_code(header).emulation.finds_peb
+    if pattern and any(re.search(pattern, content[: 1 << 20]) for _, content in program.memory):
+        return replace(header, os="windows")
+    return header
 
 
 def _free_base(program: Program) -> int:

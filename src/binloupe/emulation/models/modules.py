@@ -31,7 +31,7 @@ def _exports() -> dict[str, set[str]]:
 
 
 def provide_modules(p: Process) -> None:
-    """32-bit raw code gets them too. That of 64 bits would call them by another convention than the models'."""
+    """All 32-bit raw code gets them too, since its calls look the same on any system."""
     program, word, peb = p.machine.program, p.cpu.word, p.machine.peb
     if not p.windows and not (program.header.format == "raw" and p.cpu.processor.callees_may_pop):
         return
