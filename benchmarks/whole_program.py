@@ -13,7 +13,7 @@ from benchmarks.programs import output_of
 from benchmarks.report import Row
 from binloupe.queries.sweep import native_functions
 
-SAMPLED, FEW = 300, 300
+SAMPLED, FEW = 300, 100
 COMMAND = [sys.executable, "-m", "binloupe"]
 
 
