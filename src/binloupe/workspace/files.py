@@ -1,6 +1,7 @@
 """The files that a workspace may read: those that its path policy allows, and what was taken out of them."""
 
 import os
+from functools import cache
 from pathlib import Path
 
 from msgspec import structs
@@ -37,16 +38,17 @@ class Files:
             if executable_format(file):
                 return options
             size = file.seek(0, os.SEEK_END)
+        sha256 = cache(lambda: sha256_of(path))
         if options.afresh:
-            load_choices.remember(size, sha256_of(path), load_choices.Choice())
+            load_choices.remember(size, sha256(), load_choices.Choice())
         if options.afresh or options.arch or options.base is not None:
             options = structs.replace(options, afresh=False)
         else:
-            choice = load_choices.recall(size, lambda: sha256_of(path))
+            choice = load_choices.recall(size, sha256)
             options = structs.replace(options, arch=choice.arch, base=choice.base)
         if options.arch and options.base is None:
             # A base that is inferred must not hide the user's work.
-            at_zero = content_key(sha256_of(path), LoadOptions(options.arch, 0))
+            at_zero = content_key(sha256(), LoadOptions(options.arch, 0))
             return structs.replace(options, base=0) if annotations_path(at_zero).exists() else options
         return options
 

@@ -3,7 +3,7 @@
 from binloupe.decompiler.c import numbers
 from binloupe.decompiler.c.accesses import accesses_in
 from binloupe.decompiler.c.function import Function, name_structures
-from binloupe.decompiler.c.scopes import first_settings, starts_loop
+from binloupe.decompiler.c.scopes import else_if_chain, first_settings, needs_braces, starts_loop
 from binloupe.decompiler.c.spelling import ASSIGNMENT, CHOICE, COMMA, Speller
 from binloupe.decompiler.c.text import Mark, Text, join, to_line
 from binloupe.decompiler.c.tree import Local, Statement
@@ -168,14 +168,9 @@ class Printer:
                 self._line(f"{statement.kind};", of=of)
 
     def _if(self, statement: Statement) -> None:
-        chain = [statement]
-        while len(rest := chain[-1].bodies[1]) == 1 and rest[0].kind == "if":
-            chain.append(rest[0])
+        chain, rest = else_if_chain(statement)
         arms = [link.bodies[0] for link in chain] + [rest] * bool(rest)
-        braces = any(
-            len(arm) != 1 or arm[0].bodies or arm[0].kind == "label" or arm[0] in self._declared
-            for arm in arms
-        )
+        braces = needs_braces(arms, self._declared)
         for link in chain:
             self._line("if (" if link is statement else "else if (", *self._condition(link), ")", of=[link])
             self._block(link.bodies[0], braces=braces)

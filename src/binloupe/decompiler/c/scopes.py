@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections import defaultdict
+from collections.abc import Container
 
 from binloupe.decompiler.c.tree import Local, Statement, statements, written
 
@@ -58,3 +59,18 @@ def first_settings(body: list[Statement], variables: list[Local]) -> dict[Statem
 
     visit(body, len(order))
     return found
+
+
+def else_if_chain(statement: Statement) -> tuple[list[Statement], list[Statement]]:
+    """Each `if` of it, and the body of its last `else`."""
+    chain = [statement]
+    while len(rest := chain[-1].bodies[1]) == 1 and rest[0].kind == "if":
+        chain.append(rest[0])
+    return chain, rest
+
+
+def needs_braces(arms: list[list[Statement]], declaring: Container[Statement]) -> bool:
+    """If one arm of a chain does, all get them."""
+    return any(
+        len(arm) != 1 or arm[0].bodies or arm[0].kind == "label" or arm[0] in declaring for arm in arms
+    )

@@ -462,10 +462,9 @@ class _Finder:
             max((n + 1 for n, cell in enumerate(kind) if cell in chosen), default=0)
             for kind in (integers, floats)
         ]
-        if stacked and context.convention.even_pairs and not counts[1]:
-            counts[0] = (
-                len(integers) if site.signature.variadic or counts[0] == len(integers) - 1 else counts[0]
-            )
+        may_skip = site.signature.variadic or counts[0] == len(integers) - 1
+        if stacked and context.convention.even_pairs and not counts[1] and may_skip:
+            counts[0] = len(integers)
         if context.convention.shadows and counts[1]:
             sizes = {cell.name: self._in_register(site, cell, reading).size for cell in floats[: counts[1]]}
             order = context.convention.merged(

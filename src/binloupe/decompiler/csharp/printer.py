@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from itertools import count
 
 from binloupe.decompiler.c.flow import leaves
-from binloupe.decompiler.c.scopes import first_settings, starts_loop
+from binloupe.decompiler.c.scopes import else_if_chain, first_settings, needs_braces, starts_loop
 from binloupe.decompiler.c.text import Mark, Text, join, to_line
 from binloupe.decompiler.c.tree import Expression, Local, Statement, bodies, expressions, statements, written
 from binloupe.decompiler.csharp import conversions as c
@@ -273,17 +273,12 @@ class Printer:
                 self._line(f"{statement.kind};", of=of)
 
     def _if(self, statement: Statement) -> None:
-        chain = [statement]
-        while len(rest := chain[-1].bodies[1]) == 1 and rest[0].kind == "if":
-            chain.append(rest[0])
+        chain, rest = else_if_chain(statement)
         arms = [
             [s for s in arm if s.kind != "stop"]
             for arm in [link.bodies[0] for link in chain] + [rest] * bool(rest)
         ]
-        braces = any(
-            len(arm) != 1 or arm[0].bodies or arm[0].kind == "label" or arm[0] in self._declared
-            for arm in arms
-        )
+        braces = needs_braces(arms, self._declared)
         for link in chain:
             self._line("if (" if link is statement else "else if (", *self._condition(link), ")", of=[link])
             self._block(link.bodies[0], braces=braces)
